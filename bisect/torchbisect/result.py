@@ -1,0 +1,198 @@
+"""The one value that the terminal summary, HTML, Markdown and JSON are all rendered from.
+
+Field names are the JSON keys. Saved results must keep opening, so a new field needs a default.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+SCHEMA = 1
+
+Verdict = Literal["changed", "unchanged", "inconclusive"]
+Status = Literal["ok", "raised", "crashed", "timeout", "skipped"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watched:
+    """The tensor that was judged."""
+
+    name: str
+    """The expression in the script, such as ``out``. Empty for a shape read from the output."""
+    chosen: str
+    """``--watch``, ``last expression``, ``last shape printed`` or ``last tensor assigned``."""
+    shape: list[int | None]
+    dtype: str | None = None
+    strides: list[int] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Raised:
+    """An exception that ended the script."""
+
+    type: str
+    message: str
+    traceback: str = ""
+    line: int | None = None
+    """The innermost line of the script in the traceback."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    """What one release did on one device. The details are those of one typical run."""
+
+    version: str
+    python: str
+    status: Status
+    cached: bool
+    device: str = "cpu"
+    summary: str = ""
+    """A few words on what it did, or why it was skipped."""
+    holds: bool | None = None
+    """Whether the predicate held, if there is one."""
+    runs: int = 0
+    failures: int = 0
+    """Runs that raised, crashed, timed out or broke the predicate."""
+    exit_code: int | None = None
+    signal: str | None = None
+    error: Raised | None = None
+    stack: str = ""
+    """The Python stack at the moment of a crash or a timeout."""
+    stdout: str = ""
+    stderr: str = ""
+    warnings: list[str] = field(default_factory=list)
+    watched: Watched | None = None
+    seconds: float | None = None
+    peak_memory: int | None = None
+    samples: list[float] = field(default_factory=list)
+    """With a metric: each run's seconds or bytes, imports excluded."""
+    wheel: str = ""
+    build: str = ""
+    """The build flavour, such as ``cpu`` or ``cu118``, where it is known."""
+    commit: str = ""
+    packages: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    """Environment variables that are known to change what the package does."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Link:
+    text: str
+    url: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suspect:
+    """A function on the path to the divergence whose code differs between the two releases."""
+
+    file: str
+    """Relative to site-packages, such as ``torch/nn/modules/conv.py``."""
+    function: str
+    renamed_from: str = ""
+    diff: str = ""
+    """Unified diff hunks, with the files' own line numbers and no file header."""
+    links: list[Link] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """Where two releases first part ways. Any field may be empty; JSON leaves those out."""
+
+    summary: str = ""
+    """The cause in one sentence."""
+    line: int | None = None
+    code: str = ""
+    """The text of that line of the script."""
+    module: str = ""
+    """Such as ``embedding.0: Conv2d``."""
+    operation: str = ""
+    calls: list[str] = field(default_factory=list)
+    """The chain of calls from the script into the package, outermost first."""
+    before: str = ""
+    after: str = ""
+    native: bool = False
+    """No Python on the path changed."""
+    suspects: list[Suspect] = field(default_factory=list)
+    stack: str = ""
+    """The Python stack at the moment of a crash or a hang."""
+    backends: dict[str, str] = field(default_factory=dict)
+    """What the changed side did under each ``torch.compile`` backend tried, in order."""
+    backend: str = ""
+    """The first of them that shows the behaviour."""
+    problem: str = ""
+    """Why there is no explanation, or only part of one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    purpose: str
+    text: str
+    """One or more lines for a shell, already quoted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """One edge: two releases with different behaviour and none that could be run between them."""
+
+    before: str
+    after: str
+    kind: str
+    summary: str
+    untested: list[str] = field(default_factory=list)
+    explanation: Explanation = field(default_factory=Explanation)
+    device: str = "cpu"
+    evidence: list[str] = field(default_factory=list)
+    """Sentences on how it was confirmed, and on what was or could not be held equal."""
+    links: list[Link] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mark:
+    """One release of the range, on one device."""
+
+    version: str
+    device: str = "cpu"
+    state: Literal["run", "inferred", "skipped", "unknown"]
+    """``inferred`` lies between two runs that agree; ``unknown`` was neither run nor inferred."""
+    behaviour: int | None = None
+    """An index into ``Result.behaviours``."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repro:
+    """The script that really ran."""
+
+    name: str = ""
+    source: str = ""
+    repairs: list[str] = field(default_factory=list)
+    link: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    schema: int = SCHEMA
+    package: str
+    verdict: Verdict
+    summary: str = ""
+    """The answer in a sentence."""
+    changes: list[Change]
+    probes: list[Probe]
+    releases: list[Mark] = field(default_factory=list)
+    """Every release in the range, in order, once per device."""
+    behaviours: list[str] = field(default_factory=list)
+    predicate: str = ""
+    metric: Literal["time", "memory"] | None = None
+    interrupted: bool = False
+    notes: list[str] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
+    """What to try next."""
+    script: Repro = field(default_factory=Repro)
+    command: str = ""
+    platform: str = ""
+    sources: list[str] = field(default_factory=list)
+    """The indexes and folders that the wheels came from."""
+    created: str = ""
+    """An ISO 8601 time."""
+    tool_version: str = ""
