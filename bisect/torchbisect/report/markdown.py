@@ -1,0 +1,175 @@
+"""A result as Markdown, to paste into a tracker."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import quote
+
+from torchbisect.report import view
+from torchbisect.report.fit import Room, fit
+from torchbisect.report.text import excerpt, is_web_link
+from torchbisect.result import Command, Explanation, Link, Probe, Result
+
+_LIMIT = 65_536
+_ROOM = Room(output=24_000, script=40_000, diffs=18_000)
+
+# Backslashes don't stop a tracker from linking @name, #123 or an address. A code span does.
+_MARKUP = re.compile(r"[\\`*_<>&|~@#$]|\][(:]|://|www\.|GH-\d|:[\w+-]+:|^--", re.IGNORECASE)
+_BLOCK_START = re.compile(r"(?:\d{1,9}(?=[.)](?: |$))|(?=[-+=]|\[[ xX]\]))")
+
+
+def to_markdown(result: Result) -> str:
+    return fit(result, _render, _ROOM, _LIMIT)
+
+
+def _render(result: Result, room: Room) -> str:
+    return "\n\n".join(block for block in _blocks(result, room) if block) + "\n"
+
+
+def _blocks(result: Result, room: Room) -> Iterator[str]:
+    yield f"### {_prose(view.headline(result))}"
+    if result.interrupted:
+        yield "**Interrupted.** This is what was known by then."
+    if result.predicate:
+        yield f"Predicate: {_code(result.predicate)}"
+    for pair in view.compared(result):
+        yield from _pair(pair, result)
+    yield _bullets(result.notes)
+    yield from _commands(result.commands)
+
+    script = result.script
+    if script.source.strip():
+        lines = excerpt(script.source, view.marked_lines(result), room.script)
+        yield _details(
+            "Script",
+            _link(Link(text="Source", url=script.link)) if script.link else "",
+            _fence("\n".join(line for _, line in lines), "python"),
+            "Repaired before it ran:" if script.repairs else "",
+            _bullets(script.repairs),
+        )
+    if result.probes:
+        rows = [
+            [_prose(p.version), _prose(p.device), _prose(p.python), _code(view.outcome(p))]
+            for p in view.runs(result)
+        ]
+        yield _details("Every run", _table(["Release", "Device", "Python", "Result"], rows))
+    if result.command:
+        yield _fence(result.command, "sh")
+    about = [f"torchbisect {result.tool_version}", result.platform, result.created]
+    yield f"<sub>Found by {_prose(' · '.join(filter(None, about)))}</sub>"
+
+
+def _pair(pair: view.Pair, result: Result) -> Iterator[str]:
+    change = pair.change
+    where = f" on {pair.device}" if view.devices(result) != ["cpu"] else ""
+    if change:
+        yield f"#### {_prose(f'{change.before} → {change.after}{where}: {change.summary}')}"
+        if change.untested:
+            yield _prose(view.range_note(change, result))
+    elif where:
+        yield f"#### {_prose(pair.device)}"
+    header = ["", *(_prose(f"{result.package} {probe.version}") for probe in pair.probes)]
+    if pair.probes:
+        outcomes = view.Row("Result", [view.outcome(probe) for probe in pair.probes])
+        yield _comparison(header, [outcomes, *view.facts(pair, result)])
+    if judged := view.judged(pair):
+        yield f"Tensor judged: {_prose(judged)}"
+    if change:
+        yield from _cause(change.explanation)
+        yield _bullets(change.evidence)
+        yield " · ".join(map(_link, change.links))
+        yield _details("Commands", *_commands(change.commands))
+    yield _details("Output", *(block for probe in pair.probes for block in _output(probe)))
+    if differences := [row for row in view.environment(pair) if row.differs]:
+        yield _details("Differences between the environments", _comparison(header, differences))
+
+
+def _cause(cause: Explanation) -> Iterator[str]:
+    if cause.summary:
+        yield f"**Cause.** {_prose(cause.summary)}"
+    if cause.problem:
+        yield f"**Not fully explained.** {_prose(cause.problem)}"
+    facts = {
+        f"Line {cause.line}" if cause.line else "Line": _code(cause.code),
+        "Module": _code(cause.module),
+        "Operation": _code(cause.operation) + " (native code)" * cause.native,
+        "Calls": " › ".join(map(_code, cause.calls)),
+        "Before": _code(cause.before),
+        "After": _code(cause.after),
+        "Backends": ", ".join(f"{_code(k)}: {_code(v)}" for k, v in cause.backends.items()),
+        "First backend to show it": _code(cause.backend),
+    }
+    yield "\n".join(f"- {label}: {value}" for label, value in facts.items() if value)
+    yield _fence(cause.stack)
+    for rank, suspect in enumerate(cause.suspects, 1):
+        renamed = f" (was {_code(suspect.renamed_from)})" if suspect.renamed_from else ""
+        blocks = [
+            f"Suspect {rank}: {_code(suspect.function)}{renamed} in {_code(suspect.file)}",
+            _fence(suspect.diff, "diff"),
+            " · ".join(map(_link, suspect.links)),
+        ]
+        yield from blocks if rank == 1 else [_details(f"Suspect {rank}", *blocks)]
+
+
+def _output(probe: Probe) -> Iterator[str]:
+    for name, text in view.streams(probe).items():
+        yield f"{_prose(probe.version)}, {name.lower()}:"
+        yield _fence(text)
+
+
+def _commands(commands: list[Command]) -> Iterator[str]:
+    for command in commands:
+        yield _prose(command.purpose)
+        yield _fence(command.text, "sh")
+
+
+def _prose(text: str) -> str:
+    """One line of text, in which any word that could be read as markup is code."""
+    words = []
+    for word in text.split():
+        stem = word.rstrip(".,;")
+        words.append(_code(stem) + word[len(stem) :] if _MARKUP.search(word) else word)
+    line = " ".join(words)
+    start = _BLOCK_START.match(line)
+    return f"{start[0]}\\{line[start.end() :]}" if start else line
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, max(map(len, re.findall("`+", text)), default=0) + 1)
+
+
+def _code(text: str) -> str:
+    text = " ".join(text.split())
+    ticks, pad = _ticks(text, 1), " " * ("`" in text)
+    return text and f"{ticks}{pad}{text}{pad}{ticks}"
+
+
+def _fence(text: str, language: str = "") -> str:
+    ticks = _ticks(text, 3)
+    return text.strip() and f"{ticks}{language}\n{text.rstrip()}\n{ticks}"
+
+
+def _link(link: Link) -> str:
+    if not is_web_link(link.url):
+        return _prose(f"{link.text} {link.url}")
+    text = _code(link.text) if re.search(r"[\[\]]", link.text) else _prose(link.text)
+    return f"[{text or 'link'}]({quote(link.url, safe=':/?#@!$&*+,;=%')})"
+
+
+def _bullets(items: list[str]) -> str:
+    return "\n".join(f"- {_prose(item)}" for item in items)
+
+
+def _comparison(header: list[str], rows: list[view.Row]) -> str:
+    return _table(header, ([_prose(row.label), *map(_code, row.values)] for row in rows))
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
+
+
+def _details(title: str, *blocks: str) -> str:
+    body = "\n\n".join(filter(None, blocks))
+    return body and f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"

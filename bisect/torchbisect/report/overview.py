@@ -1,0 +1,57 @@
+"""Many results on one page, with duplicates standing together."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from torchbisect.report.page import templates
+from torchbisect.report.text import clip, visible
+from torchbisect.report.view import release_order
+from torchbisect.result import Change, Result
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One repro of a batch."""
+
+    name: str
+    result: Result | None
+    problem: str = ""
+    """Why there is no result."""
+    report: str = ""
+    """The file name of its HTML report, relative to the overview."""
+    json: str = ""
+
+
+def to_overview(entries: Iterable[Entry]) -> str:
+    edges: dict[tuple[str, str, str], dict[str, list[tuple[Entry, Change]]]] = {}
+    changed, unchanged, unclear = [], [], []
+    for entry in entries:
+        result = entry.result
+        if result and result.verdict == "changed" and result.changes:
+            changed.append(entry)
+            for change in result.changes:
+                causes = edges.setdefault((result.package, change.before, change.after), {})
+                causes.setdefault(_cause(change), []).append((entry, change))
+        elif result and result.verdict == "unchanged":
+            unchanged.append(entry)
+        else:
+            unclear.append(entry)
+
+    order = sorted(edges, key=lambda e: (e[0], release_order(e[2]), release_order(e[1])))
+    template = templates().get_template("overview.html")
+    return template.render(
+        edges=[(e, sorted(edges[e].items(), key=lambda cause: -len(cause[1]))) for e in order],
+        changed=changed,
+        unchanged=unchanged,
+        unclear=unclear,
+        brief=lambda text: visible(clip(text, 400)),
+        relative=lambda name: quote(name.lstrip("/"), errors="replace"),
+    )
+
+
+def _cause(change: Change) -> str:
+    explanation = change.explanation
+    if explanation.suspects:
+        return f"{explanation.suspects[0].function} in {explanation.suspects[0].file}"
+    return explanation.operation or change.kind

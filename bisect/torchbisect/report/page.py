@@ -1,0 +1,59 @@
+"""A result as one self-contained HTML page."""
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchbisect.report import view
+from torchbisect.report.fit import Room, fit
+from torchbisect.report.plot import plot
+from torchbisect.report.strip import Strip, letter, short
+from torchbisect.report.text import excerpt, is_web_link
+from torchbisect.result import Result
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_LIMIT = 4_900_000
+_ROOM = Room(output=2_400_000, script=100_000, diffs=90_000)
+
+
+@cache
+def templates() -> "Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        # Folding constants takes longer than the one rendering that it would speed up.
+        optimized=False,
+    )
+    environment.globals["view"] = view
+    environment.filters.update(letter=letter, short=short)
+    environment.tests["web_link"] = is_web_link
+    return environment
+
+
+def to_html(result: Result) -> str:
+    return fit(result, _render, _ROOM, _LIMIT)
+
+
+def _render(result: Result, room: Room) -> str:
+    from torchbisect.report import highlight
+
+    marked = view.marked_lines(result)
+    source = result.script.source
+    template = templates().get_template("report.html")
+    return template.render(
+        result=result,
+        pairs=view.compared(result),
+        strip=Strip(result),
+        plot=plot(result),
+        marked=marked,
+        script=highlight.listing(excerpt(source, marked, room.script)) if source.strip() else [],
+        diff=highlight.diff,
+    )

@@ -1,0 +1,44 @@
+"""Where a metric's samples fall on an axis that starts at zero."""
+
+import math
+from dataclasses import dataclass
+from statistics import median
+
+from torchbisect.report.view import quantity, runs, samples
+from torchbisect.result import Probe, Result
+
+
+@dataclass(frozen=True)
+class Series:
+    probe: Probe
+    dots: list[float]
+    """Each sample, in percent of the axis."""
+    middle: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    series: list[Series]
+    ticks: list[tuple[float, str]]
+
+
+def plot(result: Result) -> Plot | None:
+    measured = [(probe, values) for probe in runs(result) if (values := samples(probe))]
+    if not measured:
+        return None
+    top = max(1e-9, *(max(values) for _, values in measured))
+    power = 10.0 ** math.floor(math.log10(top / 3))
+    step = next(power * size for size in (1, 2, 5, 10, 20) if power * size * 3 >= top)
+    steps = math.ceil(top / step)
+
+    def place(value: float) -> float:
+        return round(value / step / steps * 100, 2)
+
+    series = []
+    for probe, values in measured:
+        middle = median(values)
+        label = quantity(middle, result.metric)
+        series.append(Series(probe, list(map(place, values)), place(middle), label))
+    ticks = [(place(step * n), quantity(step * n, result.metric)) for n in range(steps + 1)]
+    return Plot(series, ticks)

@@ -1,0 +1,63 @@
+"""Text that a script wrote, made safe to show."""
+
+import re
+from collections.abc import Collection
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_NEWLINE = re.compile(r"\r\n?|\n")
+# Control characters, and the ones that reorder or break a line without being seen.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LINE_COST = 40
+
+
+def encodable(text: str) -> str:
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def visible(text: str) -> str:
+    """Drop terminal colours, and spell out what could not be seen, as in ``\\x00``."""
+    text = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep the head and the tail, about ``limit`` characters in all."""
+    if len(text) <= limit + 40:
+        return text
+    head, tail = text[: limit // 2], text[len(text) - limit // 2 :]
+    gap = " "
+    if "\n" in head[len(head) // 2 :] and "\n" in tail[: len(tail) // 2]:
+        head, tail, gap = head.rpartition("\n")[0], tail.partition("\n")[2], "\n"
+    return f"{head}{gap}[… {len(text) - len(head) - len(tail):,} characters cut …]{gap}{tail}"
+
+
+def excerpt(source: str, marked: Collection[int], limit: int) -> list[tuple[int | None, str]]:
+    """Numbered lines: the marked ones, the head and the tail. A gap has no number."""
+    lines = _NEWLINE.split(source.rstrip())
+    if len(source) + _LINE_COST * len(lines) <= limit:
+        return [(number, visible(line)) for number, line in enumerate(lines, 1)]
+
+    wanted = [number + step for step in (0, -1, 1, -2, 2) for number in sorted(marked)]
+    for number in range(1, limit // _LINE_COST):
+        wanted += [number, len(lines) + 1 - number]
+    kept: dict[int, str] = {}
+    room = limit
+    for number in wanted:
+        if room > 0 and number not in kept and 1 <= number <= len(lines):
+            kept[number] = visible(clip(lines[number - 1], min(400, limit // 4)))
+            room -= len(kept[number]) + _LINE_COST
+
+    rows: list[tuple[int | None, str]] = []
+    last = 0
+    for number in [*sorted(kept), len(lines) + 1]:
+        if number > last + 1:
+            rows.append((None, f"# [… {number - last - 1:,} lines cut …]"))
+        if number in kept:
+            rows.append((number, kept[number]))
+        last = number
+    return rows
+
+
+def is_web_link(url: str) -> bool:
+    return re.fullmatch(r"https?://[^\s<>\"\\]+", url, re.IGNORECASE) is not None
