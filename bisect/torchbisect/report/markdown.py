@@ -6,14 +6,17 @@ from urllib.parse import quote
 
 from torchbisect.report import view
 from torchbisect.report.fit import Room, fit
-from torchbisect.report.text import excerpt, is_web_link
+from torchbisect.report.text import QUOTED, excerpt, is_web_link
 from torchbisect.result import Command, Explanation, Link, Probe, Result
 
 _LIMIT = 65_536
 _ROOM = Room(output=24_000, script=40_000, diffs=18_000)
 
 # Backslashes don't stop a tracker from linking @name, #123 or an address. A code span does.
-_MARKUP = re.compile(r"[\\`*_<>&|~@#$]|\][(:]|://|www\.|GH-\d|:[\w+-]+:|^--", re.IGNORECASE)
+_MARKUP = re.compile(
+    r"[\\`*<>&|~@#$]|(?<![^\W_])_|_(?![^\W_])|\][(:]|://|www\.|GH-\d|(?<!\w):[\w+-]+:|^--", re.I
+)
+_WORD = re.compile(rf"{QUOTED.pattern}([.,;:)]*)|\S+")
 _BLOCK_START = re.compile(r"(?:\d{1,9}(?=[.)](?: |$))|(?=[-+=]|\[[ xX]\]))")
 
 
@@ -33,6 +36,7 @@ def _blocks(result: Result, room: Room) -> Iterator[str]:
         yield f"Predicate: {_code(result.predicate)}"
     for pair in view.compared(result):
         yield from _pair(pair, result)
+    yield "#### Notes" if result.notes else ""
     yield _bullets(result.notes)
     yield from _commands(result.commands)
 
@@ -75,6 +79,7 @@ def _pair(pair: view.Pair, result: Result) -> Iterator[str]:
         yield f"Tensor judged: {_prose(judged)}"
     if change:
         yield from _cause(change.explanation)
+        yield "Evidence:" if change.evidence else ""
         yield _bullets(change.evidence)
         yield " · ".join(map(_link, change.links))
         yield _details("Commands", *_commands(change.commands))
@@ -124,13 +129,17 @@ def _commands(commands: list[Command]) -> Iterator[str]:
 
 def _prose(text: str) -> str:
     """One line of text, in which any word that could be read as markup is code."""
-    words = []
-    for word in text.split():
-        stem = word.rstrip(".,;")
-        words.append(_code(stem) + word[len(stem) :] if _MARKUP.search(word) else word)
-    line = " ".join(words)
+    line = _WORD.sub(_word, " ".join(text.split()))
     start = _BLOCK_START.match(line)
     return f"{start[0]}\\{line[start.end() :]}" if start else line
+
+
+def _word(match: re.Match[str]) -> str:
+    word = match[0]
+    if match[1] or not _MARKUP.search(word):
+        return word
+    stem = word.rstrip(".,;")
+    return _code(stem) + word[len(stem) :]
 
 
 def _ticks(text: str, least: int) -> str:

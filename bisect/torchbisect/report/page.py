@@ -8,7 +8,7 @@ from torchbisect.report import view
 from torchbisect.report.fit import Room, fit
 from torchbisect.report.plot import plot
 from torchbisect.report.strip import Strip, letter, short
-from torchbisect.report.text import excerpt, is_web_link
+from torchbisect.report.text import QUOTED, excerpt, is_web_link
 from torchbisect.result import Result
 
 if TYPE_CHECKING:
@@ -33,9 +33,15 @@ def templates() -> "Environment":
         optimized=False,
     )
     environment.globals["view"] = view
-    environment.filters.update(letter=letter, short=short)
+    environment.filters.update(letter=letter, short=short, prose=_prose)
     environment.tests["web_link"] = is_web_link
     return environment
+
+
+def _prose(text: str) -> str:
+    from markupsafe import Markup, escape
+
+    return Markup(QUOTED.sub(r"<code>\1</code>", str(escape(text))))
 
 
 def to_html(result: Result) -> str:

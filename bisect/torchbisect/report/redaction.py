@@ -37,12 +37,12 @@ _WORDS = """
     mark master mean memory model module name nobody node norm notebook null numpy nvidia onnx
     output owner package padding password pool pypi pytest python pytorch raised release repro
     result root runner sandbox script secret server shape size skipped stride strides system temp
-    tensor tensorflow tester testing timeout torch torchbisect torchvision train ubuntu unchanged
-    unknown user value values version weight wheel will windows work worker
+    tensor tensorflow test tester testing timeout torch torchbisect torchvision train ubuntu
+    unchanged unknown user value values version weight wheel will windows work worker
 """
 _ORDINARY = {
     word.lower()
-    for word in (*_WORDS.split(), "test", *keyword.kwlist, *dir(builtins), *sys.stdlib_module_names)
+    for word in (*_WORDS.split(), *keyword.kwlist, *dir(builtins), *sys.stdlib_module_names)
 }
 
 # Other programs match on these values, and none is free text.

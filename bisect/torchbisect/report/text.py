@@ -10,6 +10,9 @@ _NEWLINE = re.compile(r"\r\n?|\n")
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LINE_COST = 40
 
+QUOTED = re.compile(r"(?<![^\s(])`([^`\s][^`\n]*)`(?=[.,;:)]*(?:\s|$))")
+"""Code within a sentence, between backticks."""
+
 
 def encodable(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
@@ -38,7 +41,8 @@ def excerpt(source: str, marked: Collection[int], limit: int) -> list[tuple[int 
     if len(source) + _LINE_COST * len(lines) <= limit:
         return [(number, visible(line)) for number, line in enumerate(lines, 1)]
 
-    wanted = [number + step for step in (0, -1, 1, -2, 2) for number in sorted(marked)]
+    wanted = [1, len(lines)]
+    wanted += [number + step for step in (0, -1, 1, -2, 2) for number in sorted(marked)]
     for number in range(1, limit // _LINE_COST):
         wanted += [number, len(lines) + 1 - number]
     kept: dict[int, str] = {}

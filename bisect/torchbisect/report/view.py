@@ -82,8 +82,8 @@ def compared(result: Result) -> list[Pair]:
 
 
 def range_note(change: Change, result: Result) -> str:
-    why = "not tested before the interruption" if result.interrupted else "could not be run"
-    return f"The answer is a range. In between, {why}: {', '.join(change.untested)}."
+    why = "had not been tested yet" if result.interrupted else "could not be run"
+    return f"The answer is a range, because {', '.join(change.untested)} {why}."
 
 
 def marked_lines(result: Result) -> set[int]:

@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import pytest
+
+from report import examples
+from report.examples import ALL, CHANGED, GROWS, HOSTILE, filled, probe
+from report.parsed import Parsed
+from torchbisect.report import to_html
+from torchbisect.result import Link
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("changed", ["Conv2d._conv_forward", "out (last tensor assigned)", "Added import torch."]),
+        ("several", ["2.1.1 → 2.1.2", "native code", "Segmentation fault", "import torch failed"]),
+        ("range", ["1.5.0, 1.5.1 could not be run", "Tracing ran out of time", "does not hold"]),
+        ("unchanged", ["torch 1.13.1", "were not run", "torchbisect repro.py --all"]),
+        ("inconclusive", ["2 of 5 runs failed"]),
+        ("interrupted", ["Interrupted."]),
+        ("nightly", ["150 releases", "inductor AssertionError first to show it"]),
+        ("devices", ["1.13.1 → 2.0.0 on mps"]),
+        ("time", ["120 ms (116 ms to 131 ms, 5 samples)"]),
+        ("memory", ["Memory by release", "3 GB"]),
+        ("empty", ["inconclusive"]),
+    ],
+)
+def test_each_kind_of_result_says_what_matters(name, expected):
+    text = Parsed(to_html(ALL[name])).text
+    assert [phrase for phrase in expected if phrase not in text] == []
+
+
+def test_the_strip_has_a_cell_for_each_release_on_each_device():
+    page = Parsed(to_html(examples.DEVICES))
+    assert page.values("data-device") == ["cpu", "mps"] * 19
+    assert "1.13.0 on mps, inferred: RuntimeError: stride should not be zero" in page.values(
+        "title"
+    )
+    assert page.values("class").count("chip run b2 after") == 1
+
+
+@pytest.mark.parametrize(("name", "line"), [("changed", "line-6"), ("inconclusive", "line-5")])
+def test_the_line_of_the_cause_or_the_error_is_marked(name, line):
+    marked = [a["id"] for _, a in Parsed(to_html(ALL[name])).elements if a.get("class") == "marked"]
+    assert marked == [line]
+
+
+def test_a_diff_has_the_files_own_line_numbers():
+    numbers = Parsed(to_html(CHANGED)).values("data-n")
+    assert numbers[2:14] == ["334", "", "335", "", "336", "", "", "343", "", "344", "337", "345"]
+
+
+def test_differences_come_first_among_the_environments():
+    text = Parsed(to_html(CHANGED)).text.partition("Environments")[2]
+    assert text.index("7f73f1d591") < text.index("Python") < text.index("future")
+
+
+def test_the_first_printed_line_that_differs_is_shown_beside_the_other():
+    probes = [probe(v, "", stdout=f"same\n{n}\n") for v, n in [("1.4.0", 6.0), ("1.5.0", 8.5)]]
+    result = replace(CHANGED, probes=probes, changes=[replace(GROWS, kind="output")])
+    assert "Printed6.08.5" in Parsed(to_html(result)).text
+
+
+def test_the_plot_has_a_dot_for_each_sample():
+    dots = Parsed(to_html(examples.TIME)).values("cx")
+    assert (len(dots), dots[0], dots[10]) == (20, "12.0%", "84.0%")
+
+
+def test_only_web_addresses_become_links():
+    urls = ["javascript:alert(1)", "file:///etc", "//a.test", " https://a.test", "https://b.test/"]
+    change = replace(GROWS, links=[Link(text="x", url=url) for url in urls])
+    hrefs = Parsed(to_html(replace(CHANGED, changes=[change]))).values("href")
+    assert set(hrefs) & set(urls) == {"https://b.test/"}
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_markup_in_any_string_stays_text(name):
+    html = to_html(filled(ALL[name], HOSTILE))
+    page = Parsed(html)
+    assert not {"script", "img"} & set(page.tags)
+    assert html.count("<details") == html.count("</details>")
+    assert "<script>alert(1)</script>" in page.text
+    assert not set("\x00\x1b\x07\u202e") & set(html)
