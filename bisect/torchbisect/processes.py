@@ -1,0 +1,130 @@
+"""Child processes that can always be stopped, with everything they started."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+KEPT_BYTES = 24_000
+"""Of each stream's head, and again of its tail."""
+_MARK = "TORCHBISECT_PROCESS"
+
+
+class Cancelled(Exception):
+    """The work is no longer wanted."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: str
+    stderr: str
+    seconds: float
+    timed_out: bool
+
+
+class _Drain(threading.Thread):
+    def __init__(self, pipe: IO[bytes] | None) -> None:
+        super().__init__(daemon=True)
+        self._pipe, self._head, self._tail, self._total = pipe, b"", b"", 0
+        self.start()
+
+    def run(self) -> None:
+        assert self._pipe
+        with self._pipe as pipe:
+            while chunk := os.read(pipe.fileno(), 1 << 16):
+                self._total += len(chunk)
+                room = KEPT_BYTES - len(self._head)
+                self._head += chunk[:room]
+                self._tail = (self._tail + chunk[room:])[-KEPT_BYTES:]
+
+    def text(self) -> str:
+        self.join(2)
+        head, tail = self._head, self._tail
+        if self._total > 2 * KEPT_BYTES:
+            head, tail = head.rpartition(b"\n")[0] or head, tail.partition(b"\n")[2] or tail
+            head += b"\n[... %d bytes left out ...]\n" % (self._total - len(head) - len(tail))
+        return (head + tail).decode("utf-8", "replace").replace("\r\n", "\n")
+
+
+def run(
+    command: Sequence[str | Path],
+    *,
+    env: Mapping[str, str],
+    stop: threading.Event,
+    cwd: Path | None = None,
+    timeout: float | None = None,
+    on_timeout: Callable[[list[psutil.Process]], None] | None = None,
+    idle: bool = False,
+) -> Finished:
+    """Run `command` with no input. Nothing that it started outlives this call."""
+    mark = os.urandom(8).hex()
+    started, since = time.perf_counter(), time.time() - 2
+    child = subprocess.Popen(
+        command,
+        env={**env, _MARK: mark},
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+    timed_out = False
+    try:
+        out, err = _Drain(child.stdout), _Drain(child.stderr)
+        if idle:
+            with contextlib.suppress(psutil.Error):
+                psutil.Process(child.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
+        waiter = threading.Thread(target=child.wait, daemon=True)
+        waiter.start()
+        while waiter.is_alive() and not timed_out:
+            if stop.is_set():
+                raise Cancelled
+            waiter.join(0.1)
+            seconds = time.perf_counter() - started
+            timed_out = waiter.is_alive() and timeout is not None and seconds > timeout
+        seconds = time.perf_counter() - started
+        if timed_out and on_timeout:
+            on_timeout(_family(child.pid, mark, since))
+    finally:
+        _kill(child, mark, since)
+    return Finished(child.returncode, out.text(), err.text(), seconds, timed_out)
+
+
+def _kill(child: subprocess.Popen[bytes], mark: str, since: float) -> None:
+    for _ in range(10):  # a process can fork between the search and the kill
+        family = _family(child.pid if child.returncode is None else None, mark, since)
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.killpg(child.pid, signal.SIGKILL)
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        child.wait()
+        if not family:
+            return
+        time.sleep(0.01)
+
+
+def _family(pid: int | None, mark: str, since: float) -> list[psutil.Process]:
+    """The process and its descendants, also those that left its group and lost their parent."""
+    found = []
+    with contextlib.suppress(psutil.Error):
+        found += [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)] if pid else []
+    for other in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            process = psutil.Process(other)
+            if process.create_time() >= since and process.environ().get(_MARK) == mark:
+                found.append(process)
+    return list(dict.fromkeys(found))

@@ -1,0 +1,1 @@
+"""Index → releases → the wheel and the Python for each."""

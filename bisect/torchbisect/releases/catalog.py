@@ -1,0 +1,193 @@
+"""The releases in a range, and the recipe for each."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchbisect.releases import pythons, torch
+from torchbisect.releases.bounds import Bound, select
+from torchbisect.releases.index import Index
+from torchbisect.releases.listing import Offer, read_listing
+from torchbisect.releases.machines import Machine, Python
+from torchbisect.releases.recipe import Build, Recipe
+
+# Packages released alongside, torchvision above all, can lag by some days.
+_GRACE = timedelta(days=14)
+
+
+class Unusable(Exception):
+    """A release can't be tested. The argument says why."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What one script asks of every release."""
+
+    requirements: tuple[str, ...] = ()
+    source: str = ""
+    python: Python | None = None
+    min_python: Python = pythons.OLDEST
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    package: str
+    machine: Machine
+    device: str = "cpu"
+    variant: str | None = None
+    nightly: bool = False
+
+
+class Catalog:
+    def __init__(self, index: Index, target: Target) -> None:
+        self.target = target
+        self._sources = index.sources
+        self._torchlike = target.package in torch.FAMILY
+        folder = target.variant or (None if target.device == "cuda" else "cpu")
+        self._listing = read_listing(index, target.package, folder, target.nightly)
+        self._builds: dict[Version, tuple[list[Build], str]] = {}
+        self.notes = self._listing.notes
+        # The flavour that spans the most releases changes least often along the history.
+        self._reach = Counter(
+            flavour
+            for offers in (self._listing.own or self._listing.general).values()
+            for flavour in {offer.version.local for offer in offers}
+        )
+
+    def versions(self, first: Bound | None, last: Bound | None) -> list[str]:
+        listing = self._listing
+        bounds = [bound for bound in (first, last) if bound]
+
+        def listed(version: Version) -> bool:
+            if any(bound.names(version) for bound in bounds):
+                return True
+            if version.is_prerelease and not (self.target.nightly and version.is_devrelease):
+                return False
+            offers = listing.general.get(version) or listing.own[version]
+            return not all(offer.wheel.yanked for offer in offers)
+
+        known = sorted({*listing.general, *listing.own})
+        chosen = select(self.target.package, list(filter(listed, known)) or known, first, last)
+        # A post-release is often one platform's re-upload, and no release at all for the others.
+        return [str(v) for v in chosen if not v.is_postrelease or self._options(v)[0]]
+
+    def recipe(self, version: str, needs: Needs, held: Mapping[str, str] | None = None) -> Recipe:
+        """`held` maps ``python``, ``build`` and package names to what they should be if possible."""
+        release, pins = Version(version), dict(held or {})
+        builds = self._usable(release, needs)
+        python, flavour = pins.pop("python", ""), pins.pop("build", "")
+        builds = [b for b in builds if python == f"3.{b.python[1]}"] or builds
+        builds = [b for b in builds if b.flavour == flavour] or builds
+        builds = [b for b in builds if b.flavour == builds[0].flavour]
+        own = self.target.package == "torch"
+        names = {canonicalize_name(Requirement(text).name) for text in needs.requirements}
+        uses_torch = self._torchlike or "torch" in names
+        return Recipe(
+            package=self.target.package,
+            version=version,
+            builds=tuple(builds),
+            sources=self._sources,
+            pages=self._pages(release, builds[0], {"torch", *names}),
+            requirements=needs.requirements,
+            extras=torch.extras(release if own else None, needs.source) if uses_torch else (),
+            constraints=torch.constraints(release, self.target.machine) if own else (),
+            held=tuple(sorted(f"{name}=={pin}" for name, pin in pins.items())),
+            date=self._date(release, builds[0]),
+        )
+
+    def _usable(self, release: Version, needs: Needs) -> list[Build]:
+        builds, problem = self._options(release)
+        if not builds:
+            raise Unusable(problem)
+        has = ", ".join(f"3.{minor}" for _, minor in sorted({build.python for build in builds}))
+        if needs.python and not (builds := [b for b in builds if b.python == needs.python]):
+            raise Unusable(f"no wheel for Python 3.{needs.python[1]}, only for {has}")
+        if not (builds := [build for build in builds if build.python >= needs.min_python]):
+            raise Unusable(
+                f"the script's syntax needs Python 3.{needs.min_python[1]}; its wheels are for {has}"
+            )
+        return builds
+
+    def _options(self, release: Version) -> tuple[list[Build], str]:
+        """Every way to install `release` here, best first; or why there is none."""
+        if release not in self._builds:
+            problem = f"no wheel for {self.target.machine.name} and Python 3.7 or later"
+            builds: list[Build] = []
+            for offers in (self._listing.own, self._listing.general):
+                if not builds:
+                    builds, problems = self._rank(offers.get(release, []))
+                    problem = "; ".join(sorted(problems)) or problem
+            self._builds[release] = builds, problem
+        return self._builds[release]
+
+    def _rank(self, offers: list[Offer]) -> tuple[list[Build], set[str]]:
+        target, problems = self.target, set()
+        ranked = []
+        live = [offer for offer in offers if not offer.wheel.yanked] or offers
+        for offer in sorted(live, key=lambda offer: offer.build_tag, reverse=True):
+            flavour, problem = self._flavour(offer)
+            for python, rank in pythons.fits(offer, target.machine):
+                if problem:
+                    problems.add(problem)
+                    continue
+                shunned = target.package == "torch" and torch.shuns(offer.version, python)
+                order = (
+                    flavour != "cpu",
+                    bool(offer.version.local) and target.device != "cuda",
+                    -self._reach[flavour],
+                    flavour,
+                    shunned or pythons.too_new(offer, python),
+                    pythons.PREFERRED.index(python),
+                    rank,
+                )
+                ranked.append((order, Build(offer.wheel, python, flavour)))
+        best: dict[tuple[str, Python], Build] = {}
+        for _, build in sorted(ranked, key=lambda pair: pair[0]):
+            best.setdefault((build.flavour, build.python), build)
+        return list(best.values()), problems
+
+    def _flavour(self, offer: Offer) -> tuple[str, str]:
+        """The wheel's flavour, and why it won't do."""
+        target = self.target
+        flavour, problem = offer.version.local or "", ""
+        if self._torchlike:
+            flavour = torch.flavour(offer.wheel, offer.version, target.machine)
+            version = offer.version if target.package == "torch" else None
+            problem = torch.device_problem(version, flavour, target.device, target.machine)
+        if target.variant and flavour != target.variant:
+            problem = f"no {target.variant} build"
+        return flavour, problem
+
+    def _date(self, release: Version, build: Build) -> str | None:
+        if release.is_devrelease and self._listing.own_base:
+            return None
+        uploaded = build.wheel.uploaded
+        if self._from_own(release, build):
+            # PyTorch's index dates a file by its last copy, which says nothing of the release.
+            dates = (offer.wheel.uploaded for offer in self._listing.general.get(release, []))
+            uploaded = min(filter(None, dates), default=None)
+        return (date.fromisoformat(uploaded) + _GRACE).isoformat() if uploaded else None
+
+    def _pages(
+        self, release: Version, build: Build, names: set[str]
+    ) -> tuple[tuple[str, str], ...]:
+        if not self._from_own(release, build):
+            return ()
+        projects = [name for name in torch.FAMILY if name in names and name != self.target.package]
+        root = self._listing.own_base
+        if release.is_devrelease:
+            root += "/nightly"
+            projects += ["pytorch-triton" if release.release < (2, 10) else "triton"] * (
+                build.flavour.startswith("cu") and self.target.machine.name.startswith("linux")
+            )
+        return tuple((name, f"{root}/{build.flavour or 'cpu'}/{name}/") for name in projects)
+
+    def _from_own(self, release: Version, build: Build) -> bool:
+        return any(offer.wheel is build.wheel for offer in self._listing.own.get(release, []))

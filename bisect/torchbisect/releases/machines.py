@@ -1,0 +1,96 @@
+"""The machine that wheels are chosen for: this one, a worker, or one named by --platform."""
+
+from __future__ import annotations
+
+import functools
+import os
+import platform
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from packaging import tags
+
+Python = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Gpu:
+    driver: tuple[int, ...]
+    capability: int | None
+    """86 for sm_86. Drivers before 510 don't tell."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    name: str
+    """Such as ``linux-x86_64``."""
+    platforms: tuple[str, ...]
+    macos: tuple[int, ...] | None = None
+    gpu: Gpu | None = None
+    planned: bool = False
+    """Only its kind is known, so its driver and OS version are taken to be new enough."""
+
+    def has(self, device: str) -> bool:
+        if device == "cuda":
+            return not self.name.startswith("macos") if self.planned else self.gpu is not None
+        return device == "cpu" or self.name.startswith("macos")
+
+
+def this_machine(*, with_gpu: bool) -> Machine:
+    system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
+    processor = platform.machine().lower().replace("amd64", "x86_64")
+    return Machine(
+        name=f"{system}-{processor}",
+        platforms=tuple(tags.platform_tags()),
+        macos=_numbers(platform.mac_ver()[0]) if system == "macos" else None,
+        gpu=_gpu() if with_gpu else None,
+    )
+
+
+def planned_machine(name: str) -> Machine:
+    system, processor = name.split("-")
+    if system == "macos":
+        platforms = list(tags.mac_platforms((40, 0), processor))
+    elif system == "windows":
+        platforms = ["win_amd64"]
+    else:
+        kinds = [f"manylinux_2_{minor}" for minor in range(50, 4, -1)]
+        kinds += ["manylinux2014", "manylinux2010", "manylinux1", "linux"]
+        platforms = [f"{kind}_{processor}" for kind in kinds]
+    return Machine(name=name, platforms=tuple(platforms), planned=True)
+
+
+@functools.cache
+def tag_ranks(platforms: tuple[str, ...], python: Python) -> dict[tags.Tag, int]:
+    """The wheel tags that `python` accepts there; a lower rank is a closer fit."""
+    interpreter = f"cp{python[0]}{python[1]}"
+    abi = interpreter + ("m" if python < (3, 8) else "")
+    accepted = [
+        *tags.cpython_tags(python, [abi], platforms),
+        *tags.compatible_tags(python, interpreter, platforms),
+    ]
+    return {tag: rank for rank, tag in reversed(list(enumerate(accepted)))}
+
+
+def _gpu() -> Gpu | None:
+    """The GPU that a script's ``cuda:0`` will be."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
+    if visible in ("", "-1"):
+        return None
+    chosen = [] if visible == "0" or visible.startswith("MIG") else [f"--id={visible}"]
+    for fields in ("driver_version,compute_cap", "driver_version"):
+        command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader", *chosen]
+        try:
+            answer = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True)
+        except (OSError, subprocess.SubprocessError):
+            continue
+        driver, _, capability = answer.stdout.partition("\n")[0].partition(",")
+        if _numbers(driver):
+            parts = _numbers(capability)
+            return Gpu(_numbers(driver), parts[0] * 10 + parts[1] if len(parts) == 2 else None)
+    return None
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in text.strip().split(".") if part.isdigit())

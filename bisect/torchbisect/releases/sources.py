@@ -1,0 +1,127 @@
+"""Where wheels come from: the command line, else uv's and pip's settings, else PyPI."""
+
+from __future__ import annotations
+
+import configparser
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import tomli
+
+from torchbisect.errors import InputError
+
+PYPI = "pypi"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    index: str | None
+    """A URL, `PYPI`, or None when there are only `folders`."""
+    folders: tuple[str, ...] = ()
+    named: bool = False
+    """The user named these, so no other source may be used."""
+    cert: str | None = None
+    proxy: str | None = None
+    offline: bool = False
+
+
+def find_sources(index: str | None, folders: tuple[str, ...], offline: bool) -> Sources:
+    pip = _pip_settings()
+    named = bool(index or folders)
+    if not named:
+        index = _uv_index() or pip.get("index-url") or PYPI
+    if index and index != PYPI and not re.match(r"(https?://[^/\s]|file:/)", index):
+        if not Path(index).is_dir():
+            raise InputError(
+                f"The index {index!r} is not a URL.", "Give an http(s) address, or the word pypi."
+            )
+        index = Path(index).resolve().as_uri()
+    for folder in folders:
+        if "://" not in folder and not Path(folder).is_dir():
+            raise InputError(f"{folder} is not a folder.", "--find-links takes a folder of wheels.")
+    variables = os.environ
+    return Sources(
+        index=index.rstrip("/") if index else None,
+        folders=tuple(f if "://" in f else str(Path(f).resolve()) for f in folders),
+        named=named,
+        cert=variables.get("SSL_CERT_FILE")
+        or variables.get("REQUESTS_CA_BUNDLE")
+        or pip.get("cert"),
+        proxy=pip.get("proxy"),
+        offline=offline,
+    )
+
+
+def label(source: str) -> str:
+    """A source's name for people, without its credentials."""
+    return "PyPI" if source == PYPI else re.sub(r"(?<=://)[^/\s]*@", "", source)
+
+
+def _uv_index() -> str | None:
+    if named := os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
+        return re.sub(r"^[\w-]+=", "", named)
+    for settings in _uv_settings():
+        defaults = [index.get("url") for index in settings.get("index", []) if index.get("default")]
+        for url in (settings.get("pip", {}).get("index-url"), *defaults, settings.get("index-url")):
+            if url:
+                return str(url)
+    return None
+
+
+def _uv_settings() -> Iterator[dict[str, Any]]:
+    """uv's configuration files, the one that wins first."""
+    if chosen := os.environ.get("UV_CONFIG_FILE"):
+        files = [Path(chosen)]
+    elif os.environ.get("UV_NO_CONFIG"):
+        files = []
+    else:
+        project = [Path.cwd(), *Path.cwd().parents]
+        files = [folder / name for folder in project for name in ("uv.toml", "pyproject.toml")]
+        files += [folder / "uv" / "uv.toml" for folder in _config_folders()]
+    for file in files:
+        with contextlib.suppress(OSError, ValueError):
+            data = tomli.loads(file.read_text(encoding="utf-8"))
+            yield data.get("tool", {}).get("uv", {}) if file.name == "pyproject.toml" else data
+
+
+def _pip_settings() -> dict[str, str]:
+    name = "pip.ini" if os.name == "nt" else "pip.conf"
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    files = [
+        Path("/etc", name),
+        Path.home() / ".pip" / name,
+        *(folder / "pip" / name for folder in reversed(_config_folders())),
+        Path(sys.prefix, name),
+        Path(chosen),
+    ]
+    parser = configparser.RawConfigParser()
+    for file in files if chosen != os.devnull else []:
+        with contextlib.suppress(configparser.Error, ValueError):
+            parser.read(file, encoding="utf-8")
+    settings = {
+        key.replace("_", "-"): value
+        for section in ("global", "install")
+        if parser.has_section(section)
+        for key, value in parser.items(section)
+    }
+    for key in ("index-url", "cert", "proxy"):
+        if value := os.environ.get("PIP_" + key.upper().replace("-", "_")):
+            settings[key] = value
+    return settings
+
+
+def _config_folders() -> list[Path]:
+    """The user's, then the system's. uv follows XDG on macOS too."""
+    return [
+        platformdirs.user_config_path(roaming=True),
+        Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"),
+        platformdirs.site_config_path(),
+        Path("/etc"),
+    ]

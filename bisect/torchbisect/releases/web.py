@@ -1,0 +1,63 @@
+"""HTTP with the user's certificates and proxy, and bounded retries."""
+
+from __future__ import annotations
+
+from concurrent.futures import Future
+from threading import Thread
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from torchbisect.releases.sources import Sources
+
+_QUICK_SECONDS = 4
+_LONGEST_WAIT = 20
+
+
+class _Retry(Retry):
+    def parse_retry_after(self, retry_after: str) -> float:
+        return min(super().parse_retry_after(retry_after), _LONGEST_WAIT)
+
+
+def request(
+    sources: Sources,
+    url: str,
+    *,
+    method: str = "GET",
+    accept: str = "*/*",
+    quick: bool = False,
+) -> requests.Response:
+    """The response, its body not yet read. A `quick` request is tried once, for a few seconds."""
+    session = requests.Session()
+    if not quick:
+        retry = _Retry(total=3, backoff_factor=0.3, status_forcelist=(429, *range(500, 600)))
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+    outcome: Future[requests.Response] = Future()
+
+    def send() -> None:
+        try:
+            outcome.set_result(
+                session.request(
+                    method,
+                    url,
+                    headers={"Accept": accept},
+                    stream=True,
+                    timeout=(10, 30),
+                    verify=sources.cert or True,
+                    proxies=dict.fromkeys(("http", "https"), sources.proxy)
+                    if sources.proxy
+                    else {},
+                )
+            )
+        except Exception as error:
+            outcome.set_exception(requests.RequestException(error))
+
+    # A socket's timeout does not cover a name lookup that hangs, so the wait is on a thread.
+    thread = Thread(target=send, daemon=True)
+    thread.start()
+    thread.join(_QUICK_SECONDS if quick else None)
+    if not outcome.done():
+        raise requests.Timeout(f"no answer in {_QUICK_SECONDS} s")
+    return outcome.result()
