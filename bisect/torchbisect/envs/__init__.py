@@ -1,0 +1,1 @@
+"""Interpreters, uv, and the cache of environments."""

@@ -1,0 +1,77 @@
+"""Handing out environments: from the cache if they are whole, else newly built."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from torchbisect.envs import builder, environment
+from torchbisect.envs.cache import Cache
+from torchbisect.envs.environment import Environment
+from torchbisect.envs.uv import Uv
+from torchbisect.errors import MachineError
+from torchbisect.events import Events
+from torchbisect.releases.catalog import Unusable
+from torchbisect.releases.recipe import Recipe
+
+
+class Store:
+    """One command's view of the cache. What it learns of unusable releases dies with it."""
+
+    def __init__(self, cache: Cache, events: Events) -> None:
+        self.cache = cache
+        self.built: set[str] = set()
+        self._events = events
+        self._checked: set[str] = set()
+        self._unusable: dict[str, str] = {}
+
+    def has(self, recipe: Recipe) -> bool:
+        return (self.cache.envs / recipe.key / environment.MANIFEST).exists()
+
+    @contextlib.contextmanager
+    def use(
+        self, recipe: Recipe, stop: threading.Event, *, idle: bool = False
+    ) -> Iterator[Environment]:
+        """The environment, safe from eviction until the block ends. Raises `Unusable`."""
+        with self.cache.lease(recipe.key):
+            with self.cache.locked(recipe.key, stop):
+                env = self._existing(recipe) or self._build(recipe, stop, idle)
+            yield env
+
+    def distrust(self, env: Environment) -> bool:
+        """Whether `env` has been damaged since it was checked. If so, its next use rebuilds it."""
+        if env.intact():
+            return False
+        self._checked.discard(env.venv)
+        return True
+
+    def _existing(self, recipe: Recipe) -> Environment | None:
+        folder = self.cache.envs / recipe.key
+        env = environment.load(folder)
+        if env and ((env.venv in self._checked and env.interpreter.exists()) or env.intact()):
+            self._checked.add(env.venv)
+            return env
+        if folder.exists():
+            if env:
+                self._events.say(f"{recipe.title}: its environment is damaged, and will be rebuilt")
+            self.cache.discard(recipe.key, damaged=env is not None)
+        return None
+
+    def _build(self, recipe: Recipe, stop: threading.Event, idle: bool) -> Environment:
+        if recipe.key not in self._unusable:
+            try:
+                env = builder.build(
+                    Uv(self.cache, recipe.sources, stop, idle), recipe, self._events
+                )
+            except Unusable as problem:
+                self._unusable[recipe.key] = str(problem)
+            except MachineError:
+                if not recipe.sources.offline:
+                    raise
+                self._unusable[recipe.key] = "not in the cache, and --offline is set"
+            else:
+                self.built.add(recipe.key)
+                self._checked.add(env.venv)
+                return env
+        raise Unusable(self._unusable[recipe.key])
