@@ -1,0 +1,1 @@
+"""One script in one environment → an observation."""

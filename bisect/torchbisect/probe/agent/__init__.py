@@ -1,0 +1,1 @@
+"""Runs inside the environments: standard library only, Python 3.7 and later, relative imports."""

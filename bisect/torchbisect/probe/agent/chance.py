@@ -1,0 +1,100 @@
+"""Seeding the random generators, and telling whether two releases drew the same numbers."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import re
+import sys
+import zlib
+from types import FrameType
+from typing import Any
+
+from .imports import Hooks
+
+_FACTORY = re.compile(r"(rand|randn|randint|randperm)(_like)?")
+_IN_PLACE = re.compile(
+    r"(uniform|normal|random|bernoulli|exponential|geometric|cauchy|log_normal)_"
+)
+_OPAQUE = re.compile(
+    r"normal|bernoulli|multinomial|poisson|binomial|_standard_gamma|_sample_dirichlet"
+)
+
+
+class Dice:
+    """With ``seeding`` set to ``shifted``, even seeds that the script chose are replaced.
+
+    With ``fixed``, the draws are fingerprinted, which takes a profile hook and is slow.
+    """
+
+    def __init__(self, job: dict[str, Any], hooks: Hooks) -> None:
+        self._seed: int = job["seed"]
+        self._seeding = job["seeding"]
+        self._drawn: list[object] = []
+        self._factories: set[str] = set()
+        self._sow(random, "seed")
+        hooks.after("numpy.random", self._numpy)
+        hooks.after("torch", self._torch)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        if self._seeding == "fixed":
+            sys.setprofile(None)
+
+    def fingerprint(self) -> str | None:
+        """Equal in two releases only if both fed the script the same random numbers."""
+        if self._seeding != "fixed" or None in self._drawn:
+            return None
+        with contextlib.suppress(Exception):
+            torch = sys.modules["torch"]
+            torch.get_rng_state()
+            samples = [torch.rand(4).tolist()]  # depends on how much was drawn
+            for name in sorted(self._factories):
+                for size in (3, 40):  # short and long tensors are filled by different code
+                    torch.default_generator.manual_seed(0)
+                    arguments = {"randint": (99, (size,))}.get(name, (size,))
+                    samples.append([round(x, 4) for x in getattr(torch, name)(*arguments).tolist()])
+            return str(zlib.crc32(repr((samples, self._drawn)).encode()))
+        return None
+
+    def _sow(self, module: Any, name: str) -> None:
+        with contextlib.suppress(Exception):
+            getattr(module, name)(self._seed)
+            self._shift(module, name)
+
+    def _shift(self, module: Any, name: str) -> None:
+        if self._seeding == "shifted" and hasattr(module, name):
+            original = getattr(module, name)
+            setattr(module, name, lambda *_, **__: original(self._seed))
+
+    def _numpy(self, module: Any) -> None:
+        self._sow(module, "seed")
+
+    def _torch(self, torch: Any) -> None:
+        # torch.manual_seed imports the whole compiler in some releases, which takes seconds.
+        with contextlib.suppress(Exception):
+            getattr(torch, "default_generator", torch).manual_seed(self._seed)
+            torch.cuda.manual_seed_all(self._seed)
+            if sys.platform == "darwin":
+                torch.mps.manual_seed(self._seed)
+        for owner in (torch, getattr(torch, "random", None)):
+            self._shift(owner, "manual_seed")
+        if self._seeding == "fixed":
+            sys.setprofile(self._note)
+
+    def _note(self, frame: FrameType, event: str, function: Any) -> None:
+        if event != "c_return":
+            return
+        name = function.__name__
+        if _FACTORY.fullmatch(name):
+            self._factories.add(name.replace("_like", ""))
+        elif _OPAQUE.fullmatch(name):
+            self._drawn.append(None)
+        elif _IN_PLACE.fullmatch(name):
+            try:
+                head = function.__self__.detach().reshape(-1)[:8].tolist()
+                self._drawn.append([float(f"{x:.3g}") for x in head])
+            except Exception:
+                self._drawn.append(None)

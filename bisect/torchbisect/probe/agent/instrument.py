@@ -1,0 +1,167 @@
+"""Compiling the script with a few calls to the watcher added.
+
+The file is not touched, and line numbers stay. Only the top level is instrumented, and functions
+such as ``main`` that do nothing but continue it: code that a model, TorchScript or torch.compile
+runs is compiled as written.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from importlib.util import decode_source
+from pathlib import Path
+from types import CodeType
+from typing import Any, Iterator
+
+from .watch import Watcher
+
+HANDLE = "__torchbisect__"
+_PRINTERS = ("print", "pprint", "display", "displayhook")
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+def compile_script(path: str, watcher: Watcher, *, time_imports: bool) -> CodeType:
+    source = Path(path).read_bytes()
+    tree = ast.parse(source, path)
+    lines = decode_source(source).split("\n")
+    functions = _continuations(tree)
+    watcher.assigned = {
+        "<module>": _assignments(tree),
+        **{f.name: _assignments(f) for f in functions},
+    }
+    _watch_last_expression(tree.body, lines)
+    for scope in (tree, *functions):
+        for node in list(_walk(scope)):
+            if _printer(node):
+                _PrintedShapes(lines).generic_visit(node)
+        if time_imports:
+            _time_imports(scope)
+    for function in functions:
+        leave = ast.Expr(_call("watcher.leave", "locals()"))
+        start = 1 if ast.get_docstring(function) is not None else 0
+        if function.body[start:]:
+            wrapped = ast.Try(function.body[start:], [], [], [leave])
+            function.body[start:] = [ast.copy_location(wrapped, function.body[start])]
+    return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+
+
+def _walk(scope: ast.AST, skip: tuple[type, ...] = _SCOPES) -> Iterator[ast.AST]:
+    pending = list(ast.iter_child_nodes(scope))
+    while pending:
+        node = pending.pop()
+        if not isinstance(node, skip):
+            yield node
+            pending += ast.iter_child_nodes(node)
+
+
+def _continuations(tree: ast.Module) -> list[ast.FunctionDef]:
+    """Plain functions whose every mention is a call, outside any loop, from the top level or another."""
+    mentions = Counter(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+    plain = {
+        node.name: node
+        for node in tree.body
+        if isinstance(node, ast.FunctionDef)
+        and not node.decorator_list
+        and not any(isinstance(inner, (ast.Yield, ast.YieldFrom)) for inner in _walk(node))
+    }
+    calls: Counter[str] = Counter()
+    scopes: list[Any] = [tree]
+    for scope in scopes:
+        for node in _walk(scope, _SCOPES + _LOOPS):
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+                name = node.func.id
+                calls[name] += 1
+                if name in plain and calls[name] == mentions[name]:
+                    scopes.append(plain.pop(name))
+    return scopes[1:]
+
+
+def _assignments(scope: ast.AST) -> list[tuple[int, str]]:
+    """Lines and names, the latest first."""
+    names = [n for n in _walk(scope) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    return [(n.lineno, n.id) for n in sorted(names, key=lambda n: (-n.lineno, n.col_offset))]
+
+
+def _watch_last_expression(body: list[ast.stmt], lines: list[str]) -> None:
+    last = body[-1] if body else None
+    if isinstance(last, (ast.If, ast.With, ast.Try)):
+        _watch_last_expression(last.body, lines)
+    elif isinstance(last, ast.Expr):
+        value = last.value
+        if isinstance(value, ast.Call) and _printer(value):
+            if value.args and isinstance(value.args[-1], (ast.Call, ast.BinOp, ast.Subscript)):
+                value.args[-1] = _wrap("watcher.printed_last", value.args[-1], lines)
+        elif _shape_owner(value):
+            _wrap_owner("watcher.last", value, lines)
+        elif not isinstance(_literal(value), str):
+            last.value = _wrap("watcher.last", value, lines)
+
+
+class _PrintedShapes(ast.NodeTransformer):
+    def __init__(self, lines: list[str]) -> None:
+        self._lines = lines
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if _shape_owner(node):
+            _wrap_owner("watcher.printed", node, self._lines)
+            return node
+        return node if isinstance(node, _SCOPES) else self.generic_visit(node)
+
+
+def _time_imports(scope: ast.AST) -> None:
+    for node in [scope, *_walk(scope)]:
+        body = getattr(node, "body", None)
+        for place, statement in enumerate(body if isinstance(body, list) else []):
+            is_import = isinstance(statement, (ast.Import, ast.ImportFrom))
+            if is_import and body and getattr(statement, "module", "") != "__future__":
+                timed = ast.With([ast.withitem(_call("meter.importing", ""), None)], [statement])
+                body[place] = ast.copy_location(timed, statement)
+
+
+def _printer(node: ast.AST) -> bool:
+    function = node.func if isinstance(node, ast.Call) else None
+    return getattr(function, "id", getattr(function, "attr", "")) in _PRINTERS
+
+
+def _shape_owner(node: ast.AST) -> ast.Attribute | None:
+    """The attribute access in ``x.shape`` or ``x.size()``."""
+    if isinstance(node, ast.Call) and not node.args and not node.keywords:
+        return (
+            node.func if isinstance(node.func, ast.Attribute) and node.func.attr == "size" else None
+        )
+    return node if isinstance(node, ast.Attribute) and node.attr == "shape" else None
+
+
+def _wrap_owner(method: str, node: ast.AST, lines: list[str]) -> None:
+    access = _shape_owner(node)
+    assert access
+    access.value = _wrap(method, access.value, lines)
+
+
+def _wrap(method: str, value: ast.expr, lines: list[str]) -> ast.expr:
+    """``value`` → ``method("value", value)``, which returns it."""
+    name = getattr(value, "id", "") or f"line {value.lineno}"
+    if not hasattr(value, "id") and getattr(value, "end_lineno", None) == value.lineno:
+        text = lines[value.lineno - 1].encode()[value.col_offset : value.end_col_offset]
+        name = text.decode(errors="replace")[:80] or name
+    call = _call(method, repr(name))
+    call.args.append(value)
+    return ast.copy_location(call, value)
+
+
+def _call(method: str, arguments: str) -> ast.Call:
+    tree: Any = ast.parse(f"{HANDLE}.{method}({arguments})", mode="eval")
+    for node in ast.walk(tree.body):
+        for position in ("lineno", "col_offset", "end_lineno", "end_col_offset"):
+            vars(node).pop(position, None)  # so that it takes its parent's
+    call: ast.Call = tree.body
+    return call
+
+
+def _literal(node: ast.expr) -> object:
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return None

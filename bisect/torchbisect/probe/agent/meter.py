@@ -1,0 +1,52 @@
+"""The script's time and memory, with and without its imports."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import sys
+import time
+from pathlib import Path
+from typing import Iterator
+
+
+class Meter:
+    def __init__(self) -> None:
+        self._import_seconds = 0.0
+        self._base = _peak()
+
+    @contextlib.contextmanager
+    def importing(self) -> Iterator[None]:
+        started, peak = time.perf_counter(), _peak()
+        try:
+            yield
+        finally:
+            self._base += _peak() - peak
+            self._import_seconds += time.perf_counter() - started
+
+    def read(self, seconds: float) -> dict[str, float]:
+        peak = _peak()
+        return {
+            "peak_memory": peak,
+            "time": seconds - self._import_seconds,
+            "memory": peak - self._base,
+        }
+
+
+def _peak() -> int:
+    if sys.platform == "win32":
+        import ctypes
+
+        counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS; [1] is PeakWorkingSetSize
+        ctypes.windll.psapi.GetProcessMemoryInfo(
+            ctypes.c_void_p(-1), counters, ctypes.sizeof(counters)
+        )
+        return int(counters[1])
+    # On Linux ru_maxrss starts at the parent's size, and this does not.
+    with contextlib.suppress(OSError, IndexError):
+        return int(re.findall(rb"VmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes())[0]) * 1024
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )

@@ -1,0 +1,243 @@
+"""Where jobs run. The rest of the program sees only `Lab`, so a cluster can stand in."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from torchbisect import processes
+from torchbisect.envs.cache import Cache
+from torchbisect.envs.environment import Environment
+from torchbisect.envs.store import Store
+from torchbisect.errors import Failure, InputError
+from torchbisect.events import Events
+from torchbisect.files import write_whole
+from torchbisect.probe import reading, sandbox
+from torchbisect.probe.launch import launch
+from torchbisect.probe.observation import Job, Observation, Setting
+from torchbisect.releases.catalog import Unusable
+from torchbisect.releases.machines import Machine, this_machine
+from torchbisect.releases.recipe import Recipe
+
+_LARGEST_SOURCE = 2_000_000
+
+
+class Lab(Protocol):
+    def machine(self, device: str, sandboxed: bool) -> Machine:
+        """The machine that will run jobs for `device`. Raises `InputError` if there is none."""
+
+    def has(self, job: Job) -> bool:
+        """Whether the job's environment exists already."""
+
+    def prepare(self, needed: Sequence[Job], guesses: Sequence[Job]) -> None:
+        """Start on environments in the background, and drop earlier guesses that are in neither."""
+
+    def run(self, job: Job) -> Observation: ...
+
+    def read(self, job: Job, files: Sequence[str]) -> dict[str, str]:
+        """Those of `files`, relative to site-packages, that the job's environment has."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Errand:
+    thread: threading.Thread
+    stop: threading.Event
+    guess: bool
+
+
+class LocalLab:
+    def __init__(self, cache: Cache, events: Events) -> None:
+        self._store = Store(cache, events)
+        self._events = events
+        self._stop = threading.Event()
+        self._errands: dict[str, _Errand] = {}
+        self._failures: dict[str, Failure] = {}
+        self._checkups: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def machine(self, device: str, sandboxed: bool) -> Machine:
+        if sandboxed:
+            sandbox.require()
+        machine = this_machine(with_gpu=device == "cuda")
+        if not machine.has(device):
+            lack = (
+                "no NVIDIA GPU that nvidia-smi can see"
+                if device == "cuda"
+                else "no MPS, which needs a Mac"
+            )
+            raise InputError(
+                f"The script is to run on {device}, and this machine has {lack}.",
+                "Pass --device cpu to move it to the CPU, or --cluster to use another machine.",
+            )
+        return machine
+
+    def has(self, job: Job) -> bool:
+        return self._store.has(job.recipe)
+
+    def prepare(self, needed: Sequence[Job], guesses: Sequence[Job]) -> None:
+        wanted = {job.recipe.key for job in (*needed, *guesses)}
+        for key, errand in list(self._errands.items()):
+            if errand.guess and key not in wanted:
+                errand.stop.set()
+                errand.thread.join()
+                del self._errands[key]
+        for job in needed:
+            self._start(job, guess=False)
+        for job in guesses:
+            self._start(job, guess=True)
+
+    def run(self, job: Job) -> Observation:
+        if job.metric:
+            for errand in self._errands.values():
+                errand.thread.join()
+        try:
+            seen = self._run(job)
+            newest = max(job.recipe.builds, key=lambda build: build.python)
+            if seen.reason.startswith(reading.TOO_NEW) and newest != job.recipe.builds[0]:
+                return self._run(replace(job, recipe=replace(job.recipe, builds=(newest,))))
+            return seen
+        except Unusable as problem:
+            return Observation(status="skipped", reason=str(problem))
+
+    def read(self, job: Job, files: Sequence[str]) -> dict[str, str]:
+        found = {}
+        with self._store.use(job.recipe, self._stop) as env:
+            site = env.site.resolve()
+            for name in files:
+                with contextlib.suppress(OSError, ValueError):
+                    file = (site / name).resolve()
+                    if file.is_relative_to(site) and file.stat().st_size < _LARGEST_SOURCE:
+                        found[name] = file.read_text(encoding="utf-8", errors="replace")
+        return found
+
+    @contextlib.contextmanager
+    def environment(self, recipe: Recipe) -> Iterator[Environment]:
+        with self._store.use(recipe, self._stop) as env:
+            yield env
+
+    def close(self) -> None:
+        for stop in (self._stop, *(errand.stop for errand in self._errands.values())):
+            stop.set()
+        for errand in self._errands.values():
+            errand.thread.join()
+
+    def _run(self, job: Job) -> Observation:
+        key = job.recipe.key
+        if errand := self._errands.get(key):
+            while errand.thread.is_alive():
+                errand.thread.join(0.2)  # in slices, or Windows would not deliver Ctrl-C
+        if failure := self._failures.pop(key, None):
+            raise failure
+        for last_try in (False, True):
+            with self._store.use(job.recipe, self._stop) as env:
+                checkup = self._checkup(env, job, self._stop)
+                setting = self._setting(env, key, checkup)
+                if "skip" in checkup:
+                    return Observation(
+                        status="skipped", reason=str(checkup["skip"])[:600], setting=setting
+                    )
+                self._events.begin("run", f"{job.recipe.title}: running {job.script.name}")
+                try:
+                    outcome = launch(
+                        env, job, self._stop, checkup=False, grace=checkup["import_seconds"]
+                    )
+                finally:
+                    self._events.end("run")
+                seen = reading.observe(outcome, job, setting)
+                if seen.status == "ok" or last_try or not self._store.distrust(env):
+                    break
+        return seen
+
+    def _start(self, job: Job, *, guess: bool) -> None:
+        key, stop = job.recipe.key, threading.Event()
+        if key in self._errands or self.has(job):
+            return
+        ahead = [errand.thread for errand in self._errands.values() if guess and not errand.guess]
+
+        def work() -> None:
+            try:
+                # A guess would take bandwidth from what is needed now.
+                while any(thread.is_alive() for thread in ahead):
+                    if stop.wait(0.05):
+                        return
+                with self._store.use(job.recipe, stop, idle=guess) as env:
+                    self._checkup(env, job, stop)
+            except Failure as failure:
+                if not guess:
+                    self._failures[key] = failure
+            except (Unusable, processes.Cancelled, OSError):
+                pass  # the run that needs it will meet the same, and report it
+
+        self._errands[key] = _Errand(threading.Thread(target=work, daemon=True), stop, guess)
+        self._errands[key].thread.start()
+
+    def _checkup(self, env: Environment, job: Job, stop: threading.Event) -> dict[str, Any]:
+        """A passed import is remembered with the environment. A device can change, and is not."""
+        if (env.venv, job.device) in self._checkups:
+            return self._checkups[env.venv, job.device]
+        saved = Path(env.venv, "checkup.json")
+        try:
+            found = json.loads(saved.read_bytes()) if job.device == "cpu" else None
+        except (OSError, ValueError):
+            found = None
+        if not found:
+            self._events.begin(env.venv, f"{job.recipe.title}: first import")
+            try:
+                found = _check(env, job, stop)
+            finally:
+                self._events.end(env.venv)
+            if "skip" not in found:
+                write_whole(saved, json.dumps(found))
+        return self._checkups.setdefault((env.venv, job.device), found)
+
+    def _setting(self, env: Environment, key: str, checkup: dict[str, Any]) -> Setting:
+        commit, cuda = str(checkup.get("commit", "")), str(checkup.get("cuda", ""))
+        return Setting(
+            python=env.python,
+            module=env.module,
+            packages=env.packages,
+            pinned=env.pinned,
+            wheel=env.wheel,
+            flavour=env.flavour or (cuda and "cu" + "".join(cuda.split(".")[:2])),
+            source=env.source,
+            commit=commit if re.fullmatch(r"[0-9a-f]{7,40}", commit) else "",
+            cached=key not in self._store.built,
+        )
+
+
+def _check(env: Environment, job: Job, stop: threading.Event) -> dict[str, Any]:
+    outcome = launch(env, job, stop, checkup=True)
+    found = outcome.record
+    if "import_seconds" not in found:
+        how = reading.signal_name(outcome, job) or outcome.process.stderr.strip()[-300:]
+        reason = str(found.get("skip") or f"importing {env.module} fails: {how}")
+        for path, name in outcome.paths.items():
+            reason = reason.replace(path, name)
+        return {"skip": reason}
+    loaded = [
+        file for file in found.pop("loaded", []) if file.startswith(env.venv) and ".." not in file
+    ]
+    if job.sandbox:
+        # The import could not write bytecode there. -S keeps the packages' start-up hooks from running.
+        listing = Path(env.venv, "loaded.txt")
+        write_whole(listing, "\n".join(loaded))
+        command: list[str | Path] = [
+            env.interpreter,
+            "-I",
+            "-S",
+            "-m",
+            "compileall",
+            "-qq",
+            "-i",
+            listing,
+        ]
+        processes.run(command, env=os.environ, stop=stop)
+    return found

@@ -1,0 +1,213 @@
+"""Starting the agent in an environment, with folders of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from torchbisect import processes
+from torchbisect.envs.environment import Environment
+from torchbisect.errors import MachineError
+from torchbisect.probe import sandbox
+from torchbisect.probe.observation import Job
+from torchbisect.releases import torch
+from torchbisect.repro.script import Script
+
+_AGENT = Path(__file__).resolve().parent / "agent"
+_LARGEST_RECORD = 30_000_000
+_DROPPED = re.compile(
+    r"PYTHON(?!WARNINGS).*|CONDA_PREFIX|__PYVENV_LAUNCHER__|TORCHBISECT_.*|G(H|ITHUB)_TOKEN"
+)
+_CACHES = (
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "TORCH_COMPILE_DEBUG_DIR",
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    process: processes.Finished
+    record: dict[str, Any]
+    stack: str
+    variables: dict[str, str]
+    paths: dict[str, str]
+    """Paths of this run, each with the short form that is the same in every run."""
+
+
+def launch(
+    env: Environment, job: Job, stop: threading.Event, *, checkup: bool, grace: float = 0
+) -> Outcome:
+    """`grace` is added to the timeout. A `checkup` imports the package and runs no script."""
+    with contextlib.ExitStack() as stack:
+        scratch = tempfile.TemporaryDirectory(prefix="tb-", ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(scratch)).resolve()
+        # Opened now: the script could swap the names for links to files outside its sandbox.
+        record, stacks = (
+            stack.enter_context((folder / n).open("w+b")) for n in ("record", "stack")
+        )
+        work = folder / "work"
+        for name in ("work", "tmp", "home"):
+            (folder / name).mkdir()
+        script = None if checkup else _place_script(job, work)
+        variables = _variables(env, job, folder)
+        timeout = 600 if checkup else job.timeout + grace
+        orders = {
+            **{
+                name: getattr(job, name)
+                for name in ("arguments", "device", "default_device", "watch")
+            },
+            **{
+                name: getattr(job, name)
+                for name in ("expect", "metric", "seed", "seeding", "study")
+            },
+            **_search_path(env, job, work),
+            "script": script and str(script),
+            "module": env.module,
+            "packages": env.packages,
+            "timeout": timeout,
+            "record": record.name,
+            "stack": stacks.name,
+        }
+        (folder / "job").write_text(json.dumps(orders), encoding="utf-8")
+        command = [str(env.interpreter), str(_AGENT / "boot.py"), str(folder / "job")]
+        if job.sandbox:
+            home = [Path(env.home, part) for part in ("bin", "lib", "lib64", "include", "Python")]
+            readable = [*home, Path(env.venv), _AGENT]
+            command[:0] = sandbox.prefix(readable, folder, work, job.device)
+        done = processes.run(
+            command,
+            env=variables,
+            cwd=work if job.sandbox or checkup or not job.script.folder else None,
+            stop=stop,
+            timeout=timeout,
+            on_timeout=_ask_for_stacks,
+        )
+        if shutil.disk_usage(folder).free < 65536:
+            raise MachineError(
+                f"The disk that holds {folder.parent} is full.", "Free some space, or set TMPDIR."
+            )
+        found: dict[str, Any] = {}
+        with contextlib.suppress(ValueError, TypeError, RecursionError):
+            found = dict(json.loads(record.read(_LARGEST_RECORD)))
+        paths = {
+            **({str(script): job.script.name} if script else {}),
+            str(folder): "<run>",
+            str(env.site): "site-packages",
+            env.venv: "<venv>",
+            str(Path(env.home, "lib", "python" + env.python.rpartition(".")[0])): "<stdlib>",
+        }
+        recorded = {name: variables[name] for name in torch.VARIABLES if name in variables}
+        if job.device == "mps":
+            recorded.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "unset")
+        return Outcome(done, found, stacks.read(20_000).decode("utf-8", "replace"), recorded, paths)
+
+
+def shadows(folder: Path | None, module: str) -> bool:
+    """Whether Python would import `module` from `folder`, were that first on the path."""
+    return bool(
+        folder and any((folder / n).exists() for n in (f"{module}/__init__.py", f"{module}.py"))
+    )
+
+
+def activated(env: Environment, variables: dict[str, str]) -> dict[str, str]:
+    """`variables`, with the environment first and nothing that could put another before it."""
+    kept = {name: value for name, value in variables.items() if not _DROPPED.fullmatch(name)}
+    path = os.pathsep.join([str(env.interpreter.parent), kept.get("PATH", os.defpath)])
+    kept |= {"PATH": path, "VIRTUAL_ENV": env.venv, "PYTHONNOUSERSITE": "1"}
+    if sys.platform == "linux" and _glibc() >= (2, 41):
+        # Old wheels ask for an executable stack, which glibc now refuses by default.
+        kept.setdefault("GLIBC_TUNABLES", "glibc.rtld.execstack=2")
+    if "LD_LIBRARY_PATH" in kept:
+        # An older system CUDA would shadow this library, and the import would fail.
+        own = map(str, env.site.glob("nvidia/nvjitlink/lib"))
+        kept["LD_LIBRARY_PATH"] = os.pathsep.join([*own, kept["LD_LIBRARY_PATH"]])
+    return kept
+
+
+def _glibc() -> tuple[int, ...]:
+    with contextlib.suppress(ValueError, OSError, AttributeError):
+        return tuple(map(int, re.findall(r"\d+", os.confstr("CS_GNU_LIBC_VERSION") or "")))
+    return ()
+
+
+def _variables(env: Environment, job: Job, folder: Path) -> dict[str, str]:
+    inherited = sandbox.allowed(os.environ, folder / "home") if job.sandbox else dict(os.environ)
+    variables = activated(env, inherited)
+    variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder / "tmp"))
+    variables |= {name: str(folder / name.lower()) for name in _CACHES}
+    variables |= {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONHASHSEED": str(job.seed)}
+    variables |= {"MPLBACKEND": "agg", "PYTHONBREAKPOINT": "0"}
+    if job.device == "cpu":
+        variables["CUDA_VISIBLE_DEVICES"] = (
+            ""  # or a script that asks is_available() would leave it
+        )
+    return variables | {name: value for name, value in job.variables if name != "PYTHONPATH"}
+
+
+def _place_script(job: Job, work: Path) -> Path:
+    script = job.script
+    if script.path and not job.sandbox:
+        return script.path
+    # A coding line would lie about the copy, which is UTF-8.
+    first, *rest = re.split(r"(?<=\n)", script.source, maxsplit=2)
+    head = [
+        re.sub(r"^(\s*#.*coding[:=]\s*)[-\w.]+", r"\1utf-8", line) for line in (first, *rest[:1])
+    ]
+    # Under the package's own name it would be imported in the package's place.
+    name = f"_{script.name}" if script.name == f"{job.recipe.package}.py" else script.name
+    (work / name).write_bytes("".join([*head, *rest[1:]]).encode())
+    if job.sandbox:
+        _copy_siblings(script, work)
+    return work / name
+
+
+def _copy_siblings(script: Script, work: Path) -> None:
+    """The modules beside the script that it imports, and nothing else from that folder."""
+    sources = [script.source]
+    for source in sources:
+        for names in re.findall(r"^\s*(?:from\s+(\w+)|import\s+([\w., ]+))", source, re.M):
+            for name in re.findall(r"\w+", " ".join(names)) if script.folder else []:
+                assert script.folder
+                package = (script.folder / name / "__init__.py").is_file()
+                for file in script.folder.glob(f"{name}/**/*.py" if package else f"{name}.py"):
+                    copy = work / file.relative_to(script.folder)
+                    if not copy.exists() and not file.is_symlink():
+                        copy.parent.mkdir(parents=True, exist_ok=True)
+                        copy.write_bytes(file.read_bytes())
+                        sources.append(copy.read_text(encoding="utf-8", errors="replace"))
+
+
+def _search_path(env: Environment, job: Job, work: Path) -> dict[str, list[str]]:
+    """Whatever could hide the environment's packages comes after them."""
+    folder = work if job.sandbox else job.script.folder or work
+    inherited = "" if job.sandbox else os.environ.get("PYTHONPATH", "")
+    extra = dict(job.variables).get("PYTHONPATH", inherited).split(os.pathsep)
+    after = [str(Path(entry).absolute()) for entry in extra if entry]
+    if shadows(folder, env.module):
+        return {"path_before": [], "path_after": [str(folder), *after]}
+    return {"path_before": [str(folder)], "path_after": after}
+
+
+def _ask_for_stacks(family: list[psutil.Process]) -> None:
+    if sys.platform != "win32":
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                if process.cmdline()[1:2] == [str(_AGENT / "boot.py")]:
+                    process.send_signal(signal.SIGUSR2)
+                    time.sleep(0.3)
+                    return
