@@ -23,6 +23,8 @@ class Script:
     """Unguarded imports that are not standard, declared, known or beside the script."""
     device: str = "cpu"
     """The device that the script can't run without."""
+    names_device: bool = False
+    """Whether it places anything on a device itself. If not, the default device decides."""
     min_python: tuple[int, int] = (3, 7)
     link: str = ""
     """The address that it was fetched from."""

@@ -1,0 +1,46 @@
+"""The releases that a report's text names."""
+
+from __future__ import annotations
+
+import re
+
+_NUMBER = re.compile(r"(?<![\w.])v?(\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)(?![.]?\d)([-.+]?[a-z][\w.+]*)?")
+_FILLER = r"(?:[\s:=`'\"*(<>~@_-]|\b(?:versions?|releases?|is|was|from|to|in|on)\b|\.__version__)*"
+_CUE = re.compile(
+    r"(?:\b(?:in|on|with|since|from|to|until|before|after|between|and|or|vs\.?|than|not|version"
+    r"|release)|->|→)[\s`*]*$"
+)
+_ABOUT_RELEASES = re.compile(
+    r"work|fail|break|broke|regress|upgrad|updat|downgrad|version|release|fine|since|crash|bug"
+    r"|fixed|chang|happen|reproduc"
+)
+_OTHERS = (
+    r"python|cuda|cudnn|numpy|ubuntu|macos|os|gcc|clang|cmake|rocm|driver|triton|torch\w+|torch"
+    r"|onnx\w*|transformers|scipy|windows|debian|centos|nccl|tensorflow|keras|jax|lightning"
+)
+
+
+def named_versions(text: str, package: str) -> tuple[str, ...]:
+    name = "(?:py)?torch" if package == "torch" else re.escape(package.lower())
+    ours = re.compile(rf"(?<![\w-]){name}{_FILLER}$")
+    subject = re.compile(rf"\b(?:({name})|{_OTHERS})\b{_FILLER}v?\d")
+    found: dict[tuple[int, ...], str] = {}
+    fenced = False
+    for line in text.lower().split("\n"):
+        fenced ^= line.lstrip().startswith(("```", "~~~"))
+        line = line[:2000]
+        for number in _NUMBER.finditer(line):
+            before = line[: number.start()]
+            if re.match(r"\.?dev|a\d|[sx]$|ms|[gm]b|e$", number[2] or ""):
+                continue  # A nightly, a source build or a measurement.
+            key = tuple(map(int, number[1].split(".")))
+            if not ours.search(before):
+                # "It works in 1.4 and fails in 1.5": a bare number follows the last name given.
+                subjects = list(subject.finditer(line[: number.start(1) + 1]))
+                about_us = subjects[-1][1] if subjects else _ABOUT_RELEASES.search(line)
+                plausible = package != "torch" or key[0] in (1, 2) or key[:2] == (0, 4)
+                if fenced or not (about_us and plausible and _CUE.search(before)):
+                    continue
+            found[key] = number[1]
+    series = {key[:2] for key in found if len(key) == 3}
+    return tuple(found[key] for key in sorted(found) if key not in series)
