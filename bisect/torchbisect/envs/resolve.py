@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -12,6 +14,9 @@ import tomli
 
 from torchbisect.envs.uv import Refused, Uv
 from torchbisect.releases.recipe import Build, Recipe
+
+_UNDATED = "false"
+_MOST_ATTEMPTS = 12
 
 
 @dataclass(frozen=True)
@@ -22,22 +27,40 @@ class Lock:
 
 
 def resolve(uv: Uv, recipe: Recipe, build: Build, python: Path, folder: Path) -> Lock:
-    """A requirement that is younger than the release moves the date on, no further than needed."""
-    dates: list[str | None] = [None]
-    if recipe.date:
-        day = date.fromisoformat(recipe.date)
-        dates[:0] = [str(day + timedelta(days=days)) for days in (0, 180, 730)]
+    """A package with no usable wheel at that time gets a later date. The others keep theirs."""
     extras = list(recipe.extras)
     while True:
-        for cutoff in dates:
-            try:
-                return _compile(uv, recipe, build, python, folder, extras, cutoff)
-            except Refused as error:
-                refusal = error
-        blamed = [name for name in extras if re.search(rf"\b{name}\b", str(refusal))]
-        if not blamed:
-            raise refusal
-        extras.remove(blamed[0])
+        attempt = functools.partial(_compile, uv, recipe, build, python, folder, extras)
+        try:
+            return _dated(attempt, recipe) if recipe.date else attempt(None, {})
+        except Refused as refusal:
+            if not (blamed := _named(extras, refusal)):
+                raise
+            extras.remove(blamed[0])
+
+
+def _dated(attempt: Callable[[str | None, dict[str, str]], Lock], recipe: Recipe) -> Lock:
+    day = date.fromisoformat(recipe.date or "")
+    steps = [*(str(day + timedelta(days=days)) for days in (180, 730)), _UNDATED]
+    later: dict[str, str] = {}
+    names: list[str] = []
+    for _ in range(_MOST_ATTEMPTS):
+        try:
+            return attempt(recipe.date, later)
+        except Refused as refusal:
+            # If no date at all helps, this raises.
+            names = names or [wheel.partition("==")[0] for wheel in attempt(None, {}).sizes]
+            movable = [n for n in names if n != recipe.package and later.get(n) != _UNDATED]
+            if not (blamed := _named(movable, refusal)):
+                break
+            step = steps.index(later[blamed[0]]) + 1 if blamed[0] in later else 0
+            later[blamed[0]] = _UNDATED if "no usable wheels" in str(refusal) else steps[step]
+    return attempt(None, {})
+
+
+def _named(names: list[str], refusal: Refused) -> list[str]:
+    """Those of `names` that uv's reasoning mentions. It begins with the root of the trouble."""
+    return [word for word in re.findall(r"\w[\w.-]*\w", str(refusal)) if word in names]
 
 
 def _compile(
@@ -48,6 +71,7 @@ def _compile(
     folder: Path,
     extras: list[str],
     cutoff: str | None,
+    later: dict[str, str],
 ) -> Lock:
     wheel = build.wheel
     # The exact file: uv otherwise assumes that all wheels of a version share their metadata.
@@ -58,10 +82,9 @@ def _compile(
     flags += [f"--find-links={url}" for _, url in recipe.pages]
     if cutoff:
         undated = [name for name, _ in recipe.pages] + [pin.split("==")[0] for pin in recipe.held]
-        flags += [
-            f"--exclude-newer={cutoff}",
-            *(f"--exclude-newer-package={n}=false" for n in undated),
-        ]
+        own_dates = later | dict.fromkeys(undated, _UNDATED)
+        flags.append(f"--exclude-newer={cutoff}")
+        flags += [f"--exclude-newer-package={name}={day}" for name, day in own_dates.items()]
     if recipe.held:
         # uv keeps the versions in an existing output file wherever the requirements allow.
         _write(folder / "held.txt", list(recipe.held))
