@@ -1,0 +1,192 @@
+"""A package index on loopback, which can be made to fail."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import hashlib
+import json
+import re
+import threading
+from dataclasses import dataclass
+from html import escape
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, unquote
+
+from support.wheels import Wheel
+
+_JSON = "application/vnd.pypi.simple.v1+json"
+
+
+@dataclass(frozen=True)
+class _File:
+    wheel: Wheel
+    path: str
+    page: str
+    uploaded: str | None
+    yanked: bool
+    sha256: str | None
+
+
+@dataclass
+class _Fault:
+    pattern: str
+    kind: int | str
+    times: float
+
+
+class Server:
+    """`url` is a PEP 503 and 691 index. `pytorch` is laid out like PyTorch's, and is HTML only."""
+
+    def __init__(self) -> None:
+        self.json = True
+        self.password: str | None = None
+        """``user:password``, to be asked of every request."""
+        self.requests: list[str] = []
+        """Such as ``GET /simple/torch/``."""
+        self.static: dict[str, bytes] = {}
+        """Anything else to serve, by path."""
+        self.stalled = threading.Event()
+        """Set once a request has met the ``stall`` fault."""
+        self._files: list[_File] = []
+        self._faults: list[_Fault] = []
+        self._healed = threading.Event()
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http.owner = self
+        self.base = f"http://127.0.0.1:{self._http.server_port}"
+        self.url, self.pytorch = f"{self.base}/simple", f"{self.base}/whl"
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+
+    def add(
+        self,
+        *wheels: Wheel,
+        uploaded: str | None = None,
+        yanked: bool = False,
+        hashed: bool = True,
+        folder: str | None = None,
+    ) -> None:
+        """`uploaded` is an ISO date.
+
+        With a `folder`, such as ``cpu`` or ``nightly/cu126``, the wheels go to `pytorch`. Those in
+        the folder ``""`` show up on every flavour's page, as they do there.
+        """
+        for wheel in wheels:
+            page = "/simple" if folder is None else f"/whl/{folder}".rstrip("/")
+            path = f"{'/files' if folder is None else page}/{wheel.filename}"
+            sha256 = hashlib.sha256(wheel.data).hexdigest() if hashed else None
+            self._files = [file for file in self._files if file.path != path]
+            self._files.append(_File(wheel, path, page, uploaded, yanked, sha256))
+
+    def fail(self, pattern: str, kind: int | str, times: float = float("inf")) -> None:
+        """Spoil requests whose line, as in `requests`, has a match for `pattern`.
+
+        `kind` is a status, or: ``drop`` the connection; ``cut`` it half-way through the body; serve
+        a ``short`` body as if it were whole; ``corrupt`` the body; ``stall`` until `heal`.
+        """
+        self._healed.clear()
+        self._faults.append(_Fault(pattern, kind, times))
+
+    def heal(self) -> None:
+        self._faults.clear()
+        self._healed.set()
+
+    def downloads(self) -> set[str]:
+        """The file names of the wheels that were asked for."""
+        return {line.rpartition("/")[2] for line in self.requests if re.match(r"GET .*whl$", line)}
+
+    def close(self) -> None:
+        self.heal()
+        self._http.shutdown()
+        self._http.server_close()
+
+    def _fault(self, line: str) -> int | str | None:
+        for fault in self._faults:
+            if fault.times > 0 and re.search(fault.pattern, line):
+                fault.times -= 1
+                return fault.kind
+        return None
+
+    def _answer(self, path: str, accept: str) -> tuple[int, str, bytes]:
+        bodies = {file.path: file.wheel.data for file in self._files} | self.static
+        if path in bodies:
+            return 200, "text/html" if path.endswith("/") else "application/zip", bodies[path]
+        page, _, project = path.rstrip("/").rpartition("/")
+        files = [
+            file
+            for file in self._files
+            if file.wheel.name == project
+            and (
+                page in (file.page, file.page.rpartition("/")[0])
+                or (file.page == "/whl" == page.rpartition("/")[0] and page != "/whl/nightly")
+            )
+        ]
+        if not files:
+            return 403 if path.startswith("/whl") else 404, "text/plain", b"not here"
+        if self.json and page == "/simple" and _JSON in accept:
+            return 200, _JSON, _json_page(project, files)
+        return 200, "text/html", "\n".join(map(_link, files)).join(("<html>", "</html>")).encode()
+
+
+def _json_page(project: str, files: list[_File]) -> bytes:
+    entries = [
+        {
+            "filename": file.wheel.filename,
+            "url": quote(file.path),
+            "hashes": {"sha256": file.sha256} if file.sha256 else {},
+            "size": len(file.wheel.data),
+            "yanked": file.yanked,
+            "requires-python": file.wheel.requires_python,
+            **({"upload-time": f"{file.uploaded}T12:00:00Z"} if file.uploaded else {}),
+        }
+        for file in files
+    ]
+    return json.dumps({"meta": {"api-version": "1.1"}, "name": project, "files": entries}).encode()
+
+
+def _link(file: _File) -> str:
+    attributes = {
+        "href": quote(file.path) + (f"#sha256={file.sha256}" if file.sha256 else ""),
+        "data-requires-python": file.wheel.requires_python,
+        "data-upload-time": file.uploaded and f"{file.uploaded}T12:00:00Z",
+        "data-yanked": "broken" if file.yanked else None,
+    }
+    text = " ".join(f'{name}="{escape(value)}"' for name, value in attributes.items() if value)
+    return f"<a {text}>{file.wheel.filename}</a><br/>"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        owner: Server = self.server.owner
+        path = unquote(self.path).removeprefix(owner.base)  # a proxy's clients send whole URLs
+        line = f"{self.command} {path}"
+        owner.requests.append(line)
+        fault = owner._fault(line)
+        if fault == "stall":
+            owner.stalled.set()
+            owner._healed.wait()
+        if fault == "drop":
+            return
+        status, kind, body = owner._answer(path, self.headers.get("Accept", ""))
+        secret = base64.b64encode((owner.password or "").encode()).decode()
+        if owner.password and self.headers.get("Authorization") != f"Basic {secret}":
+            fault = 401
+        if isinstance(fault, int):
+            status, kind, body = fault, "text/plain", b"failed"
+        elif fault == "short":
+            body = body[: len(body) // 2]
+        elif fault == "corrupt":
+            body = body[:10] + bytes([body[10] ^ 1]) + body[11:]  # in a zip, a file's time
+        with contextlib.suppress(OSError):
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(body)))
+            if path.endswith(".whl") and status == 200:
+                self.send_header("Cache-Control", "max-age=365000000, immutable")
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_: object) -> None:
+        pass
