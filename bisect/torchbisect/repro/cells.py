@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 import sys
 import textwrap
@@ -10,17 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from torchbisect.errors import InputError
-from torchbisect.repro.syntax import Editor, dotted, parse, syntax_error
-
-OUTPUT = re.compile(
-    r"""\s*(?:
-        Traceback\ \(most | File\ ".*",\ line | -{20,} | Out\s?\[\d*\]: | (?i:outputs?):\s*$
-      | [\w.]*(?:Error|Exception|Warning)(?::|\s+Traceback) | \S+:\d+:\ \w*Warning
-      | (?:tensor|array|torch\.Size)\( | Segmentation\ fault | Aborted
-    )""",
-    re.VERBOSE,
-)
-"""The start of a line that a program printed."""
+from torchbisect.repro.output import without_output
+from torchbisect.repro.syntax import syntax_error
 
 _TOKENS = re.compile(
     r"""(?P<kept>\#.*|'''[\s\S]*?'''|\"\"\"[\s\S]*?\"\"\"|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*")
@@ -39,11 +29,16 @@ _PLAIN = str.maketrans(
     | dict(zip("\uff08\uff09\uff0c\uff1a", "(),:", strict=True))
     | {"…": "..."}
 )
+_SHELL = re.compile(r"(?:\([\w.-]+\) ?)?(?:\[?[\w.-]+@[\w.-]+[^$#%=(]*[$#%]|\$) (.*)")
 _MAGIC = re.compile(
-    r"(\s*)(?:(?:\w+\s*=\s*)?[%!]+[\w./].*|[%!$] .*|\?*[\w.]+\?+|(?:pip3?|conda) install .*)"
+    r"(\s*)(?:(?:\w+\s*=\s*)?[%!]+[\w./].*|[%!] .*|\?*[\w.]+\?+|(?:pip3?|conda) install .*"
+    rf"|(?:\w+=\S+ )*python[\d.]* [-\w./].*|{_SHELL.pattern})"
+)
+_INLINE = re.compile(
+    r"""(?m)^[^#\n]{0,200}?\bpython[\d.]* (?:-c (['"])(?P<argument>(?:\\.|[^\\])*?)\1"""
+    r"""|(?:- ?)?<<-? ?['"]?(\w+)['"]?\n(?P<heredoc>[\s\S]*?)^\3$)"""
 )
 _TIMED = re.compile(r"%(?:time|timeit|prun|memit)\s+(?:-[nrp]\s*\d+\s+|-[a-z]\s+)*")
-_SILENT = re.compile(r"(.*\.)?(p?print|display|displayhook|backward|\w*seed(_all)?)|plt\..*")
 
 
 @dataclass(frozen=True)
@@ -59,35 +54,39 @@ class Cell:
     """The exception that its output shows."""
 
 
-def mend(cell: Cell, repairs: list[str]) -> Cell:
-    """Undo what pasting did, as far as needed to compile. Lines keep their numbers."""
+def mend(cell: Cell, repairs: list[str], *, with_output: bool = False) -> Cell:
+    """Undo what pasting did, as far as needed to compile. Lines keep their numbers.
+
+    `with_output` also removes output that happens to be valid Python.
+    """
     code = cell.code
     for step, repair in (
         (_plain_characters, "Replaced typographic quotes and spaces with plain ones."),
+        (_from_command, "Took the code out of a shell command."),
         (_dedent, "Corrected the indentation."),
         (_without_magics, "Removed shell commands and IPython magics, keeping timed statements."),
-        (_without_output, "Removed output pasted after the code."),
+        (without_output, "Removed output pasted below the code."),
     ):
-        if syntax_error(code) is None:
-            break
+        if syntax_error(code) is None and not (with_output and step is without_output):
+            continue
         if (mended := step(code)) != code:
             code = mended
             repairs.append(repair)
     return replace(cell, code=code)
 
 
-def refusal(cell: Cell, label: str) -> InputError | None:
-    """The error to show if the cell does not compile."""
+def check(cell: Cell, label: str) -> None:
+    """Refuse a cell that does not compile."""
     error = syntax_error(cell.code)
     if error is None:
-        return None
+        return
     where, shown = cell.place, ""
     if error.lineno:
         where += f", line {cell.line + error.lineno - 1}"
         shown = "".join(cell.code.split("\n")[error.lineno - 1 : error.lineno]).strip()[:120]
     shown = f": {shown!r}" if shown else ""
     cause = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + cell.line - 1), error.msg)
-    return InputError(
+    raise InputError(
         f"{label}{where}: syntax error ({cause}){shown}.",
         "Correct it. If the syntax is newer than Python {}.{}, run torchbisect on a newer "
         "Python.".format(*sys.version_info),
@@ -105,6 +104,18 @@ def _plain_characters(code: str) -> str:
     # A string opened by a plain quote and closed by a curly one hides its end from the pattern.
     blunt = code.translate(_PLAIN)
     return blunt if syntax_error(careful) and not syntax_error(blunt) else careful
+
+
+def _from_command(code: str) -> str:
+    """The program in ``python -c "..."`` or ``python <<EOF``."""
+    found = _INLINE.search(code)
+    if not found or re.search(r"(?m)^(import|from) ", code[: found.start()]):
+        return code
+    group = "heredoc" if found["heredoc"] else "argument"
+    program = (found[group] or "").replace('\\"', '"') if found[1] == '"' else found[group] or ""
+    if re.search(r"print\([\w.]*(__version__|is_available\(\))\);?\s*\Z", program):
+        return code
+    return "\n" * code.count("\n", 0, found.start(group)) + program
 
 
 def _dedent(code: str) -> str:
@@ -127,7 +138,12 @@ def _without_magics(code: str) -> str:
         line = lines[index]
         if not (magic := _MAGIC.fullmatch(line)):
             break
-        if _TIMED.search(line):
+        if (shell := _SHELL.fullmatch(line)) and not shell[1].startswith("cat "):
+            # Below a command that follows the code is what the command printed.
+            if "".join(lines[:index]).strip():
+                return "\n".join(lines[:index])
+            lines[index] = ""
+        elif _TIMED.search(line):
             lines[index] = _TIMED.sub("", line, count=1)
         elif env := re.match(r"\s*%(?:set_)?env\s+(\w+)\s*[= ]\s*(.*)", line):
             lines[index] = f"{magic[1]}import os; os.environ[{env[1]!r}] = {env[2].strip()!r}"
@@ -137,62 +153,3 @@ def _without_magics(code: str) -> str:
                 index += 1
                 line, lines[index] = lines[index], ""
     return "\n".join(lines)
-
-
-def _without_output(code: str) -> str:
-    lines = code.split("\n")
-    for index, line in enumerate(lines):
-        if OUTPUT.match(line) and not line[0].isspace():
-            head = "\n".join(lines[:index]) + "\n"
-            more_code = any(re.match(r"[\w.]+ = |print\(", rest) for rest in lines[index:])
-            return head if head.strip() and not more_code and not syntax_error(head) else code
-    return code
-
-
-def join(cells: list[Cell], repairs: list[str]) -> str:
-    """One script that does and shows what the valid `cells` did."""
-    # Asking for the version after the failure doesn't make the failure any less the point.
-    aside = re.compile(r"(print\()?[\w.]+\.(__version__|version[\w.]*)\)?|")
-    last = max((i for i, c in enumerate(cells) if not aside.fullmatch(c.code.strip())), default=0)
-    recalls = any(re.search(r"(?<![\w.])_(?:[.\[)]|$)", c.code, re.MULTILINE) for c in cells)
-    parts = []
-    for index, cell in enumerate(cells):
-        code = _echoed(cell, recalls).strip("\n")
-        if code != cell.code.strip("\n"):
-            repairs.append("Printed the expressions that an interactive prompt would show.")
-        if cell.raised and index < last and code:
-            code = _survived(code)
-            repairs.append(f"Carried on past a statement that is shown raising {cell.raised}.")
-        parts += [code] if code.strip() else []
-    return "\n".join(parts) + "\n"
-
-
-def _echoed(cell: Cell, recalls: bool) -> str:
-    editor, body = Editor(cell.code), parse(cell.code).body
-    last = [] if cell.code.rstrip().endswith(";") else body[-1:]
-    for node in {"none": [], "last": last, "all": body}[cell.echo]:
-        if not isinstance(node, ast.Expr) or isinstance(node.value, ast.Constant):
-            continue
-        if isinstance(node.value, ast.Call) and _SILENT.fullmatch(dotted(node.value.func)):
-            continue
-        # The hook skips None, and sets `_`.
-        show = "sys.displayhook" if recalls or isinstance(node.value, ast.Call) else "print"
-        text = f"({editor.text(node)})" if isinstance(node.value, ast.Tuple) else editor.text(node)
-        editor.replace(editor.start(node), editor.end(node), f"{show}({text})")
-    return editor.result()
-
-
-def _survived(code: str) -> str:
-    in_strings = {
-        number
-        for node in ast.walk(parse(code))
-        if isinstance(node, ast.Constant | ast.JoinedStr)
-        for number in range(node.lineno, node.end_lineno or 0)
-    }
-    lines = [
-        line if number in in_strings else f"    {line}"
-        for number, line in enumerate(code.split("\n"))
-    ]
-    # Only the type is printed, so that a reworded message is not taken for a changed result.
-    handler = ["except Exception as _error:", "    print(type(_error).__name__)"]
-    return "\n".join(["try:", *lines, *handler]) if parse(code).body else code

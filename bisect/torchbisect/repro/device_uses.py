@@ -53,9 +53,11 @@ class DeviceUses:
 
     def required(self) -> str:
         """The device that the script can't run without."""
+        needed = [use for use in self.uses if self._needs(use)]
         if any(use.kind == "check" and self._is_choice(use.node) for use in self.uses):
-            return "cpu"
-        return next((use.device for use in self.uses if self._needs(use)), "cpu")
+            # The check may guard anything but a `.cuda()` that always runs.
+            needed = [use for use in needed if use.kind == "method" and self._always_runs(use.node)]
+        return needed[0].device if needed else "cpu"
 
     def ancestors(self, node: ast.AST) -> list[ast.AST]:
         found = []
@@ -77,6 +79,8 @@ class DeviceUses:
             case ast.Constant(value=str(text)) if not isinstance(parent, ast.JoinedStr):
                 if re.fullmatch(r"torch\.cuda\.\w+Tensor", text) and not self.is_printed(node):
                     return Use(node, "cuda", "type name")
+                if text == "cpu" and self._is_for_numpy(node):
+                    return None
                 if found := _DEVICE.fullmatch(text):
                     whole = node if text[-1].isalnum() and "%" not in text else self._built(node)
                     return Use(whole, found[1], "name") if self._is_device(whole, set()) else None
@@ -98,6 +102,12 @@ class DeviceUses:
                         node, found[1], "check" if found[2] in _CHECKS else "member", found[2]
                     )
         return None
+
+    def _is_for_numpy(self, node: ast.expr) -> bool:
+        """``x.to("cpu").numpy()`` needs the CPU wherever the rest runs."""
+        call = self.parents[node]
+        moves = isinstance(call, ast.Call) and dotted(call.func).endswith(".to")
+        return moves and any(getattr(a, "attr", "") == "numpy" for a in self.ancestors(node))
 
     def _built(self, start: ast.expr) -> ast.expr:
         """All of ``"cuda:" + i``, ``"cuda:%d" % i`` or ``"cuda:{}".format(i)``."""
@@ -143,6 +153,8 @@ class DeviceUses:
                     and _DEVICE_NAME.fullmatch(dotted(use.slice))
                     for read in self._reads[dotted(table)]
                 )
+            case ast.keyword(arg="type"):
+                return self.resolve(getattr(self.parents[parent], "func", node)) == "torch.device"
             case ast.keyword(arg=name):
                 return name == "default" or self._holds_device(name or "", seen)
             case ast.Call(func=function, args=args) if node in args:
@@ -191,6 +203,10 @@ class DeviceUses:
         if isinstance(statement, ast.Expr):
             return any(isinstance(a, ast.IfExp) for a in self.ancestors(check))
         return not isinstance(statement, ast.Assert)
+
+    def _always_runs(self, node: ast.AST) -> bool:
+        plain = ast.Module | ast.Assign | ast.Expr | ast.Call | ast.Attribute | ast.keyword
+        return all(isinstance(ancestor, plain) for ancestor in self.ancestors(node))
 
     def _needs(self, use: Use) -> bool:
         if use.device == "cpu" or use.kind == "flag" or _WORKS_ANYWHERE.fullmatch(use.member):

@@ -141,7 +141,11 @@ class _Mover:
             self.swap(call, f"{torch}.autocast({', '.join([name, *arguments])})")
         elif _HOUSEKEEPING.fullmatch(member):
             self.swap(call, "None")
-        elif member in ("current_device", "get_device_name"):
+        elif member in ("current_device", "get_device_name") or (
+            member.startswith("get_device_")
+            and self.found.is_printed(call)
+            and not isinstance(self.found.parents[call], ast.Attribute | ast.Subscript)
+        ):
             self.swap(call, name)
         elif re.fullmatch(
             r"(max_)?memory_(allocated|reserved|cached)|\w+_allocated_memory", member

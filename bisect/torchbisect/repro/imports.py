@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from torchbisect.repro.syntax import Editor
 
@@ -46,37 +47,46 @@ def undefined_names(tree: ast.Module) -> dict[str, int]:
     from pyflakes.checker import Checker
     from pyflakes.messages import UndefinedName
 
-    try:
-        messages = Checker(tree, withDoctest=False).messages
-    except RecursionError:
-        return {}
-    messages.sort(key=lambda message: -message.lineno)
+    messages = sorted(Checker(tree, withDoctest=False).messages, key=lambda m: -m.lineno)
     return {str(m.message_args[0]): m.lineno for m in messages if isinstance(m, UndefinedName)}
 
 
 def supply_imports(source: str, tree: ast.Module, repairs: list[str]) -> str:
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    imported = {
-        (alias.asname or alias.name).partition(".")[0]
-        for node in tree.body
-        if isinstance(node, ast.Import | ast.ImportFrom)
-        for alias in node.names
-    }
-    if not (used - imported) & CONVENTIONAL.keys():
+    if not _may_lack_imports(tree):
         return source
+    undefined = undefined_names(tree)
+    names = sorted(
+        undefined.keys() & CONVENTIONAL.keys(), key=lambda n: CONVENTIONAL[n].split()[1:]
+    )
     editor = Editor(source)
-    for name, line in sorted(undefined_names(tree).items()):
-        if name not in CONVENTIONAL:
-            continue
-        # As late as possible: a script may set environment variables before it imports torch.
-        users = [node for node in tree.body if (node.end_lineno or 0) >= line]
-        user = next((node for node in users if _mentions(node, name)), users[0])
-        first = next(iter(getattr(user, "decorator_list", ())), user)
-        start = editor.start(first) - (0 if user.col_offset else first.col_offset)
-        editor.replace(start, start, CONVENTIONAL[name] + ("; " if user.col_offset else "\n"))
+    for name in names:
+        # After what must come first: a script may set environment variables for torch to read.
+        index = 0
+        for number, node in enumerate(tree.body[:-1], 1):
+            text = editor.text(node)
+            prelude = (number == 1 and ast.get_docstring(tree)) or text.startswith(
+                "from __future__"
+            )
+            setting = re.match(r"os\.(environ|putenv)", text) and name != "os"
+            if prelude or (setting and (node.end_lineno or 0) < undefined[name]):
+                index = number
+        before = tree.body[index]
+        if index and tree.body[index - 1].end_lineno == before.lineno:
+            start, end = editor.start(before), "; "
+        else:
+            first = next(iter(getattr(before, "decorator_list", ())), before)
+            start, end = editor.start(first) - first.col_offset, "\n"
+        editor.replace(start, start, CONVENTIONAL[name] + end)
         repairs.append(f"Added `{CONVENTIONAL[name]}`.")
     return editor.result()
 
 
-def _mentions(statement: ast.stmt, name: str) -> bool:
-    return any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(statement))
+def _may_lack_imports(tree: ast.Module) -> bool:
+    """Spares most scripts the time that importing pyflakes takes."""
+    missing = set(CONVENTIONAL)
+    for node in tree.body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            missing -= {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
+        elif any(isinstance(n, ast.Name) and n.id in missing for n in ast.walk(node)):
+            return True
+    return False

@@ -7,25 +7,34 @@ import re
 from dataclasses import replace
 
 from torchbisect.errors import InputError
-from torchbisect.repro.cells import OUTPUT, Cell, mend
-from torchbisect.repro.syntax import syntax_error
+from torchbisect.repro.cells import Cell, mend
+from torchbisect.repro.output import is_output
+from torchbisect.repro.syntax import syntax_error, without_docstrings
 
-PROMPT = re.compile(r"^([^\S\n]*)(>>>|In[^\S\n]?\[[\d *]*\]:)[^\S\n]?(.*)", re.MULTILINE)
-
+_PROMPT = re.compile(r"^([^\S\n]*)(>>>|In[^\S\n]?\[[\d *]*\]:)[^\S\n]?(.*)", re.MULTILINE)
 _CONTINUATION = re.compile(r"\s*(?:\.{3,}:|\.\.\.|…:?)(?:\s(.*)|$)")
 _RAISED = re.compile(r"^\s*(?:\w+\.)*(\w*(?:Error|Exception|Interrupt))(?::|$)", re.MULTILINE)
+_LITERAL = re.compile(r"(?:[\d\s.,()\[\]]|-(?=\d)|e[-+]|True|False|None|nan|inf)+")
 _LEAVING = re.compile(r"(exit|quit|clear)(\(\))?|help\(.*\)|(ls|cd|pwd)( [\w~./]\S*)?|")
 _PYTHON_CELL_MAGICS = {"time", "timeit", "capture", "prun", "memit", "python", "python3"}
+
+
+def is_transcript(text: str) -> bool:
+    """Some people mark a script's output with ``>>>``, and a docstring may hold anything."""
+    return any(
+        sign != ">>>" or (typed.strip() and not is_output(typed) and not _LITERAL.fullmatch(typed))
+        for _, sign, typed in _PROMPT.findall(without_docstrings(text))
+    )
 
 
 def transcript_cells(text: str, first_line: int, repairs: list[str]) -> list[Cell]:
     repairs.append("Removed the prompts and output of an interactive transcript.")
     lines = text.split("\n")
-    prompts = [(i, match) for i, line in enumerate(lines) if (match := PROMPT.match(line))]
+    prompts = [(i, match) for i, line in enumerate(lines) if (match := _PROMPT.match(line))]
     ends = [index for index, _ in prompts[1:]] + [len(lines)]
     cells = []
     setup = "\n".join(lines[: prompts[0][0]])
-    if re.search(r"import |=", setup) and not syntax_error(setup):
+    if re.search(r"import |=", setup) and not syntax_error(mend(Cell(setup), []).code):
         cells.append(Cell(setup, first_line))
     for (start, prompt), end in zip(prompts, ends, strict=True):
         code, output = _entry(prompt, lines[start + 1 : end])
@@ -54,7 +63,7 @@ def _entry(prompt: re.Match[str], following: list[str]) -> tuple[str, str]:
         bare = line.removeprefix(prompt[1])
         if continuation := _CONTINUATION.match(line):
             code += "\n" + (continuation[1] or "")
-        elif not OUTPUT.match(line) and (
+        elif not is_output(line) and (
             _continues(code, bare) or (below and not _broken(f"{code}\n{bare}"))
         ):
             code += "\n" + bare

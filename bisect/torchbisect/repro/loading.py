@@ -9,20 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchbisect.errors import InputError
-from torchbisect.repro.cells import Cell, join, mend, refusal
+from torchbisect.repro.cells import Cell, check, mend
 from torchbisect.repro.device_uses import DeviceUses
 from torchbisect.repro.imports import supply_imports
-from torchbisect.repro.interactive import PROMPT, notebook_cells, transcript_cells
+from torchbisect.repro.interactive import is_transcript, notebook_cells, transcript_cells
+from torchbisect.repro.joining import join
+from torchbisect.repro.output import is_code, is_output
+from torchbisect.repro.pythons import min_python
 from torchbisect.repro.requirements import KNOWN, requirements
 from torchbisect.repro.script import Script
-from torchbisect.repro.syntax import min_python, parse, syntax_error
+from torchbisect.repro.syntax import parse, syntax_error, without_docstrings
 from torchbisect.repro.text import Document, declare_utf8, read
 from torchbisect.repro.uncalled import call_tests
 from torchbisect.repro.versions import named_versions
 
 SUFFIXES = (".py", ".ipynb", ".md", ".markdown", ".txt")
 
-_FENCE = re.compile(r"(?m)^[\s>]*?(```|~~~[a-z]*$|<pre|\[code\])")
+_FENCE = re.compile(r"(?m)^[ \t>]*(```|~~~[a-z]*$|<pre|\[code\])")
 
 
 class _NoCode(InputError):
@@ -35,9 +38,17 @@ def is_link(reference: str) -> bool:
 
 def load(reference: str, *, package: str = "torch") -> Script:
     """Read a repro from a path, a link, or standard input if `reference` is ``-``."""
-    if not is_link(reference):
-        return _script(read(reference), package)
+    try:
+        return (
+            _linked(reference, package) if is_link(reference) else _script(read(reference), package)
+        )
+    except RecursionError:
+        raise InputError(
+            "The repro is nested too deeply to read.", "Split its longest expression."
+        ) from None
 
+
+def _linked(reference: str, package: str) -> Script:
     from torchbisect.repro.fetch import without_credentials
     from torchbisect.repro.links import documents
 
@@ -58,16 +69,19 @@ def load(reference: str, *, package: str = "torch") -> Script:
 
 def _script(document: Document, package: str) -> Script:
     repairs = list(document.repairs)
-    source, is_prose = _extract(document, repairs)
-    if syntax_error(source):  # Cells can be valid alone and not together.
-        raise refusal(Cell(source), f"The code in {document.label}") or AssertionError
-    if not parse(source).body:
+    source = _extract(document, repairs)
+    check(Cell(source), f"The code in {document.label}")  # Cells can be valid only alone.
+    # A word of prose is valid Python too.
+    if not any(document.suffix == ".py" or is_code(node) for node in parse(source).body):
+        problem = "has no Python code in it" if document.text.strip() else "is empty"
         raise _NoCode(
-            f"{document.label} {'has no Python code in it' if document.text else 'is empty'}.",
+            f"{document.label} {problem}.",
             "Give a script, a notebook, a transcript, or an issue with a code block.",
         )
+    surrounded = document.suffix != ".py" and source != document.text
     source = call_tests(source, parse(source), document.label, repairs)
     source = supply_imports(source, parse(source), repairs)
+    check(Cell(source), f"The code in {document.label}, with calls added")
 
     path = document.path if source == document.text and not repairs else None
     folder = document.path.parent if document.path else None
@@ -95,41 +109,39 @@ def _script(document: Document, package: str) -> Script:
         device=uses.required(),
         names_device=bool(uses.uses),
         min_python=min_python(source, tree),
-        versions=named_versions(document.text, package) if is_prose else (),
+        versions=named_versions(text, package) if surrounded else (),
     )
 
 
-def _extract(document: Document, repairs: list[str]) -> tuple[str, bool]:
-    """The code in a document, and whether there was prose around it."""
+def _extract(document: Document, repairs: list[str]) -> str:
+    """The code in a document."""
     text, suffix = document.text, document.suffix
-    markdown = suffix in (".md", ".markdown")
     if not text.strip():
-        return "", False
-    # A notebook, and `In [1]: x = 1`, are valid Python too. A docstring may hold anything.
-    outside = re.sub(r"(?s)('''|\"\"\").*?\1", "", text)
-    notebook = text.lstrip().startswith("{") and re.search(r'"(cells|nbformat)"\s*:', text)
-    prompts = PROMPT.search(outside)
+        return ""
     error = syntax_error(text)
-    is_prose = False
-    if notebook or (suffix == ".ipynb" and error):
+    if error and "\x1b[" in text:
+        text = re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", text)
+        error = syntax_error(text)
+        repairs.append("Removed a terminal's colour codes.")
+    # A notebook, and `In [1]: x = 1`, are valid Python too.
+    if re.match(r'(?s)\s*\{.*"(cells|nbformat)"\s*:', text) or (suffix == ".ipynb" and error):
         cells = notebook_cells(text, document.label, repairs)
-    elif not error and not markdown and not (prompts and prompts[2] != ">>>"):
-        return text, False
-    elif markdown or _FENCE.search(outside):
-        cells, is_prose = _prose_cells(text, repairs), True
-    elif prompts:
+    elif not error and not re.search(r"(?m)^In ?\[\d*\]:", without_docstrings(text)):
+        return text
+    elif suffix in (".md", ".markdown") or _FENCE.search(without_docstrings(text)):
+        cells = _prose_cells(text, repairs)
+    elif is_transcript(text):
         cells = transcript_cells(text, 1, repairs)
     else:
         made: list[str] = []
-        cells = [mend(Cell(text), made)]
+        cells = [mend(Cell(text), made, with_output=True)]
         if suffix != ".py" and _stumbles_on_prose(cells[0].code):
-            cells, is_prose = _prose_cells(text, repairs), True
+            cells = _prose_cells(text, repairs)
         else:
             repairs += made
     for cell in cells:
-        if failure := refusal(cell, document.label):
-            raise failure
-    return join(cells, repairs), is_prose
+        check(cell, document.label)
+    return join(cells, repairs)
 
 
 def _prose_cells(text: str, repairs: list[str]) -> list[Cell]:
@@ -141,7 +153,9 @@ def _prose_cells(text: str, repairs: list[str]) -> list[Cell]:
 def _stumbles_on_prose(code: str) -> bool:
     error = syntax_error(code)
     line = (error.text or "") if error else ""
-    return bool(re.match(r"[*\W]*[A-Z][\w'’]*(,? [\w'’`]+[\s,.:]|[:,]\**\s*$)", line))
+    return is_output(line) or bool(
+        re.match(r"[*\W]*[A-Z][\w'’]*(,? [\w'’`]+[\s,.:]|[:,]\**\s*$)", line)
+    )
 
 
 def _safe_stem(filename: str) -> str:

@@ -6,81 +6,110 @@ import ast
 import html
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from markdown_it import MarkdownIt
 
-from torchbisect.repro.cells import OUTPUT, Cell, mend
+from torchbisect.repro.cells import Cell, mend
 from torchbisect.repro.imports import CONVENTIONAL, undefined_names
-from torchbisect.repro.interactive import PROMPT, transcript_cells
+from torchbisect.repro.interactive import is_transcript, transcript_cells
+from torchbisect.repro.output import STATEMENT, is_code, is_output
 from torchbisect.repro.syntax import dotted, parse, syntax_error
 
-_STATEMENT = re.compile(
-    r"""[^\S\n]*(?:
-        import\ [\w.]+(?:\ as\ \w+)?\s*(?:[,;\#]|$) | from\ [\w.]+\ import\b | @\w+[.(] | @\w+$
-      | (?:async\ )?def\ \w+\( | class\ \w+[(:] | try: | assert\ .*[=(<>] | del\ \w+$
-      | (?:for\ [\w,\ ()]+\ in|if|while|with)\ .*:\s*(?:\#.*)?$
-      | [a-zA-Z_][\w.]*(?:\[.*\])?(?:,\ ?[\w.]+)*\ ?[-+*/@]?=(?!=) | [a-zA-Z_][\w.]*\(
-      | [a-z_]\w*(?:\.\w+)+$
-    )""",
-    re.VERBOSE,
+_ASIDE_HEADING = re.compile(
+    r"(?i)\W*(work.?around|alternatives?|(possible|suggested|proposed) (fix|solution)|root cause"
+    r"|expected|error logs|versions|environment)"
 )
-_ASIDE = re.compile(
-    r"(?i)\W*(work.?around|alternatives?|(possible|suggested|proposed) (fix|solution)|root cause)"
+_ASIDE_LEAD = re.compile(
+    r"(?i)work.?around|\b(outputs?|prints|results?|logs?|generated code)( is| are)?\W*$"
 )
 _IMPORT = re.compile(r"(?m)^\s*(import \w|from [\w.]+ import )")
+_SETUP = re.compile(r"(.*\.)?(\w*seed(_all)?|set_\w+|device|is_available)|print")
 
 
 def markdown_cells(text: str, repairs: list[str]) -> list[Cell]:
     fenced, prose = _split(text)
-    blocks = [cells for block in fenced if (cells := _code(*block, repairs))]
-    if not any(_IMPORT.search(cell.code) for cells in blocks for cell in cells):
-        loose = [cells for block in _unfenced(prose) if (cells := _code(block, "", repairs))]
-        if not blocks or any(_IMPORT.search(cell.code) for cells in loose for cell in cells):
-            blocks = sorted(blocks + loose, key=lambda cells: cells[0].line)
-    blocks = _without_excerpts(blocks, repairs)
-    count = "one block" if len(blocks) == 1 else f"{len(blocks)} blocks"
-    repairs.insert(0, f"Took {count} of code from the text.")
-    return [cell for cells in blocks for cell in cells]
+    blocks: list[_Block] = []
+    for cell, language, aside in fenced:
+        block = _code(cell, language)
+        if block and not (aside and any(earlier.runs for earlier in blocks)):
+            blocks.append(block)
+    if not any(_IMPORT.search(block.source) for block in blocks):
+        loose = [block for cell in _unfenced(prose) if (block := _code(cell, ""))]
+        if not blocks or any(_IMPORT.search(block.source) for block in loose):
+            blocks = sorted(blocks + loose, key=lambda block: block.cells[0].line)
+    kept = _without_excerpts(blocks)
+    lines = ", ".join(str(block.cells[0].line) for block in kept)
+    repairs.append(f"Took the code at line{'s' * (len(kept) > 1)} {lines} of the text.")
+    for block in blocks:
+        if block in kept:
+            repairs += block.repairs
+        else:
+            repairs.append(f"Left out the excerpt at line {block.cells[0].line}.")
+    return [cell for block in kept for cell in block.cells]
 
 
-def _split(text: str) -> tuple[list[tuple[Cell, str]], str]:
-    """The fenced blocks with their languages, and the text with blank lines in their place."""
+class _Block:
+    def __init__(self, cells: list[Cell], repairs: list[str]) -> None:
+        self.cells, self.repairs = cells, repairs
+        self.source = "\n".join(cell.code for cell in cells)
+        self.tree = None if syntax_error(self.source) else parse(self.source)
+        self.runs = bool(self.tree and any(map(_runs, self.tree.body)))
+
+
+def _runs(node: ast.stmt) -> bool:
+    """Whether a statement does more than define and set up."""
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return node.name.lower().startswith("test") or "TestCase" in ast.dump(node)
+    if re.search(r"__version__|is_available", ast.dump(node)) and isinstance(node, ast.Expr):
+        return False
+    calls = [dotted(inner.func) for inner in ast.walk(node) if isinstance(inner, ast.Call)]
+    if isinstance(node, ast.Expr) and calls in ([], ["print"]):
+        return True
+    computes = any(isinstance(n, ast.BinOp | ast.Subscript | ast.Assert) for n in ast.walk(node))
+    return computes or isinstance(node, ast.AugAssign) or not all(map(_SETUP.fullmatch, calls))
+
+
+def _split(text: str) -> tuple[list[tuple[Cell, str, bool]], str]:
+    """Each fenced block, its language and whether it is beside the point; and the other text."""
     text = re.sub(r"(?ms)^<!--.*?-->", lambda comment: "\n" * comment[0].count("\n"), text)
     text = re.sub(
-        r"(?s)<pre[^>]*>\s*?(?:<code[^>]*>)?\n?(.*?)\n?(?:</code>)?\s*</pre>",
+        r"(?s)<pre[^<>]*>\s*?(?:<code[^<>]*>)?\n?((?:(?!<pre).)*?)\n?(?:</code>)?\s*</pre>",
         lambda pre: f"```\n{html.unescape(pre[1])}\n```",
         text,
     )
     text = re.sub(r"(?m)^\[/?code\]$", "```", text)
+    text = re.sub(r"(?m)^`{1,3}([^`\n]+)`{1,3} *$", r"\1", text)
     text = re.sub(r"(?m)^([^`\n]*[^`\s>]|.*</summary>) ?(```\w*) *\n\n?", r"\1\n\2\n", text)
     lines, blocks, aside = text.split("\n"), [], False
     # With HTML on, a fence right below <details> would be part of the HTML.
     tokens = MarkdownIt("commonmark", {"html": False}).disable("code").parse(text)
     for index, token in enumerate(tokens):
         if token.type == "heading_open":
-            aside = bool(_ASIDE.match(tokens[index + 1].content))
+            aside = bool(_ASIDE_HEADING.match(tokens[index + 1].content))
         elif token.type == "fence" and token.map:
             start, end = token.map
             lines[start:end] = [""] * (end - start)
-            if _STATEMENT.match(token.info):
-                blocks.append((Cell(f"{token.info.strip()}\n{token.content}", start + 1), ""))
-            elif not (aside and blocks):
-                blocks.append((Cell(token.content, start + 2), token.info.strip().lower()))
+            lead = tokens[index - 2].content[-200:] if index > 1 else ""
+            led = tokens[index - 1].type == "paragraph_close" and _ASIDE_LEAD.search(lead)
+            cell, language = Cell(token.content, start + 2), token.info.strip()
+            if STATEMENT.match(language):
+                cell, language = Cell(f"{language}\n{token.content}", start + 1), ""
+            # A whole script is no aside, wherever it stands, unless it avoids the bug.
+            whole = _IMPORT.search(cell.code) and not re.search(r"(?i)work.?around|fix", lead)
+            blocks.append((cell, language.lower(), bool(aside or led) and not whole))
     return blocks, "\n".join(lines)
 
 
 def _unfenced(text: str) -> Iterator[Cell]:
-    if PROMPT.search(text):
+    if is_transcript(text):
         yield Cell(text)
         return
     run: list[str] = []
     start = depth = 0
     in_traceback = False
     for number, line in enumerate([*text.split("\n"), "End"], 1):
-        line = re.sub(r"^`([^`]+)`\s*$", r"\1", line)
         in_traceback = line.startswith("Traceback (") or (in_traceback and line[:1].isspace())
-        starts = _STATEMENT.match(line) and not OUTPUT.match(line) and not in_traceback
+        starts = STATEMENT.match(line) and not is_output(line) and not in_traceback
         follows = re.match(r"\s|$|# |[)\]}]|(else|finally):|(elif|except)\b.*:", line)
         if starts or (run and (follows or depth > 0)):
             start = start if run else number
@@ -97,87 +126,34 @@ def _unfenced(text: str) -> Iterator[Cell]:
         yield Cell("\n".join(run[:-1]), start)
 
 
-def _code(block: Cell, language: str, repairs: list[str]) -> list[Cell]:
-    """The cells in a block: none if it is output or another language."""
-    if PROMPT.search(block.code) and not _is_script(block.code):
-        return transcript_cells(block.code, block.line, repairs)
+def _code(block: Cell, language: str) -> _Block | None:
+    """None if the block is output or another language."""
+    repairs: list[str] = []
+    if is_transcript(block.code):
+        cells = transcript_cells(block.code, block.line, repairs)
+        return _Block(cells, repairs) if cells else None
     python = language.startswith(("py", "ipy"))
-    if heredoc := re.search(r"(?ms)python.*?<<-? ?['\"]?(\w+)['\"]?\n(.*?)^\1$", block.code):
-        skipped = block.code.count("\n", 0, heredoc.start(2))
-        block, python = Cell(heredoc[2], block.line + skipped), True
-    if language and not python and not re.search(r"(?m)^import torch", block.code):
-        return []
-    made: list[str] = []
-    cell = mend(block, made)
+    if language and not python and not re.search(r"""(?m)(^|-c ['"])import torch""", block.code):
+        return None
+    cell = mend(block, repairs, with_output=True)
     lines = [line for line in cell.code.split("\n") if line.strip()[:1] not in ("", "#")]
-    if not lines or OUTPUT.match(lines[0]):
-        return []
-    if syntax_error(cell.code):
-        statements = sum(bool(_STATEMENT.match(line)) for line in lines)
-        is_code = statements * 2 > len(lines) or (python and statements) or _IMPORT.match(lines[0])
-    else:
-        is_code = any(map(_acts, parse(cell.code).body))
-        if (output := _trailing_output(cell.code)) and is_code:
-            cell = replace(cell, code="\n".join(cell.code.split("\n")[: output - 1]))
-            made.append("Removed output pasted after the code.")
-    if not is_code:
-        return []
-    repairs += made
-    return [cell]
+    if not lines or is_output(lines[0]):
+        return None
+    found = _Block([cell], repairs)
+    if found.tree:
+        return found if any(map(is_code, found.tree.body)) else None
+    statements = sum(bool(STATEMENT.match(line)) for line in lines)
+    broken = statements * 2 > len(lines) or (python and statements) or _IMPORT.match(lines[0])
+    return found if broken else None
 
 
-def _is_script(code: str) -> bool:
-    """Whether its prompts are only a docstring's."""
-    return not syntax_error(code) and bool(re.search("'''|\"\"\"", code))
-
-
-def _acts(node: ast.stmt) -> bool:
-    """Whether a statement is code. Much output happens to parse too."""
-    match node:
-        case ast.AnnAssign(value=None):
-            return False
-        case ast.Expr(value=ast.Call(func=function)):
-            printed = r"tensor|array|device|torch\.(Size|return_types\.\w+)|[A-Z]\w*"
-            return not re.fullmatch(printed, dotted(function))
-        case ast.Expr(value=ast.Attribute() as value):
-            return not re.fullmatch(r"torch\.\w+", dotted(value))
-        case ast.Expr(value=value):
-            parts = [getattr(value, "left", None), getattr(value, "value", None)]
-            return any(isinstance(part, ast.Name | ast.Call | ast.Attribute) for part in parts)
-    return True
-
-
-def _trailing_output(code: str) -> int:
-    """The line from which all that is left is output, or 0."""
-    lines, first = code.split("\n"), 0
-    for node in reversed(parse(code).body):
-        if _acts(node) or not OUTPUT.match(lines[node.lineno - 1]):
-            break
-        first = node.lineno
-    return first
-
-
-def _without_excerpts(blocks: list[list[Cell]], repairs: list[str]) -> list[list[Cell]]:
+def _without_excerpts(blocks: list[_Block]) -> list[_Block]:
     """Beside a complete repro, a block that can't run is a quotation or a sketch."""
-    sources = ["\n".join(cell.code for cell in cells) for cells in blocks]
-    if len(sources) < 2:
+    if len(blocks) < 2:
         return blocks
-    valid = [source for source in sources if not syntax_error(source)]
-    whole = "\n".join(valid)
-    unknown = set(undefined_names(parse(whole))) - CONVENTIONAL.keys()
-    sound = [s for s in valid if not unknown & undefined_names(parse(s)).keys()]
-    if not any(isinstance(node, ast.Expr | ast.Assert) for node in _last_statements(sound)):
-        return blocks
-    for cells, source in zip(blocks, sources, strict=True):
-        if source not in sound:
-            repairs.append(f"Left out the block at line {cells[0].line}, which can't run.")
-    return [cells for cells, source in zip(blocks, sources, strict=True) if source in sound]
-
-
-def _last_statements(sources: list[str]) -> Iterator[ast.stmt]:
-    for source in sources:
-        node: ast.AST = parse(source)
-        while getattr(node, "body", None) and not isinstance(node, ast.FunctionDef | ast.ClassDef):
-            node = getattr(node, "body")[-1]  # noqa: B009
-        if isinstance(node, ast.stmt):
-            yield node
+    whole = parse("\n".join(block.source for block in blocks if block.tree))
+    unknown = undefined_names(whole).keys() - CONVENTIONAL.keys()
+    sound = [b for b in blocks if b.tree and not unknown & undefined_names(b.tree).keys()]
+    while sound and not sound[-1].runs:
+        sound.pop()
+    return sound if any(block.runs for block in sound) else blocks

@@ -43,6 +43,8 @@ def requirements(
         module: KNOWN.get(module, _canonical(module))
         for module in _imports(parse(source), folder, set())
     }
+    if "torch.testing._internal" in source:
+        needed |= {"expecttest": "expecttest", "numpy": "numpy"}
     found: dict[str, list[str]] = {}
     for entry in _declared(source, label):
         if parsed := _parse(entry, package):

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-import sys
 import warnings
-from collections.abc import Iterator
 
 
 def parse(source: str, minor: int | None = None) -> ast.Module:
@@ -26,6 +24,10 @@ def syntax_error(source: str) -> SyntaxError | None:
         except (ValueError, RecursionError, MemoryError) as error:
             return SyntaxError(str(error) or "nested too deeply")
     return None
+
+
+def without_docstrings(text: str) -> str:
+    return re.sub(r"(?s)('''|\"\"\").*?\1", lambda found: "\n" * found[0].count("\n"), text)
 
 
 def dotted(node: ast.AST) -> str:
@@ -65,50 +67,3 @@ class Editor:
                 parts += [self.data[done:start], new.encode()]
                 done = end
         return b"".join([*parts, self.data[done:]]).decode(errors="replace")
-
-
-def min_python(source: str, tree: ast.Module) -> tuple[int, int]:
-    for minor in range(max(_unchecked_features(source, tree), default=7), sys.version_info[1]):
-        try:
-            parse(source, minor)
-        except SyntaxError:
-            continue
-        return 3, minor
-    return 3, sys.version_info[1]
-
-
-def _unchecked_features(source: str, tree: ast.Module) -> Iterator[int]:
-    """The minor versions needed by what ``feature_version`` lets through."""
-    editor = Editor(source)
-    lazy_annotations = re.search(r"(?m)^from __future__ import .*annotations", source)
-    for node in ast.walk(tree):
-        match node:
-            case ast.JoinedStr(values=values):
-                if re.search(r"\{[^{}]*[^{}=!<>]=\s*(![rsa])?[:}]", editor.text(node)):
-                    yield 8
-                if sys.version_info >= (3, 12):
-                    fields = [v.value for v in values if isinstance(v, ast.FormattedValue)]
-                    quote = re.match(r"""(?i)r?fr?('''|\"\"\"|'|")""", editor.text(node))
-                    if quote and any(re.search(rf"{quote[1]}|\\", editor.text(f)) for f in fields):
-                        yield 12
-            case ast.Return(value=ast.Tuple() as value) | ast.Yield(value=ast.Tuple() as value):
-                if _bare_star(value, editor):
-                    yield 8
-            case ast.Subscript(slice=ast.Tuple() as value) if _bare_star(value, editor):
-                yield 11
-            case ast.With(items=items) if any(item.optional_vars for item in items):
-                header = editor.data[editor.start(node) : editor.start(node.body[0])]
-                if re.match(rb"(?s)with\s*\(.*\sas\s+\w+[\s,]*\)\s*:", header):
-                    yield 9
-        annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
-        for part in ast.walk(annotation) if annotation and not lazy_annotations else ():
-            match part:
-                case ast.Subscript(value=ast.Name(id="list" | "dict" | "tuple" | "set" | "type")):
-                    yield 9
-                case ast.BinOp(op=ast.BitOr()):
-                    yield 10
-
-
-def _bare_star(node: ast.Tuple, editor: Editor) -> bool:
-    starred = any(isinstance(item, ast.Starred) for item in node.elts)
-    return starred and editor.start(node) == editor.start(node.elts[0])

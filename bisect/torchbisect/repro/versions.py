@@ -26,20 +26,22 @@ def named_versions(text: str, package: str) -> tuple[str, ...]:
     subject = re.compile(rf"\b(?:({name})|{_OTHERS})\b{_FILLER}v?\d")
     found: dict[tuple[int, ...], str] = {}
     fenced = False
+    text = re.sub(r"(?<=__version__)\)?\s*\n(?:Out\[\d+\]:)?", " ", text)
     for line in text.lower().split("\n"):
         fenced ^= line.lstrip().startswith(("```", "~~~"))
-        line = line[:2000]
+        line = re.sub(r"\(e\.g\.[^)]*\)|used to build pytorch.*", "", line[:500])
         for number in _NUMBER.finditer(line):
             before = line[: number.start()]
             if re.match(r"\.?dev|a\d|[sx]$|ms|[gm]b|e$", number[2] or ""):
                 continue  # A nightly, a source build or a measurement.
             key = tuple(map(int, number[1].split(".")))
+            if package == "torch" and key[0] not in (1, 2) and key[:2] != (0, 4):
+                continue
             if not ours.search(before):
                 # "It works in 1.4 and fails in 1.5": a bare number follows the last name given.
                 subjects = list(subject.finditer(line[: number.start(1) + 1]))
                 about_us = subjects[-1][1] if subjects else _ABOUT_RELEASES.search(line)
-                plausible = package != "torch" or key[0] in (1, 2) or key[:2] == (0, 4)
-                if fenced or not (about_us and plausible and _CUE.search(before)):
+                if fenced or not (about_us and _CUE.search(before)):
                     continue
             found[key] = number[1]
     series = {key[:2] for key in found if len(key) == 3}
