@@ -1,0 +1,127 @@
+"""What a script leaves out, and what it needs."""
+
+import pytest
+
+from torchbisect.errors import InputError
+
+
+def test_conventional_imports(given):
+    script = given('"""Doc."""\nprint(F.relu(torch.ones(1)), np.pi)\n')
+    assert script.source.splitlines()[:4] == [
+        '"""Doc."""',
+        "import numpy as np",
+        "import torch",
+        "import torch.nn.functional as F",
+    ]
+    assert (len(script.repairs), script.requirements) == (3, ("numpy",))
+
+
+def test_torch_is_imported_after_its_environment_is_set(given):
+    assert given('os.environ["A"] = "1"\ntorch.ones(1)\n').source.splitlines() == [
+        "import os",
+        'os.environ["A"] = "1"',
+        "import torch",
+        "torch.ones(1)",
+    ]
+
+
+@pytest.mark.parametrize("source", ["F = 3\nprint(F)", "def f(np): return np", "print(typo)"])
+def test_other_names_are_left_alone(given, source):
+    assert given(source).source == source
+
+
+@pytest.mark.parametrize(
+    ("source", "printed"),
+    [
+        ("def test_a(): print(1)\ndef test_b(): print(2)", "1\n2\n"),
+        ("def test_a(): print(1)\ntest_a()", "1\n"),
+        ("def repro(): print(1)", "1\n"),
+        ("def main(): print(1)\nprint(2)", "2\n"),
+        ("def test_a(self, device):\n self.assertTrue(1)\n print(device)", "cpu\n"),
+        ("class TestA:\n def setup_method(s): s.x = 1\n def test_a(s): print(s.x)", "1\n"),
+        ("class A(unittest.TestCase):\n def setUp(s): s.x = 1\n def test(s): print(s.x)", "1\n"),
+        ("class A(unittest.TestCase):\n def test(s): print(1)\nunittest.main()", "1\n"),
+        ("@unittest.skipIf(True, '')\ndef test_a(): print(1)\ndef test_b(): print(2)", "2\n"),
+        (
+            "@pytest.fixture\ndef x(): return 5\n"
+            "@pytest.mark.parametrize('a,b', [(1, 2), pytest.param(3, 4, id='')])\n"
+            "def test_a(x, a, b, tmp_path): print(x, a, b, tmp_path.rmdir())",
+            "5 1 2 None\n5 3 4 None\n",
+        ),
+    ],
+)
+def test_tests_run_once(given, run, source, printed):
+    result = run(given(source))
+    assert (result.stdout, result.returncode) == (printed, 0)
+
+
+def test_a_failing_test_fails_the_script(given, run):
+    result = run(given("class A(unittest.TestCase):\n def test(self): self.assertEqual(1, 2)"))
+    assert result.stderr.endswith("AssertionError: 1 != 2\n")
+
+
+def test_a_test_that_cannot_be_called_is_refused(given):
+    with pytest.raises(InputError, match="line 1: nothing calls test_a"):
+        given("def test_a(model): model()")
+
+
+@pytest.mark.parametrize(
+    ("source", "minor"),
+    [
+        ("print(f'{1 == 2} {3:>4}')", 7),
+        ("print(f'{len=}')", 8),
+        ("print(x := 1)", 8),
+        ("def f(a, /): pass", 8),
+        ("def f(a): return 1, *a", 8),
+        ("from typing import Literal", 8),
+        ("try:\n from typing import Literal\nexcept ImportError:\n from x import Literal", 7),
+        ("import math\nmath.prod([])", 8),
+        ("def f(a: list[int]): pass", 9),
+        ("from __future__ import annotations\ndef f(a: list[int] | None): pass", 7),
+        ("with (open('a') as a, open('b') as b): pass", 9),
+        ("def f(a: int | None): pass", 10),
+        ("zip([], [], strict=True)", 10),
+        ("match 1:\n case _: pass", 10),
+    ],
+)
+def test_the_oldest_python(given, source, minor):
+    assert given(source).min_python == (3, minor)
+
+
+def metadata(*dependencies):
+    return f"# /// script\n# dependencies = {list(dependencies)}\n# ///\nimport torch\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "requirements", "unknown"),
+    [
+        ("import os, torch, yaml, PIL.Image", ("pyyaml", "pillow"), ()),
+        ("import tvm", (), ("tvm",)),
+        ("try:\n import tvm\nexcept ImportError:\n pass", (), ()),
+        ("from torch.testing._internal import common_utils", ("expecttest", "numpy"), ()),
+        (metadata("torch==1.6", "torchvision==0.7", "einops<1"), ("torchvision", "einops<1"), ()),
+        (metadata("some-lib") + "import some_lib", ("some-lib",), ()),
+        (metadata("opencv-python") + "import cv2", ("opencv-python",), ()),
+        (metadata("a @ https://example.org/a.whl", "./b", "-e c", "d.whl"), (), ()),
+        ("!pip install einops==0.6 unused\nimport einops", ("einops==0.6",), ()),
+        ("!pip install -i https://example.org tvm\nimport tvm", (), ("tvm",)),
+    ],
+)
+def test_requirements(given, source, requirements, unknown):
+    script = given(source)
+    assert (script.requirements, script.unknown_imports) == (requirements, unknown)
+
+
+def test_the_bisected_package_is_not_a_requirement(given):
+    assert given("import numpy, torch", package="numpy").requirements == ("torch",)
+
+
+def test_the_imports_of_a_module_beside_the_script_count(given, tmp_path):
+    (tmp_path / "model.py").write_text("import einops, model")
+    script = given("import model")
+    assert (script.requirements, script.unknown_imports) == (("einops",), ())
+
+
+def test_invalid_metadata_is_refused(given):
+    with pytest.raises(InputError, match="line 1: the `/// script` block is invalid"):
+        given("# /// script\n# dependencies = [\n# ///\nimport torch")

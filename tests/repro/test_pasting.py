@@ -1,0 +1,142 @@
+"""Code as people paste it: damaged, mixed with output, or inside a report."""
+
+import json
+
+import pytest
+
+from torchbisect.errors import InputError
+
+CODE = "import torch\nx = torch.ones(2)\nprint(x.sum())\n"
+BLOCK = f"```python\n{CODE}```\n"
+TRACEBACK = """Traceback (most recent call last):
+  File "repro.py", line 3, in <module>
+    print(x.sum())
+RuntimeError: sum() failed
+"""
+
+
+def statements(script):
+    return [line for line in script.source.split("\n") if line.strip()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(f"    {line}\n" for line in CODE.splitlines()),
+        CODE.replace("\n", "\n\t"),
+        CODE.replace(" ", "\xa0"),
+        CODE.replace("ones", "\u200bones"),
+        f"!pip install torch \\\n  numpy\n%matplotlib inline\n{CODE}",
+        CODE.replace("x =", "%time x ="),
+        CODE + TRACEBACK,
+        CODE + "tensor(2., grad_fn=<SumBackward0>)\n",
+        CODE + ">>> tensor(2.)\n",
+        CODE + ">> 2.0\n",
+        f"(base) me@box:~/bug$ cat repro.py\n{CODE}(base) me@box:~/bug$ python repro.py\n2 it is\n",
+        f"python - <<'EOF'\n{CODE}EOF\n",
+        f'$ python3 -c "{CODE}"\ntensor(2.)\n',
+    ],
+)
+@pytest.mark.parametrize("name", ["a.py", "a.txt", "a.md"])
+def test_damage_is_undone_and_listed(given, text, name):
+    script = given(f"```\n{text}\n```" if name == "a.md" else text, name)
+    assert statements(script) == CODE.splitlines()
+    assert script.repairs
+
+
+def test_typographic_quotes_stay_inside_strings(given, run):
+    assert run(given("print(“a”, ‘b’, len('“c”'))\n")).stdout == "a b 3\n"
+
+
+def test_output_between_statements(given):
+    text = "```\nimport torch\nprint(a)\ntensor([1.,\n   2.])\nprint(b)\ntorch.Size([2])\n```"
+    assert statements(given(text, "a.md")) == ["import torch", "print(a)", "print(b)"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CODE,
+        f"Hi all, I have a problem.\n\n{CODE}\nThis gives the wrong sum. Thanks!",
+        f"{BLOCK}Error:\n```python\n{TRACEBACK}```\n",
+        f"{BLOCK}It is here:\n```python\n    def forward(self, a):\n        return F.relu(a)\n```",
+        f"{BLOCK}Then\n```python\nout = model(batch)\n```\n",
+        f"{BLOCK}```cpp\nauto x = at::empty({{1}});\n```\n```diff\n-a = 1\n+a = 2\n```",
+        f"{BLOCK}Run it with\n```\nCUDA_VISIBLE_DEVICES=0\n```",
+        f"{BLOCK}Output:\n```\nx = tensor([1, 2])\n```",
+        f"{BLOCK}## Expected behavior\n```\nx.sum() == 3\n```",
+        f"{BLOCK}A workaround is:\n```python\nimport torch\nprint(torch.zeros(2))\n```",
+        f'{BLOCK}```bash\npython -c "import torch; print(torch.__version__)"\n```',
+        f"<!-- ```python\nprint(1)\n``` -->\n{BLOCK}",
+        f"<details><summary>Repro</summary>\n{BLOCK}</details>",
+        f"<pre><code>{CODE}</code></pre>",
+        f"[code]\n{CODE}[/code]",
+        f"~~~py\n{CODE}~~~",
+        f"```{CODE}```",
+        f"```python\n{CODE.strip()}```\n\nIt prints junk.",
+        f"```python\n{CODE}",
+        "1. Run\n" + "".join(f"   {line}\n" for line in BLOCK.splitlines()),
+        "".join(f"> {line}\n" for line in BLOCK.splitlines()),
+        "```\nimport torch\n```\nthen\n```\nx = torch.ones(2)\n```\nand\n```\nprint(x.sum())\n```",
+    ],
+)
+@pytest.mark.parametrize("name", ["issue.md", "issue.txt"])
+def test_the_repro_is_taken_from_a_report(given, text, name):
+    assert statements(given(text, name)) == CODE.splitlines()
+
+
+def test_a_broken_repro_is_not_replaced_by_its_setup(given):
+    with pytest.raises(InputError, match="line 6: syntax error"):
+        given("```\nimport torch\ntorch.manual_seed(0)\n```\n```py\nx = torch.ones(2\n```", "a.md")
+
+
+@pytest.mark.parametrize(
+    ("transcript", "printed"),
+    [
+        ("Python 3.8.5\n>>> x = [1,\n...      2]\n>>> x\n[1, 2]\n>>> exit()", "[1, 2]\n"),
+        (">>> for i in (1, 2):\n...     i\n...\n1\n2\n>>>", "1\n2\n"),
+        (">>> def f():\n    return 1\n\n>>> f()\n1", "1\n"),
+        (">>> def f():\n>>>     return 1\n>>> f()", "1\n"),
+        (">>> 1 + 2\n3\n>>> _ * 2\n6\n>>> str(_)", "3\n6\n6\n"),
+        (">>> prin t(1)\nSyntaxError: invalid syntax\n>>> print(1)\n1", "1\n"),
+        (">>> int('a')\nValueError: no\n>>> len('a')\n1", "ValueError\n1\n"),
+        ("In [1]: a = 2\n   ...: a\nOut[1]: 2\n\nIn [2]: a?\n\nIn [3]: a;", "2\n"),
+        ("In [1]: %%timeit\n   ...: print(1)\n   ...:\n1 ms per loop", "1\n"),
+        ("\x1b[1;35m>>> \x1b[0m1 + 1\n2", "2\n"),
+        ("In [1]:\na = 2\na + 1\nOut[1]:\n3", "3\n"),
+    ],
+)
+def test_a_transcript_prints_what_the_prompt_showed(given, run, transcript, printed):
+    assert run(given(transcript, "a.txt")).stdout == printed
+
+
+def test_a_transcript_ends_in_its_error(given, run):
+    text = ">>> int('a')\nValueError: no\n>>> sys.version\n'3.8'"
+    assert "ValueError: invalid literal" in run(given(text, "a.txt")).stderr
+
+
+def test_a_notebook(given, run):
+    sources = ["%%bash\nls", "%env N=2\n!ls", "%%time\nn = int(os.environ['N'])", "n\nn + 1"]
+    cells = [{"cell_type": "code", "source": source} for source in sources]
+    script = given(json.dumps({"cells": [{"cell_type": "markdown"}, *cells]}), "a.ipynb")
+    assert run(script).stdout == "3\n"
+    assert "Left out a %%bash cell." in script.repairs
+
+
+@pytest.mark.parametrize(
+    ("prose", "versions"),
+    [
+        ("Works in 1.9.1 but fails on 1.10.", ("1.9.1", "1.10")),
+        (" - PyTorch Version (e.g., 1.0): 1.5.0\n - Python version: 3.7", ("1.5.0",)),
+        (
+            "PyTorch version: 1.13.0+cu117\nCUDA used to build PyTorch: 11.7\n"
+            "[pip3] numpy==1.21.5\n[pip3] torch==1.13.0\n[pip3] torchvision==0.14.0",
+            ("1.13.0",),
+        ),
+        ("PyTorch version: 2.2.0.dev20231001", ()),
+        ("It fails with numpy 1.24 and takes 1.5 s.", ()),
+        ("```\n>>> torch.__version__\n'1.4.0'\n```", ("1.4.0",)),
+    ],
+)
+def test_versions_named_around_the_code(given, prose, versions):
+    assert given(f"{BLOCK}\n{prose}", "a.md").versions == versions
