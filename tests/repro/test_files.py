@@ -95,7 +95,7 @@ def test_standard_input(monkeypatch):
         ("a.py", "#" * (5 * 2**20 + 1), "larger than 5 MB"),
         ("a.py", "x = 1\n\ny = (\n", "line 3: syntax error"),
         ("a.py", "x = 1\nprint x\n", "line 2: syntax error"),
-        ("a.py", "x = " + "1 + " * 5000 + "1\n", "deep|recursion"),
+        ("a.py", "x = " + "1 + " * 200_000 + "1\n", "deep|recursion"),
         ("a.txt", "hello\n", "no Python code"),
         ("a.txt", "It is slow, please fix.\n", "no Python code"),
         ("a.txt", 'Traceback (most recent call last):\n  File "a", line 1\nKeyError: 1', "no Py"),
