@@ -63,6 +63,10 @@ class Probe:
     stderr: str = ""
     warnings: list[str] = field(default_factory=list)
     watched: Watched | None = None
+    values: list[str] = field(default_factory=list)
+    """A sample of the tensor's values, where those are what changed. JSON has no number for NaN."""
+    value: str = ""
+    """The script's last expression, if that is not a tensor."""
     seconds: float | None = None
     peak_memory: int | None = None
     samples: list[float] = field(default_factory=list)
@@ -132,6 +136,21 @@ class Command:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Basis:
+    """How the two sides were compared. `torchbisect check` compares in the same way."""
+
+    module: str = ""
+    """What the package is imported as."""
+    kinds: list[str] = field(default_factory=list)
+    noise: dict[str, str] = field(default_factory=dict)
+    """The places in the output that differ between runs of one release."""
+    random_values: bool = False
+    seeding: Literal["varied", "fixed", "shifted"] = "varied"
+    flaky: str = ""
+    """The side that shows its behaviour in some runs only."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Change:
     """One edge: two releases with different behaviour and none that could be run between them."""
 
@@ -146,6 +165,7 @@ class Change:
     """Sentences on how it was confirmed, and on what was or could not be held equal."""
     links: list[Link] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
+    basis: Basis = field(default_factory=Basis)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,6 +203,8 @@ class Result:
     """Every release in the range, in order, once per device."""
     behaviours: list[str] = field(default_factory=list)
     predicate: str = ""
+    options: dict[str, str | bool | list[str]] = field(default_factory=dict)
+    """The predicate's options, --watch and the script's arguments, for `torchbisect check`."""
     metric: Literal["time", "memory"] | None = None
     interrupted: bool = False
     notes: list[str] = field(default_factory=list)

@@ -30,6 +30,9 @@ _LARGEST_SOURCE = 2_000_000
 
 
 class Lab(Protocol):
+    width: int
+    """How many scripts can run at once."""
+
     def machine(self, device: str, sandboxed: bool) -> Machine:
         """The machine that will run jobs for `device`. Raises `InputError` if there is none."""
 
@@ -55,6 +58,8 @@ class _Errand:
 
 
 class LocalLab:
+    width = 1
+
     def __init__(self, cache: Cache, events: Events) -> None:
         self._store = Store(cache, events)
         self._events = events
@@ -226,7 +231,7 @@ def _check(env: Environment, job: Job, stop: threading.Event) -> dict[str, Any]:
         file for file in found.pop("loaded", []) if file.startswith(env.venv) and ".." not in file
     ]
     if job.sandbox:
-        # The import could not write bytecode there. -S keeps the packages' start-up hooks from running.
+        # The import could not write bytecode there. With -S no package's start-up hook runs.
         listing = Path(env.venv, "loaded.txt")
         write_whole(listing, "\n".join(loaded))
         command: list[str | Path] = [

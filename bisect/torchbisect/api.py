@@ -1,0 +1,31 @@
+"""The one public function."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from torchbisect.bisection import driver
+from torchbisect.bisection.options import Options
+from torchbisect.events import Events
+from torchbisect.result import Result
+
+_MACHINE = ("index", "cache_dir", "cache_limit")
+_REPEATABLE = ("device", "with_", "find_links", "env", "arguments")
+
+
+def bisect(repro: str | os.PathLike[str], /, **options: Any) -> Result:
+    """Bisect a file or a link, as ``torchbisect REPRO`` does, but print and write nothing.
+
+    Options are the long flags with underscores; ``--from`` is `from_` and ``--with`` is `with_`.
+    Raises `ValueError` for unusable input, and `RuntimeError` if the machine or the network fails.
+    """
+    given: dict[str, Any] = {name: os.getenv(f"TORCHBISECT_{name.upper()}") for name in _MACHINE}
+    given |= options
+    for name in given.keys() & _REPEATABLE:
+        single = isinstance(given[name], str | os.PathLike)
+        given[name] = tuple(map(str, [given[name]] if single else given[name] or ()))
+    result = driver.bisect(os.fspath(repro), Options(**given), Events())
+    if result.interrupted:
+        raise KeyboardInterrupt
+    return result

@@ -1,0 +1,1 @@
+"""Driving the stages: for one repro in `driver`, for many in `triage`."""

@@ -1,0 +1,115 @@
+"""A result's answer and its caveats, in words."""
+
+from __future__ import annotations
+
+import re
+
+from packaging.version import Version
+
+from torchbisect import units
+from torchbisect.result import Change, Probe, Result
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "…")))
+
+
+def headline(result: Result, doubts: list[str]) -> str:
+    ran = [probe for probe in result.probes if probe.status != "skipped"]
+    if result.interrupted:
+        ranges = _join([f"between {c.before} and {c.after}" for c in result.changes])
+        return f"Interrupted: so far the change lies {ranges}." if ranges else "Interrupted."
+    devices = list(dict.fromkeys(mark.device for mark in result.releases))
+    if result.changes:
+        text = _changed(result, several=len(devices) > 1)
+    elif doubts:
+        text = f"Inconclusive: {doubts[0]}"
+    elif len(devices) > 1:
+        text = f"No change in {result.package} from {ran[0].version} to {ran[-1].version}"
+    else:
+        text = _unchanged(result, ran[0], ran[-1])
+    return " ".join(map(sentence, filter(None, [_by_device(result, ran), text])))
+
+
+def notes(result: Result, *, nightly: bool) -> list[str]:
+    found = []
+    if result.verdict == "unchanged":
+        between = {mark.version for mark in result.releases if mark.state == "inferred"}
+        if between:
+            verb = "was" if len(between) == 1 else "were"
+            found.append(
+                f"{units.plural(len(between), 'release')} in between {verb} not run:"
+" `--all` runs every one."
+            )
+    for device in dict.fromkeys(probe.device for probe in result.probes):
+        probes = [probe for probe in result.probes if probe.device == device]
+        if any(probe.status != "skipped" for probe in probes):
+            found += [
+                sentence(f"{end.version} was skipped on {device}: {end.summary}")
+                for end in (probes[0], probes[-1])
+                if end.status == "skipped"
+            ]
+    if len(result.sources) > 1:
+        found.append(f"The wheels came from more than one source: {_join(result.sources)}.")
+    if nightly and not result.interrupted:
+        found += filter(None, map(_nightly_gap, result.changes))
+    return found
+
+
+def _changed(result: Result, *, several: bool) -> str:
+    def where(change: Change) -> str:
+        on = f" on {change.device}" * several
+        if change.untested:
+            return f"between {change.before} and {change.after}{on}"
+        return f"in {change.after}{on}"
+
+    first, *others = result.changes
+    if not others:
+        return f"Changed {where(first).replace(' ', f' {result.package} ', 1)}: {first.summary}"
+    places = [where(change) for change in result.changes]
+    return f"There are {len(places)} changes in {result.package}: {_join(places)}"
+
+
+def _unchanged(result: Result, old: Probe, new: Probe) -> str:
+    ends = f"{result.package} {old.version} and {new.version}"
+    both = f"{old.summary} in both {ends}"
+    if old.summary != new.summary:
+        both = f"{old.summary} in {result.package} {old.version}, {new.summary} in {new.version}"
+    if result.metric:
+        return f"No change in {result.metric}: {re.sub(f'{result.metric} ', '', both)}"
+    if result.predicate:
+        where = "both ends" if old.holds else "neither end"
+        return f"No change, as the predicate holds at {where}: {both}"
+    if old.status != "ok":
+        return f"Not a regression in this range: it {new.summary} in both {ends}"
+    return f"No change: {both}" if old.summary == new.summary else f"No change between {ends}"
+
+
+def _by_device(result: Result, ran: list[Probe]) -> str:
+    devices = list(dict.fromkeys(probe.device for probe in ran))
+    if len(devices) < 2:
+        return ""
+    failing = [d for d in devices if any(p.failures for p in ran if p.device == d)]
+    if failing:
+        return f"fails on {_join(failing)}" + " only" * (failing != devices)
+    shapes = {(p.version, str(p.watched.shape)) for p in ran if p.watched}
+    differ = len(shapes) > len({version for version, _ in shapes})
+    return f"runs on {_join(devices)}" + ", with different shapes" * differ
+
+
+def _nightly_gap(change: Change) -> str:
+    old, new = Version(change.before), Version(change.after)
+    if old.is_devrelease and new.is_devrelease:
+        return ""
+    if old.is_devrelease:
+        return f"No nightly build lies between {old} and {new}: look on the release branch too."
+    if old.release[:2] == new.release[:2]:
+        return f"{new} is a patch release from a branch, which has no nightly builds."
+    return (
+        f"The nightly builds between {old} and {new} are gone: the index keeps about 60."
+        " `--find-links` takes an archive of older ones."
+    )
+
+
+def _join(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

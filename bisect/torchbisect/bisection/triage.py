@@ -1,0 +1,141 @@
+"""Many repros, searched together so that they share each install."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from torchbisect import report, repro
+from torchbisect.bisection import outputs
+from torchbisect.bisection.assemble import assemble
+from torchbisect.bisection.case import Case, open_case
+from torchbisect.bisection.inquiry import Inquiry
+from torchbisect.bisection.journal import Journal
+from torchbisect.bisection.options import Options
+from torchbisect.bisection.schedule import Schedule
+from torchbisect.bisection.workbench import Workbench
+from torchbisect.errors import Failure, InputError, MachineError
+from torchbisect.events import Events
+from torchbisect.repro.fetch import without_credentials
+
+OVERVIEW = "index.html"
+
+
+@dataclass
+class Batch:
+    entries: dict[str, report.Entry] = field(default_factory=dict)
+    interrupted: bool = False
+    machine_failed: bool = False
+
+
+def triage(references: Sequence[str], folder: Path, options: Options, events: Events) -> Batch:
+    options = options.checked()
+    found = list(dict.fromkeys(_expand(references)))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Can't make {folder}: {error.strerror}.", "Choose another --out."
+        ) from None
+    outputs.check_writable(folder / OVERVIEW)
+    bench = Workbench(options, events)
+    with contextlib.closing(bench.lab):
+        return _Triage(bench, folder).run(found)
+
+
+class _Triage:
+    def __init__(self, bench: Workbench, folder: Path) -> None:
+        self._bench, self._folder = bench, folder
+        self._batch = Batch()
+        self._stems = {"index"}
+        self._open: dict[Inquiry, tuple[str, str, Case]] = {}
+        self._journals: list[Journal] = []
+        self._lock = threading.Lock()
+
+    def run(self, references: list[str]) -> Batch:
+        bench, batch = self._bench, self._batch
+        for reference in references:
+            name = without_credentials(reference) if repro.is_link(reference) else reference
+            batch.entries[reference] = report.Entry(report.redact_text(name), None, "Not reached.")
+        try:
+            for reference in references:
+                self._load(reference)
+            Schedule(bench.lab, bench.events, list(self._open), self._finished).run()
+        except KeyboardInterrupt:
+            batch.interrupted = True
+            with self._lock:
+                for item in {item[0]: item for item in self._open.values()}.values():
+                    self._write(*item)
+                self._open.clear()
+        outputs.write(str(self._folder / OVERVIEW), report.to_overview(batch.entries.values()))
+        if not batch.interrupted and not batch.machine_failed:
+            for journal in self._journals:
+                journal.discard()
+        return batch
+
+    def _load(self, reference: str) -> None:
+        try:
+            script = repro.load(reference, package=self._bench.options.package)
+            case = open_case(self._bench, reference, script)
+        except Exception as problem:
+            return self._failed(reference, problem)
+        stem = base = Path(script.name).stem
+        number = 1
+        while stem.lower() in self._stems:
+            number += 1
+            stem = f"{base}-{number}"
+        self._stems.add(stem.lower())
+        self._journals += [inquiry.journal for inquiry in case.inquiries]
+        return self._open.update(dict.fromkeys(case.inquiries, (reference, stem, case)))
+
+    def _finished(self, inquiry: Inquiry, problem: Exception | None) -> None:
+        with self._lock:
+            if not (item := self._open.pop(inquiry, None)):
+                return
+            reference, _, case = item
+            try:
+                if problem:
+                    raise problem
+                if not any(other in self._open for other in case.inquiries):
+                    self._write(*item)
+            except Exception as error:
+                self._failed(reference, error)
+                for other in case.inquiries:
+                    self._open.pop(other, None)
+
+    def _write(self, reference: str, stem: str, case: Case) -> None:
+        result = assemble(case, interrupted=self._batch.interrupted)
+        html, json = f"{stem}.html", f"{stem}.json"
+        outputs.Outputs(html=str(self._folder / html), json=str(self._folder / json)).write(result)
+        brief = replace(result, probes=[], releases=[])  # the overview needs no more
+        name = self._batch.entries[reference].name
+        self._batch.entries[reference] = report.Entry(name, brief, "", html, json)
+        self._bench.events.say(f"{name}: {result.summary}")
+
+    def _failed(self, reference: str, problem: Exception) -> None:
+        self._batch.machine_failed |= isinstance(problem, MachineError | OSError)
+        text = (
+            str(problem) if isinstance(problem, Failure) else f"{type(problem).__name__}: {problem}"
+        )
+        entry = replace(self._batch.entries[reference], problem=report.redact_text(text))
+        self._batch.entries[reference] = entry
+        self._bench.events.say(f"{entry.name}: {entry.problem}")
+
+
+def _expand(references: Sequence[str]) -> Iterator[str]:
+    for reference in references:
+        if repro.is_link(reference) or not Path(reference).is_dir():
+            yield reference
+            continue
+        files = [
+            file
+            for file in sorted(Path(reference).iterdir())
+            if file.suffix.lower() in repro.SUFFIXES and file.is_file() and file.name[0] != "."
+        ]
+        if not files:
+            suffixes = ", ".join(repro.SUFFIXES)
+            raise InputError(f"{reference} holds no repros.", f"They end in {suffixes}.")
+        yield from map(str, files)

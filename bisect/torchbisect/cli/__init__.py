@@ -1,0 +1,89 @@
+"""The commands. Each imports what it needs when it runs, so that ``--help`` is quick."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import sys
+from typing import Any
+
+import click
+
+from torchbisect.cli import bisecting, cache, tools
+from torchbisect.errors import Failure, MachineError
+
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in (*self.commands, "--help", "-h", "--version"):
+            args = ["run", *args]
+        return super().parse_args(ctx, args)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(AttributeError):
+                stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+        for name in ("SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+        except (BrokenPipeError, click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Failure as error:
+            failure = error
+        except OSError as error:
+            where = f" ({error.filename})" if error.filename else ""
+            failure = MachineError(
+                f"{error.strerror or error}{where}.",
+                "Check the disk's space and permissions, then run the same command again.",
+            )
+        except Exception as error:  # Python's own exit status, 1, would mean "no change"
+            failure = MachineError(
+                f"torchbisect itself failed, with {type(error).__name__}: {error}.",
+                "Please report it. `python -X dev -m torchbisect ...` shows where.",
+            )
+            if sys.flags.dev_mode:
+                raise
+        from torchbisect.cli.terminal import show_failure
+
+        show_failure(failure)
+        ctx.exit(failure.exit_code)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    subcommand_metavar="REPRO [OPTIONS] | COMMAND ...",
+    options_metavar="",
+    epilog="""\b
+Examples:
+  torchbisect repro.py --from 1.4 --to 1.6
+  torchbisect repro.py --from 1.4 --to 1.6 --expect-shape 1,10,26,26
+  torchbisect issue.md --device cpu        search back from the newest release
+  torchbisect repro.py --package numpy --from 1.26 --to 2.0
+  torchbisect run --help                   every option of a bisection
+
+\b
+Exit status: 0 changed, 1 no change, 2 bad input, 3 inconclusive,
+4 the machine or the network failed, 130 interrupted.""",
+)
+@click.version_option(package_name="torchbisect", message="%(package)s %(version)s")
+def main() -> None:
+    """Find the PyTorch release in which a script's behaviour changed."""
+
+
+for _command in (
+    *(bisecting.run, bisecting.triage, tools.releases, tools.exec_, tools.new),
+    *(tools.report, bisecting.check, cache.cache),
+):
+    main.add_command(_command)

@@ -1,0 +1,82 @@
+"""The cache commands."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from torchbisect.cli.flags import CACHE, flags
+
+if TYPE_CHECKING:
+    from torchbisect.envs.cache import Cache
+
+
+@click.group()
+def cache() -> None:
+    """See and free the disk that environments take."""
+
+
+@cache.command("list")
+@flags(*CACHE)
+def list_(**given: Any) -> None:
+    """Show each environment, least recently used first."""
+    from torchbisect import units
+    from torchbisect.cli import terminal
+    from torchbisect.envs import environment
+    from torchbisect.envs.cache import usage
+
+    store, rows = _open(given), []
+    for entry in store.entries():
+        env = environment.load(store.envs / entry.key)
+        rows.append(
+            [
+                f"{env.package} {env.version}" if env else entry.key,
+                env.python if env else "",
+                units.size(usage(store.envs / entry.key)),
+                time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used)),
+                "in use" if entry.in_use else "" if entry.finished else "unfinished",
+            ]
+        )
+    terminal.show_table(["Release", "Python", "Size", "Last used", ""], rows)
+    terminal.show(
+        f"{units.plural(len(rows), 'environment')} in {store.root}: {units.size(usage(store.root))}"
+        f" of at most {units.size(store.limit)}. Files that they share count once."
+    )
+
+
+@cache.command()
+@flags(*CACHE)
+def prune(**given: Any) -> None:
+    """Remove leftovers, then the least recently used until the limit holds."""
+    _free(_open(given), everything=False)
+
+
+@cache.command()
+@flags(*CACHE)
+def clean(**given: Any) -> None:
+    """Remove everything that no running command uses."""
+    _free(_open(given), everything=True)
+
+
+def _open(given: dict[str, Any]) -> Cache:
+    from torchbisect.bisection.options import Options
+    from torchbisect.bisection.workbench import open_cache
+
+    return open_cache(Options(**given))
+
+
+def _free(store: Cache, *, everything: bool) -> None:
+    from torchbisect import units
+    from torchbisect.cli import terminal
+    from torchbisect.envs.cache import usage
+
+    before, busy = usage(store.root), 0
+    if everything:
+        busy = store.clean()
+    else:
+        store.prune()
+    left = usage(store.root)
+    kept = f" Kept {units.plural(busy, 'environment')} in use." if busy else ""
+    terminal.show(f"Freed {units.size(max(before - left, 0))}; {units.size(left)} left.{kept}")

@@ -1,0 +1,124 @@
+"""Telling releases apart by the script's time or memory."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from statistics import median
+
+from torchbisect import units
+from torchbisect.probe.observation import Observation, Seeding
+from torchbisect.search.evidence import Evidence, Trial
+from torchbisect.search.judge import Edge, Question
+
+_THRESHOLDS = {"time": (1.5, 0.05), "memory": (1.25, 20e6)}
+"""The least factor and the least amount that count as a change."""
+NOISY = "the difference did not hold when both sides were measured again, so the machine is noisy"
+_SAMPLES = 3
+_CONFIRMING_SAMPLES = 7
+
+
+def apart(metric: str, one: list[float], other: list[float]) -> bool:
+    """Whether the dearer side is dearer by the threshold in its best run and its median.
+
+    A busy machine only adds to a cost, so the best run is the steadiest figure.
+    """
+    cheap, dear = sorted((one, other), key=median)
+    factor, amount = _THRESHOLDS[metric]
+    return all(
+        measure(dear) >= max(factor * measure(cheap), measure(cheap) + amount)
+        for measure in (min, median)
+    )
+
+
+class Costs:
+    seeding: Seeding = "varied"
+
+    def __init__(self, evidence: Evidence, question: Question, ends: tuple[Trial, Trial]) -> None:
+        assert question.metric
+        self._evidence, self._metric, self._ends = evidence, question.metric, ends
+        self._question, self._repeat = question, question.repeat
+
+    def differ(self, one: Trial, other: Trial) -> bool:
+        count = self._repeat or (5 if (one, other) == self._ends else _SAMPLES)
+        return apart(self._metric, *self._in_turns(one, other, count))
+
+    def agreed(self) -> tuple[list[str], str]:
+        old, new = (self._amount(self.samples(end.version)) for end in self._ends)
+        if self.differ(*self._ends):
+            return [], (
+                f"{self._metric} goes from {old} to {new}, but gradually: no one release changes it"
+                f" by {self._threshold()}"
+            )
+        return [f"A change is {self._threshold()}, in both the best run and the median."], ""
+
+    def describe(self, before: Trial, after: Trial) -> Edge:
+        old, new = (self.samples(trial.version) for trial in (before, after))
+        low, high = sorted((median(old), median(new)))
+        words = ("slower", "faster") if self._metric == "time" else ("more", "less")
+        factor = f" ({high / low:.1f}× {words[median(new) < median(old)]})" if low > 0 else ""
+        return Edge(
+            before=before.version,
+            after=after.version,
+            kind=self._metric,
+            summary=f"{self._metric} {self._amount(old)} → {self._amount(new)}{factor}",
+        )
+
+    def confirm(self, edge: Edge, before: Trial, after: Trial) -> None:
+        """Fresh samples: those that chose this edge may have been lucky."""
+        sides = replace(before, against=after.version), replace(after, against=before.version)
+        slow = max(self.typical(trial).seconds for trial in (before, after)) > 15
+        old, new = self._in_turns(
+            *sides, self._repeat or (_SAMPLES if slow else _CONFIRMING_SAMPLES), together=True
+        )
+        cheap, dear = sorted((sorted(old), sorted(new)), key=median)
+        # One disturbed run in seven is forgiven.
+        overlap = not cheap or cheap[-1 - len(cheap) // 7] >= dear[0]
+        if overlap or not apart(self._metric, old, new):
+            edge.doubt = NOISY
+        edge.evidence.append(
+            f"Each side was measured {units.plural(len(old), 'more time')}, in turns, imports"
+            f" excluded. A change is {self._threshold()}, in both the best run and the median."
+        )
+
+    def excuse(self, seen: Observation) -> str:
+        return self._question.excuse(seen)
+
+    def steady(self, trial: Trial) -> bool:
+        return True
+
+    def behaviour(self, trial: Trial) -> str:
+        return f"{self._metric} {self._amount(self.samples(trial.version))}"
+
+    def typical(self, trial: Trial) -> Observation:
+        return self._evidence.of(trial)[0]
+
+    def samples(self, version: str) -> list[float]:
+        return [
+            cost
+            for trial in self._evidence.trials
+            if trial.version == version and not trial.held
+            for cost in self._costs(trial)
+        ]
+
+    def _costs(self, trial: Trial) -> list[float]:
+        runs = (seen for seen in self._evidence.of(trial) if not self.excuse(seen))
+        return [seen.timeout if seen.cost is None else max(seen.cost, 0) for seen in runs]
+
+    def _in_turns(
+        self, one: Trial, other: Trial, count: int, *, together: bool = False
+    ) -> tuple[list[float], list[float]]:
+        host = self._evidence.shared_host((one, other), (count, count)) if together else ""
+        for turn in range(1, count + 1):
+            for trial in (one, other) if turn % 2 else (other, one):
+                self._evidence.runs(trial, turn, host=host, doing="measuring")
+        return (
+            self._costs(one) or self.samples(one.version),
+            self._costs(other) or self.samples(other.version),
+        )
+
+    def _amount(self, samples: list[float]) -> str:
+        return (units.duration if self._metric == "time" else units.size)(median(samples))
+
+    def _threshold(self) -> str:
+        factor, amount = _THRESHOLDS[self._metric]
+        return f"a factor of {factor} and at least {self._amount([amount])}"

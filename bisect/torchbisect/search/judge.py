@@ -1,0 +1,78 @@
+"""What the search asks of a way to tell releases apart, and what it finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from torchbisect.probe.observation import Metric, Observation, Seeding
+from torchbisect.result import Basis
+from torchbisect.search.evidence import Trial
+from torchbisect.search.lens import glance
+from torchbisect.search.predicate import Predicate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    source: str = ""
+    """The script: it shows whether seeds, clocks or versions are in play."""
+    predicate: Predicate = field(default_factory=Predicate)
+    metric: Metric | None = None
+    repeat: int | None = None
+    everything: bool = False
+    backwards: bool = False
+
+    def excuse(self, seen: Observation) -> str:
+        """Why a run can't be judged."""
+        if seen.status == "skipped":
+            return seen.reason
+        if self.predicate.exit_code and seen.exit_code == 125:
+            return "the script exited with 125"
+        if self.metric and seen.status == "ok" and seen.cost is None:
+            return "the script exited before it could be measured"
+        if (
+            self.metric
+            and seen.status != "ok"
+            and (self.metric, seen.status) != ("time", "timeout")
+        ):
+            return f"there is nothing to measure: {glance(seen)}"
+        return ""
+
+
+@dataclass(kw_only=True)
+class Edge:
+    before: str
+    after: str
+    kind: str
+    summary: str
+    basis: Basis = field(default_factory=Basis)
+    untested: list[str] = field(default_factory=list)
+    evidence: list[str] = field(default_factory=list)
+    doubt: str = ""
+    """Why the release is not to blame, or not for certain."""
+
+
+class Judge(Protocol):
+    """Made for one pair of ends. The first four methods may raise `Need`."""
+
+    seeding: Seeding
+
+    def differ(self, one: Trial, other: Trial) -> bool: ...
+
+    def agreed(self) -> tuple[list[str], str]:
+        """When no releases differ: notes on how sure that is, and a doubt if there is one."""
+
+    def describe(self, before: Trial, after: Trial) -> Edge | None:
+        """None for a difference that was not asked about."""
+
+    def confirm(self, edge: Edge, before: Trial, after: Trial) -> None:
+        """Run both sides again, and add the evidence or the doubt."""
+
+    def excuse(self, seen: Observation) -> str: ...
+
+    def steady(self, trial: Trial) -> bool:
+        """Whether all of its runs agree."""
+
+    def behaviour(self, trial: Trial) -> str: ...
+
+    def typical(self, trial: Trial) -> Observation: ...

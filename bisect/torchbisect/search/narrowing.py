@@ -1,0 +1,196 @@
+"""The search itself: find the ends, halve each gap between behaviours, and distrust each edge."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+from torchbisect.search.behaviours import Behaviours
+from torchbisect.search.controls import CanHold, Controls
+from torchbisect.search.costs import NOISY, Costs
+from torchbisect.search.evidence import Evidence, Need, Trial
+from torchbisect.search.judge import Edge, Judge, Question
+from torchbisect.search.lens import KINDS
+
+
+@dataclass
+class Findings:
+    versions: list[str]
+    """The range. A backward search leaves out what lies before its last step."""
+    judge: Judge | None = None
+    tested: list[Trial] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    alike: list[tuple[str, str]] = field(default_factory=list)
+    """Neighbours among `tested` that agree."""
+    edges: list[Edge] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Search:
+    def __init__(
+        self, package: str, versions: Sequence[str], question: Question, can_hold: CanHold
+    ) -> None:
+        self.evidence = Evidence()
+        self._package, self._question = package, question
+        self._versions, self._can_hold = list(versions), can_hold
+        self._found = Findings(self._versions)
+
+    def next(self) -> Need | None:
+        """What to run, or None when the search is over."""
+        self._found = Findings(self._versions)
+        try:
+            self._advance()
+        except Need as need:
+            return need.with_traceback(None)
+        return None
+
+    def findings(self) -> Findings:
+        """What is known by now."""
+        self.evidence.closed = True
+        self.next()
+        self.evidence.closed = False
+        found = self._found
+        for trial, seen in self.evidence.log:
+            if trial == Trial(trial.version) and trial.version in found.versions:
+                if reason := self._question.excuse(seen):
+                    found.skipped[trial.version] = reason
+                elif found.judge is None and trial not in found.tested:
+                    found.tested.append(trial)
+        return found
+
+    def _advance(self) -> None:
+        found = self._found
+        if not (ends := self._ends()):
+            return
+        if self._question.everything:
+            waiting = [Trial(v) for v in self._versions if not self.evidence.of(Trial(v))]
+            if waiting and not self.evidence.closed:
+                raise Need({waiting[0]: 1}, soon=tuple(waiting[1:2]), doing=f"{len(waiting)} to go")
+        judge = found.judge = self._judge(*ends)
+        inside = self._versions[self._versions.index(ends[0]) : self._versions.index(ends[1]) + 1]
+        trials = [Trial(version, judge.seeding) for version in inside]
+        for trial in trials:
+            runs = self.evidence.of(trial) or self.evidence.of(Trial(trial.version))
+            if reason := next(filter(None, map(judge.excuse, runs)), ""):
+                found.skipped[trial.version] = reason
+            elif self.evidence.of(trial) or (runs and self._question.everything):
+                found.tested.append(trial)
+        for before, after in pairwise(found.tested):
+            if judge.differ(before, after):
+                self._narrow(judge, before, after, trials)
+            else:
+                found.alike.append((before.version, after.version))
+        if len(found.alike) == len(found.tested) - 1:
+            notes, doubt = judge.agreed()
+            found.notes += notes
+            found.doubts += [doubt] * bool(doubt)
+
+    def _narrow(self, judge: Judge, before: Trial, after: Trial, trials: list[Trial]) -> None:
+        found = self._found
+        between = trials[trials.index(before) + 1 : trials.index(after)]
+        waiting = [trial for trial in between if trial.version not in found.skipped]
+        if waiting and not self.evidence.closed:
+            steps = math.ceil(math.log2(len(waiting) + 1))
+            raise Need(self._gains(waiting), doing=f"about {steps} to go")
+        if not (edge := judge.describe(before, after)):
+            return
+        edge.basis = replace(edge.basis, module=judge.typical(after).setting.module)
+        edge.untested = [trial.version for trial in between]
+        if not waiting:
+            with contextlib.suppress(Need) if self.evidence.closed else contextlib.nullcontext():
+                judge.confirm(edge, before, after)
+                if not edge.doubt:
+                    controls = Controls(self.evidence, judge, self._package, self._can_hold)
+                    controls.apply(edge, before, after)
+        if not edge.doubt:
+            found.edges.append(edge)
+        elif edge.doubt == NOISY:
+            found.notes.append(f"Between {edge.before} and {edge.after} {edge.doubt}.")
+        else:
+            found.doubts.append(f"{edge.before} and {edge.after} differ, but {edge.doubt}")
+
+    def _gains(self, waiting: list[Trial]) -> dict[Trial, float]:
+        """Releases come before nightly builds, which may not be needed at all."""
+        waiting = [t for t in waiting if ".dev" not in t.version] or waiting
+        shares = {trial: (place + 1) / (len(waiting) + 1) for place, trial in enumerate(waiting)}
+        return {t: -p * math.log2(p) - (1 - p) * math.log2(1 - p) for t, p in shares.items()}
+
+    def _ends(self) -> tuple[str, str] | None:
+        """The oldest and the newest release that can be tested."""
+        versions, backwards = self._versions, self._question.backwards
+        high = self._first_usable(reversed(versions), then=[] if backwards else versions)
+        older = versions[: versions.index(high)] if high else []
+        low = None
+        if high and backwards:
+            low = self._step_back(older, high)
+        elif high:
+            low = self._first_usable(older)
+        if low and high:
+            return low, high
+        skips = [(t.version, s) for t, s in self.evidence.log if self._question.excuse(s)]
+        blocked = [skip for skip in skips if skip[1].blocked]
+        if blocked or skips:
+            version, seen = (blocked or skips)[-1]
+            count = "" if blocked else f"{'only one' if high else 'no'} release can be tested. "
+            self._found.doubts.append(f"{count}In {version}, {self._question.excuse(seen)}")
+        return None
+
+    def _step_back(self, older: list[str], high: str) -> str | None:
+        low, stride = None, 1
+        while older:
+            stop = max(len(older) - stride, 0)
+            found = self._first_usable([*older[stop::-1], *older[stop + 1 :]])
+            if not found:
+                break
+            low, older, stride = found, older[: min(older.index(found), stop)], stride * 2
+            self._found.versions = self._versions[self._versions.index(low) :]
+            judge = self._judge(low, high)
+            if judge.differ(Trial(low, judge.seeding), Trial(high, judge.seeding)):
+                break
+        return low
+
+    def _first_usable(self, versions: Iterable[str], then: Sequence[str] = ()) -> str | None:
+        for version in versions:
+            if not (runs := self.evidence.of(Trial(version))):
+                rest = [Trial(v) for v in then[: then.index(version)]] if then else []
+                rest = [trial for trial in rest if not self.evidence.skip(trial)]
+                raise Need(
+                    {Trial(version): 1},
+                    soon=tuple(rest[:1]),
+                    later=self._gains(rest[1:]),
+                    doing="an end of the range",
+                )
+            if any(seen.blocked for seen in runs):
+                return None
+            if not any(map(self._question.excuse, runs)):
+                return version
+        return None
+
+    def _judge(self, low: str, high: str) -> Judge:
+        question, ends = self._question, (Trial(low), Trial(high))
+        if question.metric:
+            return Costs(self.evidence, question, ends)
+        varied = Behaviours(self.evidence, question, ends)
+        differ = varied.differ(*ends)
+        if question.predicate or not varied.random or varied.depth <= KINDS.index("output"):
+            return varied
+        # Random values can be compared after all, if both ends draw the very same numbers.
+        same = Trial(low, "fixed"), Trial(high, "fixed")
+        draws = {self.evidence.runs(end, doing="comparing draws")[0].draws for end in same}
+        if len(draws) > 1 or None in draws:
+            self._found.notes[:] = [_RANDOM]
+            return varied
+        fixed = Behaviours(self.evidence, question, same)
+        return (
+            fixed if fixed.differ(*same) and (not differ or fixed.depth < varied.depth) else varied
+        )
+
+
+_RANDOM = (
+    "Values that differ from run to run were not compared: these releases may draw other random"
+    " numbers. Give the script fixed inputs and weights to compare them."
+)

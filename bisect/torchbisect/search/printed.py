@@ -1,0 +1,176 @@
+"""Comparing what two runs printed, without what says nothing about a release."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from torchbisect.probe.observation import Observation
+
+RELATIVE, ABSOLUTE = 1e-4, 1e-5
+
+Item = str | tuple[str, ...] | None
+"""A word; the numbers of one bracket, or a single number; or None, which matches anything."""
+Noise = dict[str, str]
+"""``line:item`` or ``line`` → ``ignored``, or ``coarse`` if only zero against not zero counts."""
+
+_ALWAYS = re.compile(
+    r"\b0x[0-9a-fA-F]{6,}\b|\b[0-9a-f]{32,}\b"  # addresses and commits
+    r"|\b\d{4}[-/]\d\d[-/]\d\d(?:T|\b)|\d\d?:\d\d:\d\d(?:[.,]\d+)?"  # dates and clock times
+    r"|(?<![\d.])\d+\.\d+\.\d+[\w.+]*"  # versions
+    r"|(?:<\w+>|site-packages|\b[A-Za-z]:|~|(?<![\w)\]]))(?:[/\\]+[\w.@+-]+){2,}(?::\d+)?"  # paths
+)
+_GRAD_FN = re.compile(r",\s*grad_fn=<[^>]*>")
+_TOKEN = re.compile(r"(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)|[^\W\d]\w*|[][()]")
+_UNIT = re.compile(r"\s*([mnuµ]?s|secs?|(milli|micro)?seconds?|min(utes?)?|it/s|\w+/s(ec)?)\b")
+_LABEL = re.compile(
+    r"(?i)(?<![a-z])(versions?|cudnn|(run)?time|timing|took|elapsed|duration|latency|speed(up)?"
+    r"|throughput|pid)(?![a-z])[^\d\n,;]{0,30}$"
+)
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    items: tuple[Item, ...]
+
+
+Printed = tuple[Line, ...]
+
+
+def without_noise(text: str) -> str:
+    return _ALWAYS.sub("_", text)
+
+
+def read(seen: Observation, *, versions: bool) -> Printed:
+    """With `versions`, a number that is the release's own, such as 1.4, matches anything."""
+    setting, own = seen.setting, set()
+    if versions:
+        cuda = re.sub(r"^cu(\d+)(\d)$", r"\1.\2", setting.flavour)
+        for version in (setting.python, cuda, *setting.packages.values()):
+            parts = tuple(version.partition("+")[0].split("."))
+            own |= {(".".join(parts[:2]),), parts[:2], parts[:3]}
+    return _parse(f"{seen.stdout}\n{seen.value}", frozenset(own))
+
+
+@functools.lru_cache(maxsize=256)
+def _parse(text: str, own: frozenset[tuple[str, ...]]) -> Printed:
+    return tuple(
+        Line(line, tuple(None if item in own else item for item in _items(line)))
+        for line in _lines(text)
+    )
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A tensor that is printed over several lines is one line."""
+    pending, depth = [], 0
+    for line in text.split("\n"):
+        pending += line.rpartition("\r")[2].split()
+        depth += sum(map(line.count, "([")) - sum(map(line.count, ")]"))
+        if depth <= 0:
+            yield from [" ".join(pending)] * bool(pending)
+            pending, depth = [], 0
+    yield from [" ".join(pending)] * bool(pending)
+
+
+def _items(line: str) -> Iterator[Item]:
+    line = without_noise(_GRAD_FN.sub("", line))
+    group: list[str] = []
+    depth = 0
+    for token in _TOKEN.finditer(line):
+        text, start = token[0], token.start()
+        before = line[max(start - 50, 0) : start]
+        if (
+            token["number"]
+            and not group
+            and (_UNIT.match(line, token.end()) or _LABEL.search(before))
+        ):
+            yield None
+        elif token["number"] or text in "[]()":
+            depth = max(depth + (text in "[(") - (text in "])"), 0)
+            group += [text] * bool(token["number"])
+            if group and not depth:
+                yield tuple(group)
+                group = []
+        else:
+            yield from [tuple(group)] * bool(group)
+            yield text
+            group = []
+    yield from [tuple(group)] * bool(group)
+
+
+def first_difference(one: Printed, other: Printed, noise: Noise) -> tuple[str, str] | None:
+    if one is other:
+        return None
+    for row, (a, b) in enumerate(zip_longest(one, other, fillvalue=Line("", ("",)))):
+        if a.items == b.items or str(row) in noise:
+            continue
+        if len(a.items) != len(b.items) or not all(
+            _same(x, y, noise.get(f"{row}:{column}"))
+            for column, (x, y) in enumerate(zip(a.items, b.items, strict=True))
+        ):
+            return a.text, b.text
+    return None
+
+
+def learn(releases: dict[str, list[Printed]], ends: Sequence[str], *, timed: bool) -> Noise:
+    """The places that differ between runs of one release.
+
+    A place that flips between two states in only one end is left in: that is a flaky failure. And
+    the error of a random input varies, but one that is zero in one release only is a finding.
+    """
+    noise: Noise = {}
+    states: dict[str, set[object]] = defaultdict(set)
+    flips: dict[str, set[str]] = defaultdict(set)
+    for version, runs in releases.items():
+        for place, values in _varying(runs):
+            if all(isinstance(value, tuple) for value in values):
+                noise.setdefault(place, "ignored" if timed else "coarse")
+                values = list(map(_coarse, values))
+            if len(set(values)) > 1:
+                states[place] |= set(values)
+                flips[place].add(version)
+    return noise | {
+        place: "ignored" for place in states if len(states[place]) > 2 or flips[place] >= {*ends}
+    }
+
+
+def _varying(runs: list[Printed]) -> Iterator[tuple[str, list[Item]]]:
+    runs = [run for run in dict.fromkeys(runs) if len(run) == len(runs[0])]
+    for row, lines in enumerate(zip(*runs, strict=True) if runs[1:] else ()):
+        if len({len(line.items) for line in lines}) > 1:
+            yield str(row), [repr([i for i in line.items if isinstance(i, str)]) for line in lines]
+            continue
+        for column, items in enumerate(zip(*(line.items for line in lines), strict=True)):
+            if not all(_same(items[0], item, None) for item in items[1:]):
+                yield f"{row}:{column}", list(items)
+
+
+def _coarse(item: Item) -> Item:
+    if not isinstance(item, tuple):
+        return item
+    return "zero" if all(abs(float(number)) < 10 * RELATIVE for number in item) else "not zero"
+
+
+def _same(a: Item, b: Item, noise: str | None) -> bool:
+    if a == b or a is None or b is None or noise == "ignored":
+        return True
+    if noise == "coarse":
+        return _coarse(a) == _coarse(b)
+    if isinstance(a, str) or isinstance(b, str):
+        return False
+    return len(a) == len(b) and all(map(_close, a, b))
+
+
+def _close(a: str, b: str) -> bool:
+    if a.lstrip("+-").isdigit() or b.lstrip("+-").isdigit():
+        return a == b
+    # Rounding can turn the least difference into one unit of the last place shown.
+    rounded = all(re.search(r"\.\d{4}$", number) for number in (a, b))
+    slack = 1.5e-4 if rounded else ABSOLUTE
+    return math.isclose(float(a), float(b), rel_tol=RELATIVE, abs_tol=slack)
