@@ -1,0 +1,117 @@
+"""A run that serves the explanation. ``job["study"]`` says which kind:
+
+``backend``: what ``torch.compile`` is to use, or ``off``.
+``trace``: orders for the tracer, whose tree of calls becomes the findings.
+``trail``: keep the operation under way on file, where it outlives a crash.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import os
+import sys
+import warnings
+from types import CodeType
+from typing import Any
+
+from . import instrument, steps, torch_study
+from .imports import Hooks
+from .tracer import Halt, Tracer
+
+
+class Study:
+    def __init__(self, job: dict[str, Any], hooks: Hooks) -> None:
+        self._job = job
+        self._orders = job["study"]
+        self._found: dict[str, Any] = {"compiled": []}
+        self._tracer: Tracer | None = None
+        hooks.after("torch", self._torch)
+
+    def __enter__(self) -> None:
+        """Runs the rewritten script in place of the plain one, and then exits as it would."""
+        if "trail" not in self._orders and "trace" not in self._orders:
+            return
+        code, sites = _rewritten(self._job["script"])
+        self._found["sites"] = sites
+        if "trail" in self._orders:
+            setattr(builtins, steps.HANDLE, _Trail(self._job["stack"], sites))
+            exec(code, vars(sys.modules["__main__"]))
+            raise SystemExit
+        self._tracer = tracer = Tracer(self._job["script"], len(sites), self._orders["trace"])
+        setattr(builtins, steps.HANDLE, tracer)
+        _report_warnings(tracer)
+        try:
+            exec(code, vars(sys.modules["__main__"]))
+        except Halt:
+            self._found["halted"] = True
+        finally:
+            tracer.unwind(sys.exc_info()[1], set())
+            tracer.stopped = True
+        raise SystemExit
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def findings(self) -> dict[str, Any]:
+        return {**self._found, **(self._tracer.findings() if self._tracer else {})}
+
+    def _torch(self, torch: Any) -> None:
+        sys.setprofile(None)  # the fingerprint of the draws would count the tracer's own calls
+        torch_study.choose_backend(torch, self._orders["backend"], self._found["compiled"])
+
+
+class _Trail:
+    """Stands in for the tracer. It overwrites the first line of the file that takes the stack."""
+
+    def __init__(self, file: str, sites: list[tuple[int, str, str]]) -> None:
+        self._descriptor = os.open(file, os.O_WRONLY)
+        self._lines = [f"{line} {name:100.100}\n".encode() for line, _, name in sites]
+        self._open: list[int] = []
+
+    def begin(self, site: int) -> int:
+        self._open.append(site)
+        self._write()
+        return site
+
+    def end(self, site: int, value: Any) -> Any:
+        while self._open and self._open.pop() != site:
+            pass
+        self._write()
+        return value
+
+    def operand(self, value: Any) -> Any:
+        return value
+
+    def each(self, site: int, items: Any) -> Any:
+        return items
+
+    def fail(self) -> None:
+        pass
+
+    def _write(self) -> None:
+        os.lseek(self._descriptor, 0, os.SEEK_SET)
+        os.write(self._descriptor, self._lines[self._open[-1]] if self._open else b"\n")
+
+
+def _rewritten(script: str) -> tuple[CodeType, list[tuple[int, str, str]]]:
+    """The script as `instrument` compiles it, with the rewriter as a last pass."""
+    rewriter = steps.Rewriter()
+
+    def last_pass(tree: ast.Module, *rest: Any, **named: Any) -> Any:
+        return compile(ast.fix_missing_locations(rewriter.visit(tree)), *rest, **named)
+
+    vars(instrument)["compile"] = last_pass
+    watcher = getattr(builtins, instrument.HANDLE).watcher
+    return instrument.compile_script(script, watcher, time_imports=False), rewriter.sites
+
+
+def _report_warnings(tracer: Tracer) -> None:
+    """Unlike ``showwarning``, this hook stays in place under ``catch_warnings``."""
+    show = vars(warnings)["_showwarnmsg"]
+
+    def note(warning: warnings.WarningMessage) -> None:
+        tracer.warned(f"{warning.category.__name__}: {warning.message}")
+        show(warning)
+
+    vars(warnings)["_showwarnmsg"] = note

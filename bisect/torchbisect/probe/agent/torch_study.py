@@ -1,0 +1,93 @@
+"""Everything that a study knows about torch. It does nothing unless the script imports torch."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from types import FrameType
+from typing import Any, Callable
+
+_MOST_NODES = 2000
+
+
+def choose_backend(torch: Any, backend: str, asked: list[str]) -> None:
+    """Make ``torch.compile`` use `backend`, or do nothing if that is ``off``."""
+    if not hasattr(torch, "compile"):
+        return
+    original = torch.compile
+
+    @functools.wraps(original)
+    def compile(model: Any = None, **options: Any) -> Any:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if caller.startswith("torch.") and caller != "torch.nn.modules.module":
+            return original(model, **options)  # some operators work only by compiling
+        if model is None:
+            return functools.partial(compile, **options)
+        asked.append(str(options.get("backend") or "inductor"))
+        if backend == "off":
+            return model
+        if backend != asked[-1]:
+            options.pop("mode", None)
+            options.pop("options", None)
+        return original(model, **{**options, "backend": backend})
+
+    torch.compile = compile
+
+
+def starts_dynamo(file: str, function: str) -> bool:
+    """Dynamo would compile the tracer along with the model."""
+    return file == "torch/_dynamo/eval_frame.py" and function.startswith(("optimize", "export"))
+
+
+def readable(array: Any) -> bool:
+    """Whether looking at it goes unseen: torch's own tracers and modes record every look."""
+    native = getattr(sys.modules.get("torch"), "_C", None)
+    if not native or not isinstance(array, sys.modules["torch"].Tensor):
+        return True
+    if type(array).__name__ not in ("Tensor", "Parameter"):
+        return False
+    watchers = ("_get_tracing_state", "_len_torch_dispatch_stack")
+    return not any(getattr(native, name, bool)() for name in watchers)
+
+
+def module_path(frame: FrameType | None) -> str:
+    """The innermost module that is running, as the outermost names it: ``body.0: Conv2d``."""
+    base = getattr(sys.modules.get("torch.nn"), "Module", ())
+    running: list[Any] = []
+    while frame:
+        if frame.f_code.co_name == "forward" and isinstance(frame.f_locals.get("self"), base):
+            running.append(frame.f_locals["self"])
+        frame = frame.f_back
+    if not running:
+        return ""
+    path = next((name for name, module in running[-1].named_modules() if module is running[0]), "")
+    return f"{path}: {type(running[0]).__name__}".lstrip(": ")
+
+
+def watch_backward(
+    file: str, frame: FrameType, note: Callable[[str, Any, Any], None]
+) -> Callable[[], None] | None:
+    """If `frame` starts a backward pass, `note` each node of it. Returns how to stop."""
+    if file != "torch/autograd/__init__.py" or frame.f_code.co_name not in ("backward", "grad"):
+        return None
+    roots = frame.f_locals[frame.f_code.co_varnames[0]]
+    nodes = [root.grad_fn for root in (roots if isinstance(roots, (list, tuple)) else [roots])]
+    hooks: dict[Any, Any] = {}
+    for node in nodes:
+        if node is not None and node not in hooks and len(hooks) < _MOST_NODES:
+            name = re.sub(r"\d+$", "", type(node).__name__)
+            hooks[node] = node.register_hook(functools.partial(note, name))
+            nodes += [following for following, _ in node.next_functions]
+
+    def stop() -> None:
+        for hook in hooks.values():
+            hook.remove()
+
+    return stop
+
+
+def effect(frame: FrameType) -> Any:
+    """What a function that returns nothing has changed, if that is known."""
+    groups = frame.f_code.co_name == "step" and vars(frame.f_locals["self"]).get("param_groups")
+    return [group["params"] for group in groups] if groups else None
