@@ -16,6 +16,7 @@ from torchbisect.releases.bounds import parse_bound
 from torchbisect.releases.catalog import Needs, Unusable
 from torchbisect.releases.recipe import Recipe
 from torchbisect.repro import Script
+from torchbisect.repro.siblings import siblings
 from torchbisect.result import Explanation
 from torchbisect.search.behaviours import Behaviours
 from torchbisect.search.evidence import Need, Trial
@@ -159,13 +160,6 @@ class Inquiry:
 
     def _identity(self, versions: list[str]) -> object:
         script, options = self.script, self.options
-        words = set(re.findall(r"\w+", script.source))
-        siblings = [
-            (file.name, file.read_bytes())
-            for word in sorted(words)
-            if script.folder and len(word) < 100
-            for file in (script.folder / f"{word}.py", *sorted(script.folder.glob(f"{word}/*.py")))
-            if file.is_file()
-        ]
+        modules = siblings(script)
         settings = options.flags(), tuple(options.arguments), options.variables, options.cluster
-        return script.source, script.folder, script.name, siblings, self.device, versions, settings
+        return script.source, script.folder, script.name, modules, self.device, versions, settings

@@ -39,7 +39,7 @@ def notes(result: Result, *, nightly: bool) -> list[str]:
             verb = "was" if len(between) == 1 else "were"
             found.append(
                 f"{units.plural(len(between), 'release')} in between {verb} not run:"
-" `--all` runs every one."
+                " `--all` runs every one."
             )
     for device in dict.fromkeys(probe.device for probe in result.probes):
         probes = [probe for probe in result.probes if probe.device == device]

@@ -29,9 +29,9 @@ class Workbench:
         self._said: set[str] = set()
         self.lab: Lab
         if options.cluster:
-            from torchbisect.cluster import connect
+            from torchbisect.cluster.lab import ClusterLab
 
-            self.lab = connect(options.cluster, options.limit, events)
+            self.lab = ClusterLab(options.cluster, options.device, events)
         else:
             self.lab = LocalLab(self.cache, events)
 

@@ -149,6 +149,8 @@ class Behaviours:
         # One side after the other: in turns, a file that each run toggles would follow the release.
         for trial, count in zip(sides, counts, strict=True):
             self._evidence.runs(trial, count, host=host, doing="confirming")
+        if edge.kind == "missing-api" and self.typical(newest := self._ends[1]).status == "ok":
+            self._evidence.runs(newest, self._patience(newest), doing="looking for a flaky failure")
         if {self._label(before), self._label(after)} == {_FLAKY, self._normal}:
             return self._confirm_flaky(edge, before, after)
         old, new = (self._evidence.of(trial) for trial in (before, after))

@@ -39,8 +39,13 @@ class Costs:
         self._question, self._repeat = question, question.repeat
 
     def differ(self, one: Trial, other: Trial) -> bool:
-        count = self._repeat or (5 if (one, other) == self._ends else _SAMPLES)
-        return apart(self._metric, *self._in_turns(one, other, count))
+        ends = (one, other) == self._ends
+        old, new = self._in_turns(one, other, self._repeat or (5 if ends else _SAMPLES))
+        if not apart(self._metric, old, new):
+            return False
+        # Downloads would follow, so a narrow lead has to be shown again first.
+        narrow = max(min(old), min(new)) < 3 * min(*old, *new)
+        return self._holds(one, other) if ends and narrow else True
 
     def agreed(self) -> tuple[list[str], str]:
         old, new = (self._amount(self.samples(end.version)) for end in self._ends)
@@ -64,19 +69,11 @@ class Costs:
         )
 
     def confirm(self, edge: Edge, before: Trial, after: Trial) -> None:
-        """Fresh samples: those that chose this edge may have been lucky."""
-        sides = replace(before, against=after.version), replace(after, against=before.version)
-        slow = max(self.typical(trial).seconds for trial in (before, after)) > 15
-        old, new = self._in_turns(
-            *sides, self._repeat or (_SAMPLES if slow else _CONFIRMING_SAMPLES), together=True
-        )
-        cheap, dear = sorted((sorted(old), sorted(new)), key=median)
-        # One disturbed run in seven is forgiven.
-        overlap = not cheap or cheap[-1 - len(cheap) // 7] >= dear[0]
-        if overlap or not apart(self._metric, old, new):
+        if not self._holds(before, after):
             edge.doubt = NOISY
+        count = len(self._evidence.of(replace(before, against=after.version)))
         edge.evidence.append(
-            f"Each side was measured {units.plural(len(old), 'more time')}, in turns, imports"
+            f"Each side was measured {units.plural(count, 'more time')}, in turns, imports"
             f" excluded. A change is {self._threshold()}, in both the best run and the median."
         )
 
@@ -99,6 +96,16 @@ class Costs:
             if trial.version == version and not trial.held
             for cost in self._costs(trial)
         ]
+
+    def _holds(self, before: Trial, after: Trial) -> bool:
+        """With fresh samples: those that chose this pair may have been lucky."""
+        sides = replace(before, against=after.version), replace(after, against=before.version)
+        slow = max(self.typical(trial).seconds for trial in (before, after)) > 15
+        count = self._repeat or (_SAMPLES if slow else _CONFIRMING_SAMPLES)
+        old, new = self._in_turns(*sides, count, together=True)
+        cheap, dear = sorted((sorted(old), sorted(new)), key=median)
+        # Two disturbed runs in seven are forgiven.
+        return cheap[-1 - len(cheap) // 3] < dear[0] and apart(self._metric, old, new)
 
     def _costs(self, trial: Trial) -> list[float]:
         runs = (seen for seen in self._evidence.of(trial) if not self.excuse(seen))

@@ -26,11 +26,15 @@ _ALWAYS = re.compile(
     r"|(?:<\w+>|site-packages|\b[A-Za-z]:|~|(?<![\w)\]]))(?:[/\\]+[\w.@+-]+){2,}(?::\d+)?"  # paths
 )
 _GRAD_FN = re.compile(r",\s*grad_fn=<[^>]*>")
-_TOKEN = re.compile(r"(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)|[^\W\d]\w*|[][()]")
+_TOKEN = re.compile(
+    r"(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)|(?P<bracket>[][()])"
+    r"|\w+|(?P<symbol>[^\s,])(?P=symbol)*"
+)
 _UNIT = re.compile(r"\s*([mnuµ]?s|secs?|(milli|micro)?seconds?|min(utes?)?|it/s|\w+/s(ec)?)\b")
-_LABEL = re.compile(
-    r"(?i)(?<![a-z])(versions?|cudnn|(run)?time|timing|took|elapsed|duration|latency|speed(up)?"
-    r"|throughput|pid)(?![a-z])[^\d\n,;]{0,30}$"
+_NAMES_VERSION = re.compile(r"(?i)(?<![a-z])(version|cudnn|pid)_*\W*(is\W*)?$")
+_NAMES_TIME = re.compile(
+    r"(?i)(?<![a-z])((run)?time|timing|took|elapsed|duration|latency|speed(up)?|throughput)"
+    r"(?![a-z])[^\d,;]{0,30}$"
 )
 
 
@@ -61,7 +65,10 @@ def read(seen: Observation, *, versions: bool) -> Printed:
 @functools.lru_cache(maxsize=256)
 def _parse(text: str, own: frozenset[tuple[str, ...]]) -> Printed:
     return tuple(
-        Line(line, tuple(None if item in own else item for item in _items(line)))
+        Line(
+            line,
+            tuple(None if isinstance(i, tuple) and _numbers(i) in own else i for i in _items(line)),
+        )
         for line in _lines(text)
     )
 
@@ -83,25 +90,30 @@ def _items(line: str) -> Iterator[Item]:
     group: list[str] = []
     depth = 0
     for token in _TOKEN.finditer(line):
-        text, start = token[0], token.start()
-        before = line[max(start - 50, 0) : start]
-        if (
-            token["number"]
-            and not group
-            and (_UNIT.match(line, token.end()) or _LABEL.search(before))
-        ):
-            yield None
-        elif token["number"] or text in "[]()":
+        text = token["symbol"] or token[0]  # a rule is as long as its table is wide
+        ignored = token["number"] and not group[1:] and _is_incidental(token)
+        if (token["number"] or token["bracket"]) and not ignored:
+            group.append(text)
             depth = max(depth + (text in "[(") - (text in "])"), 0)
-            group += [text] * bool(token["number"])
-            if group and not depth:
-                yield tuple(group)
-                group = []
-        else:
-            yield from [tuple(group)] * bool(group)
-            yield text
-            group = []
+            if depth:
+                continue
+        if group:
+            yield tuple(group) if _numbers(group) else "".join(group)
+        if ignored or not (token["number"] or token["bracket"]):
+            yield None if ignored else text
+        group = []
     yield from [tuple(group)] * bool(group)
+
+
+def _is_incidental(number: re.Match[str]) -> bool:
+    """A time or a version, going by the words around it."""
+    before = number.string[max(number.start() - 50, 0) : number.start()]
+    timed = "." in number[0] and _NAMES_TIME.search(before)
+    return bool(timed or _NAMES_VERSION.search(before) or _UNIT.match(number.string, number.end()))
+
+
+def _numbers(group: Sequence[str]) -> tuple[str, ...]:
+    return tuple(text for text in group if text not in "[]()")
 
 
 def first_difference(one: Printed, other: Printed, noise: Noise) -> tuple[str, str] | None:
@@ -154,7 +166,11 @@ def _varying(runs: list[Printed]) -> Iterator[tuple[str, list[Item]]]:
 def _coarse(item: Item) -> Item:
     if not isinstance(item, tuple):
         return item
-    return "zero" if all(abs(float(number)) < 10 * RELATIVE for number in item) else "not zero"
+    return (
+        "zero"
+        if all(abs(float(number)) < 10 * RELATIVE for number in _numbers(item))
+        else "not zero"
+    )
 
 
 def _same(a: Item, b: Item, noise: str | None) -> bool:
@@ -168,7 +184,7 @@ def _same(a: Item, b: Item, noise: str | None) -> bool:
 
 
 def _close(a: str, b: str) -> bool:
-    if a.lstrip("+-").isdigit() or b.lstrip("+-").isdigit():
+    if not all(re.search(r"[.e]", text) for text in (a, b)):  # whole numbers and brackets
         return a == b
     # Rounding can turn the least difference into one unit of the last place shown.
     rounded = all(re.search(r"\.\d{4}$", number) for number in (a, b))

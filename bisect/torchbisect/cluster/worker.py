@@ -1,0 +1,88 @@
+"""What runs in a worker: a local lab for each command that uses it."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+from torchbisect import units
+from torchbisect.envs.cache import Cache
+from torchbisect.errors import InputError
+from torchbisect.events import Events
+from torchbisect.probe.lab import LocalLab
+from torchbisect.probe.observation import Job, Observation
+from torchbisect.releases.machines import Machine
+from torchbisect.releases.sources import find_sources
+from torchbisect.repro import siblings
+
+_ONE_SCRIPT = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Reply:
+    seen: Observation
+    environments: set[str]
+    said: list[str]
+
+
+class _Session(Events):
+    def __init__(self) -> None:
+        folder, limit = (os.getenv(f"TORCHBISECT_CACHE_{name}") for name in ("DIR", "LIMIT"))
+        self.cache = Cache(
+            Path(folder) if folder else None, units.parse_size(limit) if limit else None
+        )
+        self.lab = LocalLab(self.cache, self)
+        self.said: list[str] = []
+
+    def say(self, text: str) -> None:
+        self.said.append(text)
+
+    def environments(self) -> set[str]:
+        return {entry.key for entry in self.cache.entries() if entry.finished}
+
+
+_sessions: dict[str, _Session] = {}
+
+
+def join(session: str, tool_version: str, device: str, sandboxed: bool) -> tuple[Machine, set[str]]:
+    if (own := version("torchbisect")) != tool_version:
+        raise InputError(f"It has torchbisect {own}, not {tool_version}.")
+    if session not in _sessions:
+        _sessions[session] = _Session()
+    return _sessions[session].lab.machine(device, sandboxed), _sessions[session].environments()
+
+
+def prepare(session: str, job: Job) -> None:
+    _sessions[session].lab.prepare([_localised(job)], [])
+
+
+def run(session: str, job: Job, modules: dict[str, bytes]) -> Reply:
+    mine = _sessions[session]
+    with _ONE_SCRIPT, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        siblings.place(modules, Path(folder))
+        script = replace(job.script, folder=Path(folder)) if modules else job.script
+        seen = mine.lab.run(replace(_localised(job), script=script))
+    said, mine.said = mine.said, []
+    return Reply(seen, mine.environments(), said)
+
+
+def read(session: str, job: Job, files: Sequence[str]) -> dict[str, str]:
+    return _sessions[session].lab.read(_localised(job), files)
+
+
+def leave(session: str) -> None:
+    if mine := _sessions.pop(session, None):
+        mine.lab.close()
+
+
+def _localised(job: Job) -> Job:
+    """How to reach the network is the worker's own business."""
+    sources = job.recipe.sources
+    own = find_sources(sources.index, sources.folders, sources.offline)
+    sources = replace(sources, cert=own.cert, proxy=own.proxy)
+    return replace(job, recipe=replace(job.recipe, sources=sources))
