@@ -70,7 +70,7 @@ def run(
 ) -> Finished:
     """Run `command` with no input. Nothing that it started outlives this call."""
     mark = os.urandom(8).hex()
-    started, since = time.perf_counter(), time.time() - 2
+    started, since = time.perf_counter(), 0.0
     child = subprocess.Popen(
         command,
         env={**env, _MARK: mark},
@@ -83,8 +83,10 @@ def run(
     timed_out = False
     try:
         out, err = _Drain(child.stdout), _Drain(child.stderr)
-        if idle:
-            with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error):
+            # By the kernel's clock, which can be far from the wall's after a suspend.
+            since = psutil.Process(child.pid).create_time() - 1
+            if idle:
                 psutil.Process(child.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
         waiter = threading.Thread(target=child.wait, daemon=True)
         waiter.start()

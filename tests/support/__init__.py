@@ -7,7 +7,19 @@ import pytest
 from support.command import Command, Ran
 from support.server import Server
 from support.wheels import HERE, PURE, Wheel, torch, wheel
+from torchbisect.errors import InputError
+from torchbisect.probe import sandbox
 
-__all__ = ["HERE", "PURE", "Command", "Ran", "Server", "Wheel", "posix", "torch", "wheel"]
+__all__ = ["HERE", "PURE", "Command", "Ran", "Server", "Wheel", "torch", "wheel"]
+
+
+def _no_sandbox() -> str:
+    try:
+        sandbox.require()
+    except InputError as refusal:
+        return refusal.message
+    return ""
+
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
+sandboxed = pytest.mark.skipif(bool(_why := _no_sandbox()), reason=_why)

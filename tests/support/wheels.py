@@ -56,7 +56,7 @@ def wheel(
             data = content.encode() if isinstance(content, str) else content
             digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
             record += f"{path},sha256={digest},{len(data)}\n"
-            archive.writestr(zipfile.ZipInfo(path), data)
+            archive.writestr(zipfile.ZipInfo(path), data, zipfile.ZIP_DEFLATED)
         archive.writestr(zipfile.ZipInfo(f"{info}/RECORD"), f"{record}{info}/RECORD,,\n")
     return Wheel(name, f"{stem}-{version}-{tag}.whl", buffer.getvalue(), requires_python)
 

@@ -5,44 +5,38 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from torchbisect import units
-from torchbisect.envs import environment, interpreters
+from torchbisect.envs import environment
+from torchbisect.envs.cache import Need
 from torchbisect.envs.environment import Environment
-from torchbisect.envs.interpreters import Interpreter
+from torchbisect.envs.interpreters import Interpreter, Interpreters
 from torchbisect.envs.resolve import Lock, resolve, unpacked_size
-from torchbisect.envs.uv import Refused, Uv
+from torchbisect.envs.uv import Failed, Refused, Unsolvable, Uv
 from torchbisect.errors import MachineError
 from torchbisect.events import Events
-from torchbisect.releases import downloads
+from torchbisect.processes import Cancelled
+from torchbisect.releases import downloads, torch
 from torchbisect.releases.catalog import Unusable
 from torchbisect.releases.recipe import Build, Recipe
 
 _VENV_BYTES = 200_000
+_MALFORMED = re.compile(r"\bzip\b|extract|invalid|malformed|METADATA|RECORD|incompatible", re.I)
+_ACCIDENT = re.compile(r"os error|decoding response|sending request|Hash mismatch|timed out")
 
 
-def build(uv: Uv, recipe: Recipe, events: Events) -> Environment:
+def build(uv: Uv, recipe: Recipe, pythons: Interpreters, events: Events) -> Environment:
     """The caller holds the recipe's lease and lock. Raises `Unusable` or `MachineError`."""
     cache, key = uv.cache, recipe.key
-    folder = cache.envs / key
-    folder.mkdir(exist_ok=True)
+    pages = (*uv.sources.folders, *(url for _, url in recipe.pages))
+    uv = replace(uv, sources=replace(uv.sources, folders=pages))
     events.begin(key, f"{recipe.title}: choosing dependencies")
     try:
-        chosen, interpreter, lock = _choose(uv, recipe, folder, events)
-        present = set(cache.unpacked().values())
-        missing = {wheel: size for wheel, size in lock.sizes.items() if wheel not in present}
-        own = next((wheel for wheel in missing if wheel.startswith(f"{recipe.package}==")), None)
-        if own and not missing[own]:
-            missing[own] = downloads.size(chosen.wheel, recipe.sources)
-        download = sum(missing.values())
-        likely = sum(unpacked_size(*item) for item in missing.items()) + _VENV_BYTES
-        cache.reserve(key, list(lock.sizes), download, likely, uv.stop)
-        doing = "installing from the cache"
-        if missing:
-            doing = f"downloading {units.size(download)}, about {units.size(likely)} on disk"
-            events.say(f"{recipe.title}: {doing}{', in case it is needed' if uv.idle else ''}")
-        events.begin(key, f"{recipe.title}: {doing}")
+        (cache.envs / key).mkdir(exist_ok=True)
+        chosen, interpreter, lock = _choose(uv, recipe, pythons)
+        _make_room(uv, recipe, chosen, lock, events)
         env = _install(uv, recipe, chosen, interpreter, lock)
     except BaseException:
         cache.discard(key, damaged=False)
@@ -53,51 +47,66 @@ def build(uv: Uv, recipe: Recipe, events: Events) -> Environment:
     return env
 
 
-def _choose(
-    uv: Uv, recipe: Recipe, folder: Path, events: Events
-) -> tuple[Build, Interpreter, Lock]:
+def _choose(uv: Uv, recipe: Recipe, pythons: Interpreters) -> tuple[Build, Interpreter, Lock]:
     problems: list[str] = []
-    for candidate, interpreter in _interpreters(uv, recipe, events, problems):
+    for candidate, python in _interpreters(uv, recipe, pythons, problems):
         try:
-            return (
-                candidate,
-                interpreter,
-                resolve(uv, recipe, candidate, Path(interpreter.path), folder),
-            )
-        except Refused as refusal:
-            problems.insert(0, _explain(recipe, candidate, str(refusal)))
-            if not re.search(r"Python|\bABI\b|\bcp3\d", str(refusal)):
+            folder = uv.cache.envs / recipe.key
+            return candidate, python, resolve(uv, recipe, candidate, Path(python.path), folder)
+        except (Refused, Failed) as error:
+            problems.insert(0, _explain(uv, recipe, candidate, error))
+            if not re.search(r"Python|\bABI\b|`cp3\d", str(error)):
                 break
     raise Unusable(problems[0])
 
 
 def _interpreters(
-    uv: Uv, recipe: Recipe, events: Events, problems: list[str]
+    uv: Uv, recipe: Recipe, pythons: Interpreters, problems: list[str]
 ) -> Iterator[tuple[Build, Interpreter]]:
     """Only the first choice is worth a download."""
     for number, candidate in enumerate(recipe.builds):
         try:
-            found = interpreters.installed(uv, candidate.python)
-            if found or number == 0:
-                yield candidate, found or interpreters.fetch(uv, candidate.python, events)
+            if found := pythons.get(uv, candidate.python, fetch=number == 0):
+                yield candidate, found
         except Refused as refusal:
             problems.append(str(refusal))
+
+
+def _make_room(uv: Uv, recipe: Recipe, chosen: Build, lock: Lock, events: Events) -> None:
+    present = uv.cache.reusable(list(lock.sizes))
+    missing = {wheel: size for wheel, size in lock.sizes.items() if wheel not in present}
+    own = next((wheel for wheel in missing if wheel.startswith(f"{recipe.package}==")), None)
+    if own and not missing[own]:
+        missing[own] = downloads.size(chosen.wheel, uv.sources)
+    download = sum(missing.values())
+    likely = sum(unpacked_size(*item) for item in missing.items()) + _VENV_BYTES
+    need = Need(recipe.key, list(lock.sizes), download, likely, guess=uv.idle)
+    while not uv.cache.reserve(need, uv.stop):
+        events.begin(recipe.key, f"{recipe.title}: waiting for room in the cache")
+        if uv.stop.wait(0.5):
+            raise Cancelled
+    doing = "installing from the cache"
+    if missing and not uv.sources.offline:
+        amount = f" {units.size(download)}, about {units.size(likely)} on disk" if download else ""
+        doing = f"downloading{amount}"
+        events.say(f"{recipe.title}: {doing}{', in case it is needed' if uv.idle else ''}")
+    events.begin(recipe.key, f"{recipe.title}: {doing}")
 
 
 def _install(uv: Uv, recipe: Recipe, chosen: Build, python: Interpreter, lock: Lock) -> Environment:
     venv = lock.file.parent / uuid.uuid4().hex[:8]
     try:
         uv("venv", "--quiet", "--no-project", "--python", python.path, venv)
-    except Refused as refusal:
+    except Failed as error:
         raise MachineError(
-            f"Could not make a virtualenv with {python.path}: {refusal}",
+            f"Could not make a virtualenv with {python.path}: {error.message}",
             "Repair that interpreter, or choose another with --python.",
         ) from None
     try:
         target = environment.venv_python(venv)
         uv("pip", "install", "--quiet", "--no-build", "--python", target, "-r", lock.file)
-    except Refused as refusal:
-        raise Unusable(_explain(recipe, chosen, str(refusal))) from None
+    except (Refused, Failed) as error:
+        raise Unusable(_explain(uv, recipe, chosen, error)) from None
     site = environment.site_packages(venv)
     found = environment.distributions(site)
     info = found[recipe.package][1]
@@ -119,20 +128,18 @@ def _install(uv: Uv, recipe: Recipe, chosen: Build, python: Interpreter, lock: L
     return env
 
 
-def _explain(recipe: Recipe, chosen: Build, reason: str) -> str:
-    """Why the release is skipped; unless the wheel was damaged on its way, which is not its fault."""
-    if "No solution found" in reason:
+def _explain(uv: Uv, recipe: Recipe, chosen: Build, error: Refused | Failed) -> str:
+    """Why the release is skipped. Raises `error` again unless the release is surely to blame."""
+    reason = error.args[0]
+    if isinstance(error, Unsolvable):
         detail = reason.partition(": ")[2] or reason
-        for name in ("torchvision", "torchaudio"):
-            if recipe.package == "torch" and name in detail:
+        for name in torch.FAMILY[1:]:
+            if recipe.package == "torch" and re.search(rf"\b{name}\b", detail):
                 return f"no {name} matches it"
         return f"its requirements can't be met: {detail}"
-    if re.search("Permission denied|Read-only file|Input/output error|Too many open", reason) or (
-        not re.search("40[34] |410 ", reason)
-        and not downloads.arrives_whole(chosen.wheel, recipe.sources)
-    ):
-        raise MachineError(
-            f"{chosen.wheel.filename} could not be fetched and unpacked: {reason}",
-            "Check the index, any proxy and the cache folder, then run the same command again.",
-        )
+    if isinstance(error, Failed):
+        own = f"`{recipe.package}`" in reason or chosen.wheel.filename in reason
+        malformed = own and _MALFORMED.search(reason) and not _ACCIDENT.search(reason)
+        if not (malformed and downloads.arrives_whole(chosen.wheel, uv.sources, uv.stop)):
+            raise error
     return f"can't be installed: {reason}"

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import shutil
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,6 +26,7 @@ from torchbisect.processes import Cancelled
 DEFAULT_LIMIT = 30 * 10**9
 _LEFT_FREE = 10**9
 _PLAN = "plan.json"
+_TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"  # backup tools skip a folder with this
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,17 @@ class Entry:
     last_used: float
     finished: bool
     in_use: bool
+
+
+@dataclass(frozen=True)
+class Need:
+    """An environment about to be built, which will add at `least` and `likely` that many bytes."""
+
+    key: str
+    wheels: list[str]
+    least: int
+    likely: int
+    guess: bool
 
 
 class Cache:
@@ -49,11 +63,15 @@ class Cache:
         self.envs, self.uv, self.pythons, self.pages, self.journals, self._locks = (
             self.root / name for name in ("envs", "uv", "pythons", "pages", "journals", "locks")
         )
+        self._opened = time.time() - 0.1  # file times come from a coarser clock
+        self._tight = False
         try:
             for part in (self.envs, self.pythons, self.pages, self.journals, self._locks):
                 part.mkdir(parents=True, exist_ok=True)
-        except (NotADirectoryError, FileExistsError, PermissionError) as error:
-            raise InputError(
+            write_whole(self.root / "CACHEDIR.TAG", _TAG)  # also proves that it can be written
+        except OSError as error:
+            kind = MachineError if error.errno in (errno.ENOSPC, errno.EDQUOT) else InputError
+            raise kind(
                 f"The cache can't be kept in {base}: {error.strerror}.",
                 "Choose another folder with --cache-dir.",
             ) from None
@@ -71,7 +89,7 @@ class Cache:
 
     @contextlib.contextmanager
     def lease(self, key: str) -> Iterator[None]:
-        """Keeps `key` from eviction. The lock dies with the process, so a lease never goes stale."""
+        """Keeps `key` from eviction. The lock dies with the process, so it never goes stale."""
         file = self._locks / f"{key}.{uuid.uuid4().hex}.lease"
         lock = FileLock(file)
         with self.locked("cache"):
@@ -84,9 +102,16 @@ class Cache:
             lock.release()
             with contextlib.suppress(OSError):
                 file.unlink()
+        if self._tight:  # what was in use when the limit was passed, or has since written bytecode
+            with self.locked("cache"):
+                self._evict(0)
 
     def entries(self) -> list[Entry]:
         """Least recently used first."""
+        with self.locked("cache"):
+            return self._entries()
+
+    def _entries(self) -> list[Entry]:
         leased = set()
         for file in self._locks.glob("*.lease"):
             lock = FileLock(file)
@@ -106,43 +131,60 @@ class Cache:
     def unpacked(self) -> dict[Path, str]:
         """uv's copies of wheels, each with its ``name==version``."""
         return {
-            folder: f"{name}=={version}"
+            folder: environment.pin(name, version)
             for folder in self.uv.glob("archive-v*/*")
             for name, (version, _) in environment.distributions(folder).items()
         }
 
-    def reserve(
-        self, key: str, wheels: list[str], least: int, likely: int, stop: threading.Event
-    ) -> None:
-        """Make room for an environment that will add at `least` and `likely` that many bytes."""
-        while True:
-            with self.locked("cache", stop):
-                self._plan(key, wheels, 0)
-                building = [e.key for e in self.entries() if e.in_use and not e.finished]
-                promised = sum(self._read_plan(other)[1] for other in building)
-                room = self._evict(promised + likely, hopeless=least)
-                # Whatever others hold will be given up before long. Builders waiting here hold
-                # nothing, or they would wait for each other.
-                held = promised or any(e.in_use and e.finished for e in self.entries())
-                if room >= promised + likely or (not held and room >= least):
-                    return self._plan(key, wheels, max(likely, 1))
-                self._plan(key, [], 0)
-                if not held:
-                    raise self._no_room(key, likely, room)
-            if stop.wait(0.5):
-                raise Cancelled
+    def drop_stale_notes(self) -> None:
+        """uv notes where it unpacked each wheel, and fails if the note has outlived the copy."""
+        notes = [n for n in self.uv.glob("wheels-v*/**/*") if n.suffix in (".http", ".rev")]
+        copies = [folder.name.encode() for folder in self.uv.glob("archive-v*/*")]
+        for note in notes:
+            with contextlib.suppress(OSError):
+                text = note.read_bytes()
+                if not any(name in text for name in copies):
+                    note.unlink()
+
+    def reusable(self, wheels: list[str]) -> set[str]:
+        """Those of `wheels` that uv has a sound copy of. One edited through a link is deleted."""
+        with self.locked("cache"):
+            for folder, wheel in self.unpacked().items():
+                if wheel in wheels and _edited(folder):
+                    _delete(folder)
+            return {wheel for wheel in self.unpacked().values() if wheel in wheels}
+
+    def reserve(self, need: Need, stop: threading.Event) -> bool:
+        """Make room. False if that has to wait until others give up what they hold."""
+        with self.locked("cache", stop):
+            self._plan(need.key, need.wheels, 0)
+            used = [entry for entry in self._entries() if entry.in_use]
+            promised = sum(self._read_plan(e.key)[1] for e in used if not e.finished)
+            # A guess must not push out what this command has used: it will be wanted again.
+            before = self._opened if need.guess else float("inf")
+            room = self._evict(promised + need.likely, hopeless=need.least, before=before)
+            # Builders that wait hold nothing, or they would wait for each other.
+            held = promised or any(entry.finished for entry in used)
+            worth_a_try = not held and not need.guess and room >= need.least
+            if room >= promised + need.likely or worth_a_try:
+                self._plan(need.key, need.wheels, max(need.likely, 1))
+                return True
+            self._plan(need.key, [], 0)
+            if not held or need.guess or need.least > self.limit:
+                raise self._no_room(need.key, need.likely, room)
+            return False
 
     def settle(self, key: str) -> None:
         """After a build, whose size was only an estimate: get back under the limit."""
         with self.locked("cache"):
             room = self._evict(0)
-            if room < 0 and [e.key for e in self.entries() if e.in_use] == [key]:
+            if room < 0 and [e.key for e in self._entries() if e.in_use] == [key]:
                 needed = usage(self.envs / key)
                 self._remove(key)
                 raise self._no_room(key, needed, self._evict(0))
 
     def discard(self, key: str, *, damaged: bool) -> None:
-        """Remove an environment that the caller holds. Damage reaches uv's copies through the links."""
+        """Remove an environment that the caller holds. Damage reaches uv's copies too."""
         with self.locked("cache"):
             suspect = self._read_plan(key)[0] if damaged else []
             for folder, wheel in self.unpacked().items():
@@ -153,7 +195,7 @@ class Cache:
     def prune(self) -> None:
         """Remove leftovers and damaged environments, then the oldest until the limit holds."""
         with self.locked("cache"):
-            for entry in self.entries():
+            for entry in self._entries():
                 env = environment.load(self.envs / entry.key)
                 if not entry.in_use and not (env and env.intact()):
                     self._remove(entry.key)
@@ -162,7 +204,7 @@ class Cache:
     def clean(self) -> int:
         """Remove everything that is not in use. Returns how many environments were."""
         with self.locked("cache"):
-            entries = self.entries()
+            entries = self._entries()
             for entry in entries:
                 if not entry.in_use:
                     self._remove(entry.key)
@@ -173,15 +215,17 @@ class Cache:
                         _delete(child)
             return busy
 
-    def _evict(self, wanted: int, hopeless: int = 0) -> int:
-        """Evict until `wanted` bytes are free, and return how many are."""
+    def _evict(self, wanted: int, hopeless: int = 0, before: float = float("inf")) -> int:
+        """Evict what was last used `before` until `wanted` bytes are free. Returns how many are."""
         self._sweep()
         # Unfinished ones first: nothing will ever use them.
-        idle = sorted((e for e in self.entries() if not e.in_use), key=lambda e: e.finished)
+        idle = [e for e in self._entries() if not e.in_use and e.last_used < before]
+        idle.sort(key=lambda entry: entry.finished)
         while True:
             used, free = usage(self.root), shutil.disk_usage(self.root).free
             spare = min(_LEFT_FREE, (used + free) // 10)
             room = min(self.limit - used, free - spare)
+            self._tight = room < used // 50
             if room >= wanted or not idle or hopeless > room + used:
                 return room
             self._remove(idle.pop(0).key)
@@ -192,7 +236,7 @@ class Cache:
         _delete(self.envs / key)
 
     def _sweep(self) -> None:
-        entries = self.entries()
+        entries = self._entries()
         wanted = {wheel for entry in entries for wheel in self._read_plan(entry.key)[0]}
         for folder, wheel in self.unpacked().items():
             if wheel not in wanted and wheel.partition("+")[0] not in wanted:
@@ -231,6 +275,8 @@ class Cache:
 def usage(folder: Path) -> int:
     """Bytes on disk as `du` counts them: hard links once, symbolic links not followed."""
     total, seen, pending = 0, set(), [str(folder)]
+    with contextlib.suppress(OSError, AttributeError):
+        total = folder.stat().st_blocks * 512
     while pending:
         with contextlib.suppress(OSError), os.scandir(pending.pop()) as children:
             for child in children:
@@ -242,6 +288,21 @@ def usage(folder: Path) -> int:
                         if child.is_dir(follow_symlinks=False):
                             pending.append(child.path)
     return total
+
+
+def _edited(copy: Path) -> bool:
+    """uv moves the folder into place once it is full, so nothing in it should be newer."""
+    if os.name == "nt":  # where a move leaves no time behind
+        return False
+    try:
+        moved = copy.stat().st_ctime_ns
+        return any(
+            os.lstat(f"{folder}/{name}").st_mtime_ns > moved
+            for folder, _, names in os.walk(copy)
+            for name in names
+        )
+    except OSError:
+        return True
 
 
 def _acquire(lock: FileLock, timeout: float) -> bool:

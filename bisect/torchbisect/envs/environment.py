@@ -12,7 +12,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, canonicalize_version
 
 from torchbisect.files import write_whole
 
@@ -24,7 +24,7 @@ class Environment:
     """The manifest is written last, so a folder without one was never finished."""
 
     venv: str
-    """A new folder for each attempt: an installer that outlived its command can't touch the next."""
+    """New for each attempt, so that an installer that outlived its command can't touch it."""
     package: str
     version: str
     module: str
@@ -81,6 +81,11 @@ def distributions(folder: Path) -> dict[str, tuple[str, Path]]:
         name, _, version = info.name.removesuffix(".dist-info").partition("-")
         found[str(canonicalize_name(name))] = version, info
     return found
+
+
+def pin(name: str, version: str) -> str:
+    """``name==version``, spelled alike whether it comes from a lock file or a folder's name."""
+    return f"{name}=={canonicalize_version(version, strip_trailing_zero=False)}"
 
 
 def seal(site: Path) -> str:

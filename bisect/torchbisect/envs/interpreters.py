@@ -12,16 +12,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchbisect import processes
-from torchbisect.envs.uv import Refused, Uv
-from torchbisect.errors import MachineError
+from torchbisect.envs.uv import FULL, Failed, Refused, Uv, disk_full
 from torchbisect.events import Events
 from torchbisect.releases.machines import Python
+from torchbisect.releases.sources import label
 
 _DESCRIBE = """
-import platform, sys, sysconfig, ctypes, zlib
+import os, platform, sys, sysconfig, ctypes, zlib
 assert platform.python_implementation() == "CPython" and sys.maxsize > 2**32
 assert not sysconfig.get_config_var("Py_GIL_DISABLED")
-print(platform.python_version()); print(sys.base_prefix); print(sys.executable)
+print(platform.python_version()); print(sys.base_prefix); print(os.path.realpath(sys.executable))
 """
 _FROM_CONDA = """
 import asyncio, os, sys
@@ -43,7 +43,33 @@ class Interpreter:
     path: str
 
 
-def installed(uv: Uv, python: Python) -> Interpreter | None:
+class Interpreters:
+    """One command's Pythons. Each is looked for once, and a failed fetch is not tried again."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self._found: dict[Python, Interpreter] = {}
+        self._refusals: dict[Python, str] = {}
+
+    def get(self, uv: Uv, python: Python, *, fetch: bool) -> Interpreter | None:
+        """If it has to `fetch` and can't, raises `Refused` with what was tried."""
+        known = self._found.get(python)
+        found = known if known and Path(known.path).exists() else _installed(uv, python)
+        if not found and fetch:
+            with uv.cache.locked(f"python-3.{python[1]}", uv.stop):
+                try:
+                    if python in self._refusals:
+                        raise Refused(self._refusals[python])
+                    found = _fetch(uv, python, self._events)
+                except Refused as refusal:
+                    self._refusals[python] = str(refusal)
+                    raise
+        if found:
+            self._found[python] = found
+        return found
+
+
+def _installed(uv: Uv, python: Python) -> Interpreter | None:
     """The first that really starts: pyenv's shims for inactive versions do not."""
     for path in _candidates(uv, f"3.{python[1]}"):
         with contextlib.suppress(OSError):
@@ -55,31 +81,31 @@ def installed(uv: Uv, python: Python) -> Interpreter | None:
     return None
 
 
-def fetch(uv: Uv, python: Python, events: Events) -> Interpreter:
-    """Raises `Refused` with what was tried."""
+def _fetch(uv: Uv, python: Python, events: Events) -> Interpreter:
     name, tried = f"3.{python[1]}", []
     if uv.sources.offline:
         raise Refused(f"Python {name} is not installed, and --offline forbids fetching it")
     ways = [("conda-forge", _from_conda)]
-    if python >= (3, 8) and os.environ.get("UV_PYTHON_DOWNLOADS") != "never":
+    if python >= (3, 8) and uv.variables().get("UV_PYTHON_DOWNLOADS") != "never":
         ways.insert(0, ("uv", _from_uv))
-    with uv.cache.locked(f"python-{name}", uv.stop):
-        for source, way in ways:
-            if found := installed(uv, python):
-                return found
-            events.say(f"Python {name} is not installed: fetching it from {source}.")
-            try:
-                way(uv, name)
-            except (Refused, MachineError) as error:
-                tried.append(f"{source}: {error.args[0]}")
-        if found := installed(uv, python):
+    for source, way in ways:
+        if found := _installed(uv, python):  # the last way, or another command, may have got it
             return found
-    raise Refused(f"Python {name} is not installed and could not be fetched ({'; '.join(tried)})")
+        events.say(f"Python {name} is not installed: fetching it from {source}.")
+        try:
+            way(replace(uv, idle=False), name)
+        except (Refused, Failed) as error:
+            tried.append(f"{source}: {error.args[0]}")
+    if found := _installed(uv, python):
+        return found
+    why = "; ".join(tried) or "it does not start"
+    raise Refused(f"Python {name} is not installed and could not be fetched ({why})")
 
 
 def _candidates(uv: Uv, name: str) -> Iterator[Path]:
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     prefixes = [
+        *([Path(sys.base_prefix)] if sys.version.startswith(f"{name}.") else []),
         *sorted(
             pyenv.glob(f"versions/{name}.*"), key=lambda p: (len(p.name), p.name), reverse=True
         ),
@@ -88,17 +114,14 @@ def _candidates(uv: Uv, name: str) -> Iterator[Path]:
         *uv.cache.pythons.glob(f"cpython-{name}.*"),
     ]
     yield from _executables(prefixes, name)
-    with contextlib.suppress(Refused):  # PATH, the Windows registry and uv's own
-        found = uv(
-            "python", "find", "--system", "--no-project", "--no-python-downloads", f"cpython@{name}"
-        )
+    with contextlib.suppress(Refused, Failed):  # PATH, the Windows registry and uv's own
+        flags = ("--system", "--no-project", "--no-python-downloads")
+        found = uv("python", "find", *flags, f"cpython@{name}", attempts=1)
         yield Path(found.strip())
     conda = [os.environ.get("CONDA_PREFIX", "")]
     with contextlib.suppress(OSError, ValueError):
         conda += (Path.home() / ".conda" / "environments.txt").read_text().splitlines()
     yield from _executables([Path(prefix) for prefix in conda if prefix], name)
-    if sys.version.startswith(f"{name}."):
-        yield from _executables([Path(sys.base_prefix)], name)
 
 
 def _executables(prefixes: list[Path], name: str) -> Iterator[Path]:
@@ -119,9 +142,8 @@ def _from_conda(uv: Uv, name: str) -> None:
     shutil.rmtree(prefix, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix="torchbisect-", ignore_cleanup_errors=True) as scratch:
         client = Path(scratch, "client")
-        eager = replace(uv, idle=False)
         flags = ["--no-cache", "--python", sys.executable, *uv.source_flags()]
-        eager("pip", "install", "--target", client, *flags, "py-rattler>=0.15")
+        uv("pip", "install", "--target", client, *flags, "py-rattler>=0.15")
         done = processes.run(
             [sys.executable, "-c", _FROM_CONDA, channel, f"python {name}.* *cp*", prefix, scratch],
             env={**uv.variables(), "PYTHONPATH": str(client)},
@@ -130,5 +152,7 @@ def _from_conda(uv: Uv, name: str) -> None:
             timeout=900,
         )
     if done.code:
-        raise Refused(done.stderr.strip().rpartition("\n")[2] or "no answer")
+        shutil.rmtree(prefix, ignore_errors=True)
+        reason = label(done.stderr).strip().rpartition("\n")[2] or "no answer"
+        raise disk_full(reason) if FULL.search(done.stderr) else Refused(reason)
     (prefix / _FINISHED).touch()

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import tomli
 
-from torchbisect.envs.uv import Refused, Uv
+from torchbisect.envs.environment import pin
+from torchbisect.envs.uv import Unsolvable, Uv
 from torchbisect.releases.recipe import Build, Recipe
 
 _UNDATED = "false"
@@ -33,7 +34,7 @@ def resolve(uv: Uv, recipe: Recipe, build: Build, python: Path, folder: Path) ->
         attempt = functools.partial(_compile, uv, recipe, build, python, folder, extras)
         try:
             return _dated(attempt, recipe) if recipe.date else attempt(None, {})
-        except Refused as refusal:
+        except Unsolvable as refusal:
             if not (blamed := _named(extras, refusal)):
                 raise
             extras.remove(blamed[0])
@@ -47,7 +48,7 @@ def _dated(attempt: Callable[[str | None, dict[str, str]], Lock], recipe: Recipe
     for _ in range(_MOST_ATTEMPTS):
         try:
             return attempt(recipe.date, later)
-        except Refused as refusal:
+        except Unsolvable as refusal:
             # If no date at all helps, this raises.
             names = names or [wheel.partition("==")[0] for wheel in attempt(None, {}).sizes]
             movable = [n for n in names if n != recipe.package and later.get(n) != _UNDATED]
@@ -58,7 +59,7 @@ def _dated(attempt: Callable[[str | None, dict[str, str]], Lock], recipe: Recipe
     return attempt(None, {})
 
 
-def _named(names: list[str], refusal: Refused) -> list[str]:
+def _named(names: list[str], refusal: Unsolvable) -> list[str]:
     """Those of `names` that uv's reasoning mentions. It begins with the root of the trouble."""
     return [word for word in re.findall(r"\w[\w.-]*\w", str(refusal)) if word in names]
 
@@ -79,9 +80,8 @@ def _compile(
     _write(folder / "wanted.txt", [wanted, *recipe.requirements, *extras])
     _write(folder / "limits.txt", _limits(recipe))
     flags = ["--quiet", "--python", str(python), "--constraints=limits.txt", *uv.source_flags()]
-    flags += [f"--find-links={url}" for _, url in recipe.pages]
     if cutoff:
-        undated = [name for name, _ in recipe.pages] + [pin.split("==")[0] for pin in recipe.held]
+        undated = [name for name, _ in recipe.pages] + [text.split("==")[0] for text in recipe.held]
         own_dates = later | dict.fromkeys(undated, _UNDATED)
         flags.append(f"--exclude-newer={cutoff}")
         flags += [f"--exclude-newer-package={name}={day}" for name, day in own_dates.items()]
@@ -111,7 +111,7 @@ def _sizes(file: Path, package: str, own_size: int) -> dict[str, int]:
     for entry in tomli.loads(file.read_text(encoding="utf-8"))["packages"]:
         size = max((wheel.get("size", 0) for wheel in entry.get("wheels", [])), default=0)
         with contextlib.suppress(KeyError):
-            sizes[f"{entry['name']}=={entry['version']}"] = (
+            sizes[pin(entry["name"], entry["version"])] = (
                 own_size if entry["name"] == package else size
             )
     return sizes

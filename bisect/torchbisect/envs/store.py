@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from torchbisect.envs import builder, environment
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.environment import Environment
-from torchbisect.envs.uv import Uv
-from torchbisect.errors import MachineError
+from torchbisect.envs.interpreters import Interpreters
+from torchbisect.envs.uv import NotCached, Uv
 from torchbisect.events import Events
 from torchbisect.releases.catalog import Unusable
 from torchbisect.releases.recipe import Recipe
@@ -23,6 +23,7 @@ class Store:
         self.cache = cache
         self.built: set[str] = set()
         self._events = events
+        self._pythons = Interpreters(events)
         self._checked: set[str] = set()
         self._unusable: dict[str, str] = {}
 
@@ -49,6 +50,11 @@ class Store:
     def _existing(self, recipe: Recipe) -> Environment | None:
         folder = self.cache.envs / recipe.key
         env = environment.load(folder)
+        built = (folder / environment.MANIFEST).stat().st_mtime if env else 0
+        if env and any(build.wheel.replaced_since(built) for build in recipe.builds):
+            self._events.say(f"{recipe.title}: its wheel has changed, and will be installed again")
+            self.cache.discard(recipe.key, damaged=True)
+            return None
         if env and ((env.venv in self._checked and env.interpreter.exists()) or env.intact()):
             self._checked.add(env.venv)
             return env
@@ -61,14 +67,11 @@ class Store:
     def _build(self, recipe: Recipe, stop: threading.Event, idle: bool) -> Environment:
         if recipe.key not in self._unusable:
             try:
-                env = builder.build(
-                    Uv(self.cache, recipe.sources, stop, idle), recipe, self._events
-                )
+                uv = Uv(self.cache, recipe.sources, stop, idle)
+                env = builder.build(uv, recipe, self._pythons, self._events)
             except Unusable as problem:
                 self._unusable[recipe.key] = str(problem)
-            except MachineError:
-                if not recipe.sources.offline:
-                    raise
+            except NotCached:
                 self._unusable[recipe.key] = "not in the cache, and --offline is set"
             else:
                 self.built.add(recipe.key)

@@ -17,23 +17,38 @@ from torchbisect.releases.sources import PYPI, Sources, label
 
 # Settings about reaching servers are the user's. Those that change what gets installed are not.
 _PASSED = re.compile(
-    r"UV_(HTTP_.*|CONCURRENT_.*|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|KEYRING_PROVIDER|LINK_MODE"
+    r"UV_(HTTP_.*|CONCURRENT_.*|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|KEYRING_PROVIDER"
     r"|PYTHON_(DOWNLOADS.*|INSTALL_.*))"
 )
 _DROPPED = re.compile(r"(UV_|PYTHON).*|VIRTUAL_ENV|CONDA_PREFIX|RUST_LOG")
-_ATTEMPTS = 3
-_FULL = re.compile(r"No space left|quota exceeded|not enough space|File too large", re.I)
+FULL = re.compile(r"No space left|quota exceeded|not enough space|File too large", re.I)
+_GONE = re.compile(r"40[34] (Forbidden|Not Found)|410 Gone")
+_OFFLINE = re.compile(r"network (was|connectivity is) disabled", re.I)
 # uv has already retried these, with pauses.
-_GIVEN_UP = re.compile(r"after \d+ retries|401 Unauthorized|Network connectivity is disabled")
-_NETWORK = re.compile(
-    r"error sending request|error decoding response|status server error|429 Too|timed out"
-    r"|Hash mismatch|connection|Failed to fetch|401 Unauthorized|Network connectivity",
-    re.I,
-)
+_GIVEN_UP = re.compile(r"after \d+ retr|401 Unauthorized")
 
 
 class Refused(Exception):
-    """uv failed, and the network and the disk were not to blame. The argument is its reason."""
+    """The sources lack what was asked for. The argument is uv's reason."""
+
+
+class Unsolvable(Refused):
+    """No set of versions meets the requirements."""
+
+
+class NotCached(MachineError):
+    """It would take a download, and --offline is set."""
+
+
+class Failed(MachineError):
+    """uv kept failing, for a reason that is not known to be the release's."""
+
+
+def disk_full(reason: str) -> MachineError:
+    return MachineError(
+        f"The disk is full: {reason}",
+        "Free some space, run `torchbisect cache clean`, or use another --cache-dir.",
+    )
 
 
 @dataclass(frozen=True)
@@ -48,10 +63,15 @@ class Uv:
         env = {
             k: v for k, v in os.environ.items() if _PASSED.fullmatch(k) or not _DROPPED.fullmatch(k)
         }
+        env = dict(sources.uv_settings) | env
         env |= {"UV_CACHE_DIR": str(self.cache.uv), "UV_NO_CONFIG": "1", "UV_NO_WRAP": "1"}
         env |= {"UV_SKIP_WHEEL_FILENAME_CHECK": "1", "NO_COLOR": "1"}
+        # Addresses may hold passwords, which arguments would show to every user of the machine.
         if sources.index and sources.index != PYPI:
-            env["UV_DEFAULT_INDEX"] = sources.index  # not an argument: it may hold a password
+            env["UV_DEFAULT_INDEX"] = sources.index
+        if sources.folders:
+            urls = (f if "://" in f else Path(f).as_uri() for f in sources.folders)
+            env["UV_FIND_LINKS"] = ",".join(url.replace(",", "%2C") for url in urls)
         if sources.cert:
             env["SSL_CERT_FILE"] = sources.cert
         if sources.proxy:
@@ -61,11 +81,12 @@ class Uv:
         return env
 
     def source_flags(self) -> list[str]:
-        flags = [f"--find-links={folder}" for folder in self.sources.folders]
-        return ["--no-build", *flags, *([] if self.sources.index else ["--no-index"])]
+        return ["--no-build", *([] if self.sources.index else ["--no-index"])]
 
-    def __call__(self, *arguments: str | Path, cwd: Path | None = None) -> str:
-        for _ in range(_ATTEMPTS):
+    def __call__(self, *arguments: str | Path, cwd: Path | None = None, attempts: int = 3) -> str:
+        for _ in range(attempts):
+            if arguments[0] == "pip":
+                self.cache.drop_stale_notes()
             done = processes.run(
                 [find_uv_bin(), *arguments],
                 env=self.variables(),
@@ -77,22 +98,19 @@ class Uv:
                 return done.stdout
             text = label(done.stderr)
             reason = _reason(text) or f"uv exited with status {done.code}"
-            if _FULL.search(text):
-                raise MachineError(
-                    f"The disk is full: {reason}",
-                    "Free some space, run `torchbisect cache clean`, or use another --cache-dir.",
-                )
-            if self.sources.offline and re.search(
-                "network (was|connectivity is) disabled", text, re.I
-            ):
-                raise MachineError(f"The cache lacks a download: {reason}", "Leave out --offline.")
-            gone = re.search(r"40[34] (Forbidden|Not Found)|410 Gone", text)
-            if done.code > 0 and ("No solution found" in text or gone or not _NETWORK.search(text)):
+            if FULL.search(text):
+                raise disk_full(reason)
+            if self.sources.offline and _OFFLINE.search(text):
+                raise NotCached(f"The cache lacks a download: {reason}", "Leave out --offline.")
+            # To the resolver, a wheel that was cut off on its way has an invalid format.
+            if "No solution found" in text and "invalid package format" not in text:
+                raise Unsolvable(reason)
+            if _GONE.search(text):
                 raise Refused(reason)
             if _GIVEN_UP.search(text):
                 break
-        raise MachineError(
-            f"A download failed: {reason}",
+        raise Failed(
+            reason.rstrip(".") + ".",
             "Check the network and the index, then run the same command: it goes on from here.",
         )
 

@@ -27,9 +27,14 @@ from torchbisect.releases import torch
 from torchbisect.repro.script import Script
 
 _AGENT = Path(__file__).resolve().parent / "agent"
+_PYTHON_PARTS = ("bin", "lib", "lib64", "include", "Python")
 _LARGEST_RECORD = 30_000_000
 _DROPPED = re.compile(
     r"PYTHON(?!WARNINGS).*|CONDA_PREFIX|__PYVENV_LAUNCHER__|TORCHBISECT_.*|G(H|ITHUB)_TOKEN"
+)
+_ORDERS = (
+    *("arguments", "device", "default_device", "watch", "expect"),
+    *("metric", "seed", "seeding", "study"),
 )
 _CACHES = (
     "TORCHINDUCTOR_CACHE_DIR",
@@ -67,14 +72,7 @@ def launch(
         variables = _variables(env, job, folder)
         timeout = 600 if checkup else job.timeout + grace
         orders = {
-            **{
-                name: getattr(job, name)
-                for name in ("arguments", "device", "default_device", "watch")
-            },
-            **{
-                name: getattr(job, name)
-                for name in ("expect", "metric", "seed", "seeding", "study")
-            },
+            **{name: getattr(job, name) for name in _ORDERS},
             **_search_path(env, job, work),
             "script": script and str(script),
             "module": env.module,
@@ -86,8 +84,10 @@ def launch(
         (folder / "job").write_text(json.dumps(orders), encoding="utf-8")
         command = [str(env.interpreter), str(_AGENT / "boot.py"), str(folder / "job")]
         if job.sandbox:
-            home = [Path(env.home, part) for part in ("bin", "lib", "lib64", "include", "Python")]
-            readable = [*home, Path(env.venv), _AGENT]
+            # uv links to its own Pythons through a second name.
+            homes = dict.fromkeys((Path(env.home), env.interpreter.readlink().parent.parent))
+            readable = [home / part for home in homes for part in _PYTHON_PARTS]
+            readable += [Path(env.venv), _AGENT]
             command[:0] = sandbox.prefix(readable, folder, work, job.device)
         done = processes.run(
             command,
@@ -103,7 +103,8 @@ def launch(
             )
         found: dict[str, Any] = {}
         with contextlib.suppress(ValueError, TypeError, RecursionError):
-            found = dict(json.loads(record.read(_LARGEST_RECORD)))
+            if os.fstat(record.fileno()).st_size < _LARGEST_RECORD:
+                found = dict(json.loads(record.read()))
         paths = {
             **({str(script): job.script.name} if script else {}),
             str(folder): "<run>",
@@ -153,9 +154,8 @@ def _variables(env: Environment, job: Job, folder: Path) -> dict[str, str]:
     variables |= {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONHASHSEED": str(job.seed)}
     variables |= {"MPLBACKEND": "agg", "PYTHONBREAKPOINT": "0"}
     if job.device == "cpu":
-        variables["CUDA_VISIBLE_DEVICES"] = (
-            ""  # or a script that asks is_available() would leave it
-        )
+        # Or a script that asks is_available() would leave the CPU. Windows drops empty variables.
+        variables["CUDA_VISIBLE_DEVICES"] = "-1" if sys.platform == "win32" else ""
     return variables | {name: value for name, value in job.variables if name != "PYTHONPATH"}
 
 

@@ -144,5 +144,6 @@ def _with_printed_shape(seen: Observation) -> Observation:
 
 
 def _own_frames_removed(stack: str) -> str:
-    own = r'^  File "(.*[/\\]probe[/\\]agent[/\\]\w+\.py|<frozen importlib.*)", .*\n|^Extension modules:.*'
+    files = r".*[/\\]probe[/\\]agent[/\\]\w+\.py|<frozen importlib.*"
+    own = rf'^  File "({files})", .*\n|^Extension modules:.*'
     return re.sub(r"hread 0x[0-9a-f]+", "hread", re.sub(own, "", stack, flags=re.M)).strip()

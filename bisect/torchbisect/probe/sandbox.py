@@ -79,19 +79,14 @@ def prefix(readable: Sequence[Path], writable: Path, work: Path, device: str) ->
     command = [require(), *_BWRAP, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
     for path in (*_LINUX_SYSTEM, *map(str, readable)):
         command += ["--ro-bind-try", path, path]
+    # The machine's own would name other hosts. torch.distributed needs these two.
+    (writable / "hosts").write_text("127.0.0.1 localhost sandbox\n")
+    command += ["--ro-bind", str(writable / "hosts"), "/etc/hosts"]
     if device == "cuda":
         for node in map(str, (*Path("/dev").glob("nvidia*"), "/dev/dxg")):  # dxg is WSL's
             command += ["--dev-bind-try", node, node]
-    return [
-        *command,
-        "--bind",
-        str(writable),
-        str(writable),
-        "--remount-ro",
-        "/",
-        "--chdir",
-        str(work),
-    ]
+    command += ["--bind", str(writable), str(writable)]
+    return [*command, "--remount-ro", "/", "--chdir", str(work)]
 
 
 def macos_profile(readable: Sequence[Path], writable: Path, device: str) -> str:
@@ -99,11 +94,12 @@ def macos_profile(readable: Sequence[Path], writable: Path, device: str) -> str:
         quoted = (json.dumps(str(Path(path).resolve()), ensure_ascii=False) for path in paths)
         return " ".join(f"(subpath {path})" for path in quoted)
 
+    seen = under(*_MACOS_SYSTEM, *readable, writable)
     rules = [
         "(version 1) (deny default)",
         "(allow process-fork process-exec sysctl-read file-read-metadata ipc-posix*)",
         "(allow signal process-info* (target same-sandbox))",
-        f'(allow file-read* file-map-executable (literal "/") {under(*_MACOS_SYSTEM, *readable, writable)})',
+        f'(allow file-read* file-map-executable (literal "/") {seen})',
         f'(allow file-write* (literal "/dev/null") {under(writable)})',
         f"(allow network* {under(writable)})",  # Unix sockets, for multiprocessing
     ]

@@ -99,7 +99,7 @@ def _nightlies(versions: Sequence[Version], bound: Bound, upper: bool) -> list[V
     if day < oldest or (day > newest and not upper):
         state = "gone" if day < oldest else "not there yet"
         raise InputError(
-            f"The nightly builds of {bound.text} are {state}: those of {oldest} to {newest} remain.",
+            f"The nightly builds of {bound.text} are {state}: the index has {oldest} to {newest}.",
             "Choose a day among those, name a release, or give an archive with --find-links.",
         )
     return [version for version, built in days.items() if (built <= day if upper else built >= day)]

@@ -17,6 +17,7 @@ from torchbisect.releases.index import Index
 from torchbisect.releases.listing import Offer, read_listing
 from torchbisect.releases.machines import Machine, Python
 from torchbisect.releases.recipe import Build, Recipe
+from torchbisect.releases.sources import label
 
 # Packages released alongside, torchvision above all, can lag by some days.
 _GRACE = timedelta(days=14)
@@ -48,7 +49,8 @@ class Target:
 class Catalog:
     def __init__(self, index: Index, target: Target) -> None:
         self.target = target
-        self._sources = index.sources
+        self._index, self._sources = index, index.sources
+        self._listed: dict[tuple[str, str], bool] = {}
         self._torchlike = target.package in torch.FAMILY
         folder = target.variant or (None if target.device == "cuda" else "cpu")
         self._listing = read_listing(index, target.package, folder, target.nightly)
@@ -58,7 +60,8 @@ class Catalog:
         self._reach = Counter(
             flavour
             for offers in (self._listing.own or self._listing.general).values()
-            for flavour in {offer.version.local for offer in offers}
+            for flavour in {self._flavour(offer)[0] for offer in offers}
+            if flavour
         )
 
     def versions(self, first: Bound | None, last: Bound | None) -> list[str]:
@@ -76,10 +79,14 @@ class Catalog:
         known = sorted({*listing.general, *listing.own})
         chosen = select(self.target.package, list(filter(listed, known)) or known, first, last)
         # A post-release is often one platform's re-upload, and no release at all for the others.
-        return [str(v) for v in chosen if not v.is_postrelease or self._options(v)[0]]
+        return [
+            str(v)
+            for v in chosen
+            if not v.is_postrelease or self._options(v)[0] or any(b.names(v) for b in bounds)
+        ]
 
     def recipe(self, version: str, needs: Needs, held: Mapping[str, str] | None = None) -> Recipe:
-        """`held` maps ``python``, ``build`` and package names to what they should be if possible."""
+        """`held` maps ``python``, ``build`` and package names to values to keep if possible."""
         release, pins = Version(version), dict(held or {})
         builds = self._usable(release, needs)
         python, flavour = pins.pop("python", ""), pins.pop("build", "")
@@ -111,20 +118,22 @@ class Catalog:
             raise Unusable(f"no wheel for Python 3.{needs.python[1]}, only for {has}")
         if not (builds := [build for build in builds if build.python >= needs.min_python]):
             raise Unusable(
-                f"the script's syntax needs Python 3.{needs.min_python[1]}; its wheels are for {has}"
+                f"the script's syntax needs Python 3.{needs.min_python[1]};"
+                f" its wheels are for {has}"
             )
         return builds
 
     def _options(self, release: Version) -> tuple[list[Build], str]:
         """Every way to install `release` here, best first; or why there is none."""
         if release not in self._builds:
-            problem = f"no wheel for {self.target.machine.name} and Python 3.7 or later"
-            builds: list[Build] = []
-            for offers in (self._listing.own, self._listing.general):
-                if not builds:
-                    builds, problems = self._rank(offers.get(release, []))
-                    problem = "; ".join(sorted(problems)) or problem
-            self._builds[release] = builds, problem
+            builds, problems = self._rank(self._listing.own.get(release, []))
+            if not builds:
+                builds, more = self._rank(self._listing.general.get(release, []))
+                problems |= more
+            # That other flavours were passed over is news only if there is no better reason.
+            telling = problems - {torch.NO_CUDA, f"no {self.target.variant} build"} or problems
+            none = f"no wheel for {self.target.machine.name} and Python 3.7 or later"
+            self._builds[release] = builds, "; ".join(sorted(telling)) or none
         return self._builds[release]
 
     def _rank(self, offers: list[Offer]) -> tuple[list[Build], set[str]]:
@@ -180,14 +189,18 @@ class Catalog:
     ) -> tuple[tuple[str, str], ...]:
         if not self._from_own(release, build):
             return ()
-        projects = [name for name in torch.FAMILY if name in names and name != self.target.package]
-        root = self._listing.own_base
+        root, package = self._listing.own_base, self.target.package
+        projects = [name for name in torch.FAMILY if name in names and name != package]
+        if root != label(root):
+            projects.append(package)  # from this uv learns the credentials for the wheel
         if release.is_devrelease:
             root += "/nightly"
-            projects += ["pytorch-triton" if release.release < (2, 10) else "triton"] * (
-                build.flavour.startswith("cu") and self.target.machine.name.startswith("linux")
-            )
-        return tuple((name, f"{root}/{build.flavour or 'cpu'}/{name}/") for name in projects)
+            projects += ["triton", "pytorch-triton"] if build.flavour.startswith("cu") else []
+        folder = f"{root}/{build.flavour or 'cpu'}"
+        for name in projects:  # uv gives up if a page is missing
+            if (folder, name) not in self._listed:
+                self._listed[folder, name] = bool(self._index.page(folder, name))
+        return tuple((name, f"{folder}/{name}/") for name in projects if self._listed[folder, name])
 
     def _from_own(self, release: Version, build: Build) -> bool:
         return any(offer.wheel is build.wheel for offer in self._listing.own.get(release, []))

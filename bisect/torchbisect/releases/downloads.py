@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import threading
 from typing import TYPE_CHECKING
 
+from torchbisect.processes import Cancelled
 from torchbisect.releases.index import Wheel
 from torchbisect.releases.sources import Sources, label
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     import requests
 
 
-def arrives_whole(wheel: Wheel, sources: Sources) -> bool:
+def arrives_whole(wheel: Wheel, sources: Sources, stop: threading.Event) -> bool:
     """uv unpacks as it downloads, so a cut-off file and a malformed wheel look alike to it."""
     if not wheel.url.startswith("http") or sources.offline:
         return True
@@ -22,6 +24,8 @@ def arrives_whole(wheel: Wheel, sources: Sources) -> bool:
         with _request(wheel, sources, "GET") as response:
             response.raise_for_status()
             for chunk in response.iter_content(1 << 20):
+                if stop.is_set():
+                    raise Cancelled
                 digest.update(chunk)
                 head, tail = head or chunk[:2], (tail + chunk)[-70_000:]
     except OSError:
@@ -42,7 +46,8 @@ def _request(wheel: Wheel, sources: Sources, method: str) -> requests.Response:
     from torchbisect.releases.web import request
 
     url = wheel.url
-    if sources.index and sources.index != label(sources.index):
-        private = "/".join(sources.index.split("/")[:3]) + "/"
-        url = url.replace(label(private), private, 1) if url.startswith(label(private)) else url
+    for source in (sources.index or "", *sources.folders):
+        server = "/".join(source.split("/")[:3]) + "/"  # with its credentials
+        if url.startswith(label(server)):
+            url = server + url.removeprefix(label(server))
     return request(sources, url, method=method)

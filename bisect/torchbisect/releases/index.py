@@ -10,11 +10,10 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from torchbisect.errors import MachineError
 from torchbisect.files import write_whole
-from torchbisect.releases.sources import PYPI, Sources, label
+from torchbisect.releases.sources import PYPI, Sources, label, local_path
 
 if TYPE_CHECKING:
     from pypi_simple import ProjectPage
@@ -33,6 +32,13 @@ class Wheel:
     """An ISO date."""
     requires_python: str | None = None
     yanked: bool = False
+
+    def replaced_since(self, moment: float) -> bool:
+        """A local wheel has no hash to tell one build from the next."""
+        with contextlib.suppress(OSError):
+            local = self.url.startswith("file:") and not self.sha256
+            return local and moment < local_path(self.url).stat().st_mtime <= time.time()
+        return False
 
 
 class Index:
@@ -53,14 +59,18 @@ class Index:
         return found
 
     def page(self, source: str, project: str, *, quick: bool = False) -> list[Wheel]:
+        """`quick` is for PyTorch's index: one short try, since there is another source."""
         saved = self._folder / hashlib.sha256(f"{source} {project}".encode()).hexdigest()[:24]
+        remote = not source.startswith("file:")
         with contextlib.suppress(OSError, ValueError, TypeError):
-            recent = time.time() - saved.stat().st_mtime < _FRESH_SECONDS
-            if self.sources.offline or (recent and not self.fresh):
-                return [Wheel(**wheel) for wheel in json.loads(saved.read_bytes())]
-        if self.sources.offline and not source.startswith("file:"):
+            recent = 0 <= time.time() - saved.stat().st_mtime + 1 < _FRESH_SECONDS
+            if remote and (self.sources.offline or (recent and not self.fresh)):
+                known = [Wheel(**wheel) for wheel in json.loads(saved.read_bytes())]
+                if known or self.sources.offline:
+                    return known
+        if remote and self.sources.offline:
             raise MachineError(
-                f"The cache has no list of {project} releases from {label(source)}.",
+                f"The cache has no list of {project or 'the'} wheels at {label(source)}.",
                 "Run once without --offline.",
             )
         page = self._read(source, project, quick)
@@ -78,14 +88,12 @@ class Index:
             for file in (page.packages if page else [])
             if file.filename.strip().endswith(".whl")
         ]
-        if wheels:
+        with contextlib.suppress(OSError):
             write_whole(saved, json.dumps([asdict(wheel) for wheel in wheels]))
         return wheels
 
     def _read(self, source: str, project: str, quick: bool) -> ProjectPage | None:
         # These take half a second to import, which a warm command never pays.
-        from urllib.request import url2pathname
-
         import pypi_simple
         import requests
 
@@ -94,7 +102,7 @@ class Index:
         base = pypi_simple.PYPI_SIMPLE_ENDPOINT.rstrip("/") if source == PYPI else source
         url = f"{base}/{project}/" if project else base
         if url.startswith("file:"):
-            file = Path(url2pathname(urlsplit(url).path), "index.html")
+            file = local_path(url) / "index.html"
             found = file.is_file()
             return (
                 pypi_simple.ProjectPage.from_html(project, file.read_bytes(), url)

@@ -48,8 +48,11 @@ def read_listing(index: Index, package: str, folder: str | None, nightly: bool) 
         try:
             listing.own_base, wheels = _read_own(index, package, folder, nightly)
             listing.own = _by_version(package, wheels)
+            lack = "" if wheels else f"can't be reached, or has no {folder or 'CUDA'} {package}"
         except MachineError:
-            listing.notes.append(f"PyTorch's own index can't be reached: using {names} instead.")
+            lack = "can't be reached"
+        if lack:
+            listing.notes.append(f"PyTorch's own index {lack}: using {names} instead.")
     listing.general = _by_version(package, index.wheels(package))
     if not listing.general and not listing.own:
         raise InputError(
@@ -63,13 +66,14 @@ def _read_own(
     index: Index, package: str, folder: str | None, nightly: bool
 ) -> tuple[str, list[Wheel]]:
     def page(root: str) -> list[Wheel]:
-        return index.page(f"{root}/{folder}" if folder else root, package, quick=True)
+        wheels = index.page(f"{root}/{folder}" if folder else root, package, quick=True)
+        return [wheel for wheel in wheels if not torch.is_stray(wheel)]
 
     for base in torch.index_bases():
         wheels = page(base) + (page(f"{base}/nightly") if nightly else [])
         if wheels:
             return base, wheels
-    raise MachineError("PyTorch's index lists nothing.")
+    return "", []
 
 
 def _by_version(package: str, wheels: list[Wheel]) -> Offers:

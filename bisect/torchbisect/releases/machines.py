@@ -40,10 +40,11 @@ class Machine:
 def this_machine(*, with_gpu: bool) -> Machine:
     system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
     processor = platform.machine().lower().replace("amd64", "x86_64")
+    macos = _numbers(platform.mac_ver()[0])
     return Machine(
         name=f"{system}-{processor}",
         platforms=tuple(tags.platform_tags()),
-        macos=_numbers(platform.mac_ver()[0]) if system == "macos" else None,
+        macos=macos if macos and macos != (10, 16) else None,  # what old Pythons call 11 and later
         gpu=_gpu() if with_gpu else None,
     )
 

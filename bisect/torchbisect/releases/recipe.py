@@ -22,7 +22,7 @@ class Recipe:
     package: str
     version: str
     builds: tuple[Build, ...]
-    """Best first. A later one is used only if an earlier one's Python or dependencies are missing."""
+    """Best first. A later one serves if an earlier one's Python or dependencies are missing."""
     sources: Sources
     pages: tuple[tuple[str, str], ...] = ()
     """(project, address) of dependencies that come from beside the wheel, not from `sources`."""

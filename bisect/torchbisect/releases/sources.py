@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import platformdirs
 import tomli
@@ -18,6 +19,8 @@ import tomli
 from torchbisect.errors import InputError
 
 PYPI = "pypi"
+# Settings about reaching servers, which uv also takes as variables.
+_UV_SETTINGS = ("python-downloads", "python-install-mirror", "native-tls", "system-certs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,7 @@ class Sources:
     cert: str | None = None
     proxy: str | None = None
     offline: bool = False
+    uv_settings: tuple[tuple[str, str], ...] = ()
 
 
 def find_sources(index: str | None, folders: tuple[str, ...], offline: bool) -> Sources:
@@ -37,25 +41,31 @@ def find_sources(index: str | None, folders: tuple[str, ...], offline: bool) -> 
     named = bool(index or folders)
     if not named:
         index = _uv_index() or pip.get("index-url") or PYPI
-    if index and index != PYPI and not re.match(r"(https?://[^/\s]|file:/)", index):
-        if not Path(index).is_dir():
+    if index and index.lower() == PYPI:
+        index = PYPI
+    elif index and not re.match(r"(https?://[^/\s]|file:/)", index):
+        if not Path(index).expanduser().is_dir():
             raise InputError(
-                f"The index {index!r} is not a URL.", "Give an http(s) address, or the word pypi."
+                f"The index {label(index)!r} is not a URL.",
+                "Give an http(s) address, or the word pypi.",
             )
-        index = Path(index).resolve().as_uri()
-    for folder in folders:
-        if "://" not in folder and not Path(folder).is_dir():
-            raise InputError(f"{folder} is not a folder.", "--find-links takes a folder of wheels.")
+        index = Path(index).expanduser().resolve().as_uri()
     variables = os.environ
     return Sources(
         index=index.rstrip("/") if index else None,
-        folders=tuple(f if "://" in f else str(Path(f).resolve()) for f in folders),
+        folders=tuple(map(_folder, folders)),
         named=named,
         cert=variables.get("SSL_CERT_FILE")
         or variables.get("REQUESTS_CA_BUNDLE")
         or pip.get("cert"),
         proxy=pip.get("proxy"),
         offline=offline,
+        uv_settings=tuple(
+            (f"UV_{key.upper().replace('-', '_')}", str(settings[key]))
+            for settings in reversed(list(_uv_settings()))
+            for key in _UV_SETTINGS
+            if key in settings
+        ),
     )
 
 
@@ -64,13 +74,31 @@ def label(source: str) -> str:
     return "PyPI" if source == PYPI else re.sub(r"(?<=://)[^/\s]*@", "", source)
 
 
+def local_path(url: str) -> Path:
+    from urllib.request import url2pathname  # slow to import
+
+    return Path(url2pathname(urlsplit(url).path))
+
+
+def _folder(given: str) -> str:
+    if re.match("https?://", given):
+        return given
+    path = local_path(given) if given.startswith("file:") else Path(given).expanduser()
+    if not path.is_dir():
+        raise InputError(
+            f"{label(given)} is not a folder.", "--find-links takes a folder of wheels."
+        )
+    return str(path.resolve())
+
+
 def _uv_index() -> str | None:
     if named := os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
         return re.sub(r"^[\w-]+=", "", named)
     for settings in _uv_settings():
-        defaults = [index.get("url") for index in settings.get("index", []) if index.get("default")]
-        for url in (settings.get("pip", {}).get("index-url"), *defaults, settings.get("index-url")):
-            if url:
+        with contextlib.suppress(AttributeError, TypeError):  # not laid out as uv wants it
+            defaults = [one.get("url") for one in settings.get("index", []) if one.get("default")]
+            pip = settings.get("pip", {}).get("index-url")
+            for url in filter(None, (pip, *defaults, settings.get("index-url"))):
                 return str(url)
     return None
 
@@ -79,14 +107,14 @@ def _uv_settings() -> Iterator[dict[str, Any]]:
     """uv's configuration files, the one that wins first."""
     if chosen := os.environ.get("UV_CONFIG_FILE"):
         files = [Path(chosen)]
-    elif os.environ.get("UV_NO_CONFIG"):
+    elif os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
         files = []
     else:
         project = [Path.cwd(), *Path.cwd().parents]
         files = [folder / name for folder in project for name in ("uv.toml", "pyproject.toml")]
         files += [folder / "uv" / "uv.toml" for folder in _config_folders()]
     for file in files:
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError, ValueError, AttributeError):
             data = tomli.loads(file.read_text(encoding="utf-8"))
             yield data.get("tool", {}).get("uv", {}) if file.name == "pyproject.toml" else data
 

@@ -42,6 +42,8 @@ EXCUSES = (
 )
 """Errors that are the machine's doing: pattern, reason, and whether all releases will share it."""
 
+NO_CUDA = "no CUDA build"
+
 _INDEX = "https://download.pytorch.org/whl"
 _FLAVOUR = re.compile(r"cpu|cu\d+|rocm[\d.]+|xpu")
 
@@ -75,11 +77,16 @@ def index_bases() -> list[str]:
     return [base] if base.endswith("/whl") else [base, f"{base}/whl"]
 
 
+def is_stray(wheel: Wheel) -> bool:
+    """Every flavour's page also lists the wheels at the index's root, whatever they are for."""
+    return "+" not in wheel.filename and _folder(wheel) == "whl"
+
+
 def flavour(wheel: Wheel, version: Version, machine: Machine) -> str:
     """``cpu``, ``cu118`` and so on; empty if neither the name, the address nor history tells."""
     if version.local:
         return version.local
-    folder = urlsplit(wheel.url).path.rpartition("/")[0].rpartition("/")[2]
+    folder = _folder(wheel)
     if machine.name.startswith("macos"):
         return "cpu"
     if _FLAVOUR.fullmatch(folder):
@@ -107,7 +114,7 @@ def device_problem(version: Version | None, build: str, device: str, machine: Ma
     if device != "cuda" or not build:
         return ""
     if not (match := re.fullmatch(r"cu(\d+)", build)):
-        return f"its {build} build has no CUDA"
+        return NO_CUDA
     cuda, gpu = max(int(match[1]), 80), machine.gpu
     if gpu is None:
         return ""
@@ -132,6 +139,8 @@ def constraints(version: Version, machine: Machine) -> tuple[str, ...]:
     numpy_2_from = (2, 4, 1) if machine.name.startswith("windows") else (2, 3)
     return (
         *(["numpy<2"] if version.release < numpy_2_from else []),
+        # Earlier ones accept any torch, so they would stand in for a match that is missing.
+        *(["torchvision>=0.4"] if version.release >= (1, 2) else []),
         *(["setuptools<70"] if version.release < (2, 2) else []),
     )
 
@@ -146,6 +155,10 @@ def extras(version: Version | None, source: str) -> tuple[str, ...]:
             version.release >= (2, 5)
         )
     return tuple(wanted)
+
+
+def _folder(wheel: Wheel) -> str:
+    return urlsplit(wheel.url).path.rpartition("/")[0].rpartition("/")[2]
 
 
 def _dotted(numbers: tuple[int, ...]) -> str:

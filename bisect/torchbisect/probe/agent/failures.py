@@ -47,6 +47,7 @@ def _excuse(
         if frame.filename.startswith(site):
             top, _, rest = frame.filename[len(site) :].partition(os.sep)
             if frame.name == "<module>" and (top != module or rest == "__init__.py"):
+                top = top.partition(".")[0]
                 return {"skip": f"importing {top} fails: {type(error).__name__}: {message}"}
             if top == module:
                 return {}

@@ -24,6 +24,13 @@ _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.Gener
 
 def compile_script(path: str, watcher: Watcher, *, time_imports: bool) -> CodeType:
     source = Path(path).read_bytes()
+    try:
+        return _instrumented(source, path, watcher, time_imports)
+    except RecursionError:  # Python compiles deeper expressions than its syntax trees can hold
+        return compile(source, path, "exec", dont_inherit=True)
+
+
+def _instrumented(source: bytes, path: str, watcher: Watcher, time_imports: bool) -> CodeType:
     tree = ast.parse(source, path)
     lines = decode_source(source).split("\n")
     functions = _continuations(tree)
@@ -57,7 +64,7 @@ def _walk(scope: ast.AST, skip: tuple[type, ...] = _SCOPES) -> Iterator[ast.AST]
 
 
 def _continuations(tree: ast.Module) -> list[ast.FunctionDef]:
-    """Plain functions whose every mention is a call, outside any loop, from the top level or another."""
+    """Plain functions that are only ever called, outside loops, from the top level or another."""
     mentions = Counter(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
     plain = {
         node.name: node

@@ -105,7 +105,7 @@ def _collect_warnings() -> list[str]:
             found.append(text)
         show(message, category, *rest, **named)
 
-    warnings.showwarning = note  # type: ignore[assignment]
+    warnings.showwarning = note
     return found
 
 

@@ -1,0 +1,171 @@
+import random
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from support import posix, torch, wheel
+from support.bench import Bench
+from torchbisect.envs.cache import Cache, usage
+from torchbisect.envs.store import Store
+from torchbisect.errors import InputError, MachineError
+
+MB = 1_000_000
+
+
+def heavy(version):
+    """Compresses fourfold, as torch does, and takes a little over 4 MB."""
+    data = random.Random(version).randbytes(MB) + bytes(3 * MB)
+    return torch(version, files={"torch/lib.bin": data})
+
+
+def kept(bench):
+    return [entry.key.split("-")[1] for entry in bench.cache.entries()]
+
+
+@pytest.fixture
+def another(tmp_path, index):
+    """Another command on the same cache."""
+    return lambda limit=None: Bench(tmp_path, index.url, limit)
+
+
+def test_an_environment_is_built_once_and_its_bytecode_kept(bench, index, another):
+    index.add(torch("1.4.0"))
+    assert not bench.run("1.4.0").setting.cached
+    index.requests.clear()
+    assert another().run("1.4.0").setting.cached
+    assert not index.downloads()
+    assert list(bench.install("1.4.0").site.glob("torch/__pycache__/__init__.*.pyc"))
+
+
+def test_the_least_recently_used_goes_and_the_limit_holds(index, another):
+    index.add(*map(heavy, ("1.0", "1.1", "1.2")))
+    bench = another(11 * MB)
+    for version in ("1.0", "1.1", "1.0", "1.2", "1.1"):
+        bench.install(version)
+        assert usage(bench.cache.root) <= 11 * MB
+    assert kept(bench) == ["1.2", "1.1"]
+
+
+def test_a_build_waits_for_room_rather_than_evict_what_is_in_use(index, another):
+    index.add(heavy("1.0"), heavy("1.1"))
+    first, second, waiting = another(6 * MB), another(6 * MB), threading.Event()
+    second.begin = lambda _, text: waiting.set() if "waiting for room" in text else None
+    with ThreadPoolExecutor() as pool:
+        with first.lab.environment(first.recipe("1.0")) as env:
+            building = pool.submit(second.install, "1.1")
+            assert waiting.wait(120)
+            assert env.intact()
+        assert building.result().intact()
+    assert kept(first) == ["1.1"]
+
+
+def test_a_guess_evicts_nothing_that_this_command_used(index, another):
+    index.add(heavy("1.0"), heavy("1.1"))
+    bench = another(6 * MB)
+    bench.install("1.0")
+    guess = Store(bench.cache, bench).use(bench.recipe("1.1"), threading.Event(), idle=True)
+    with pytest.raises(MachineError), guess:
+        pass
+    assert kept(bench) == ["1.0"]
+
+
+def test_what_cannot_fit_is_refused_without_evicting_or_waiting(index, another):
+    index.add(torch("1.0"), heavy("1.1"))
+    bench = another(900_000)
+    with (
+        bench.lab.environment(bench.recipe("1.0")),
+        pytest.raises(MachineError, match=r"1\.1 needs about 4 MB.*limit of 900 kB"),
+    ):
+        bench.install("1.1")
+    assert kept(bench) == ["1.0"]
+
+
+def test_what_turns_out_too_large_is_removed_again(index, another):
+    index.add(torch("1.0", files={"torch/lib.bin": bytes(5 * MB)}))
+    bench = another(2 * MB)
+    with pytest.raises(MachineError, match="--cache-limit"):
+        bench.install("1.0")
+    assert usage(bench.cache.root) < MB
+
+
+@posix
+def test_usage_is_counted_as_du_counts_it(bench, index):
+    index.add(heavy("1.0"))
+    bench.install("1.0")
+    counted = int(subprocess.check_output(["du", "-sk", bench.cache.root]).split()[0])
+    assert usage(bench.cache.root) == pytest.approx(counted * 1024, abs=1024)
+
+
+def test_two_commands_build_one_environment_between_them(index, another):
+    index.add(torch("1.4.0"))
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda bench: bench.install("1.4.0"), [another(), another()])
+    assert first == second
+
+
+def test_clean_spares_what_is_in_use(bench, index, another):
+    index.add(torch("1.0"), torch("1.1"))
+    bench.install("1.0")
+    with bench.lab.environment(bench.recipe("1.1")) as env:
+        assert another().cache.clean() == 1
+        assert env.intact()
+    assert list(bench.cache.unpacked().values()) == ["torch==1.1"]
+
+
+DAMAGE = {
+    "edited": lambda env: (env.site / "torch" / "version.py").write_text("broken("),
+    "deleted": lambda env: (env.site / "torch" / "version.py").unlink(),
+    "interpreter": lambda env: env.interpreter.unlink(),
+    "manifest": lambda env: Path(env.venv).with_name("manifest.json").write_text("{"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_environment_is_rebuilt(bench, index, another, damage):
+    index.add(torch("1.4.0"))
+    damage(bench.install("1.4.0"))
+    seen = another().run("1.4.0")
+    assert (seen.status, seen.setting.cached) == ("ok", False)
+
+
+def test_damage_between_two_runs_is_not_blamed_on_the_release(bench, index):
+    index.add(torch("1.4.0"))
+    assert bench.run("1.4.0").status == "ok"
+    DAMAGE["edited"](bench.install("1.4.0"))
+    assert bench.run("1.4.0").status == "ok"
+
+
+@posix
+def test_an_edit_does_not_spread_to_a_new_environment_through_uvs_copy(bench, index):
+    index.add(torch("1.0"), torch("1.1"), wheel("numpy", "1.0", {"numpy.py": "sound"}))
+    (bench.install("1.0").site / "numpy.py").write_text("edited")
+    assert (bench.install("1.1").site / "numpy.py").read_text() == "sound"
+
+
+def test_a_moved_cache_is_still_used(bench, index, tmp_path):
+    index.add(torch("1.4.0"))
+    bench.install("1.4.0")
+    shutil.move(tmp_path / "cache", tmp_path / "moved" / "cache")
+    seen = Bench(tmp_path / "moved", index.url).run("1.4.0")
+    assert (seen.status, seen.setting.cached) == ("ok", True)
+
+
+def test_offline_builds_from_what_was_downloaded_and_skips_the_rest(bench, index):
+    index.add(torch("1.0"), torch("1.1"), wheel("numpy", "1.0"))
+    bench.install("1.0")
+    bench.sources = replace(bench.sources, offline=True)
+    index.requests.clear()
+    assert bench.install("1.0", "numpy>=1").packages["numpy"] == "1.0"
+    assert bench.run("1.1").reason == "not in the cache, and --offline is set"
+    assert not index.requests
+
+
+def test_a_cache_folder_that_is_a_file_is_bad_input(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="--cache-dir"):
+        Cache(tmp_path / "file")

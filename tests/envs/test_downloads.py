@@ -1,0 +1,63 @@
+"""Whose fault a failed install is."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from support import torch, wheel
+from torchbisect.errors import MachineError
+from torchbisect.releases.catalog import Unusable
+
+NUMPY = wheel("numpy", "1.0", {"numpy.bin": random.Random(0).randbytes(3000)})
+
+
+@pytest.fixture(autouse=True)
+def _releases(index):
+    index.add(torch("1.4.0"), NUMPY)
+
+
+@pytest.mark.parametrize(
+    ("path", "fault"),
+    [
+        *(("/files/torch", fault) for fault in ("drop", "short", "corrupt", 429)),
+        *(("/files/numpy", fault) for fault in ("cut", "short")),
+        *(("/simple/numpy", fault) for fault in ("short", 503)),
+    ],
+)
+def test_a_fault_is_retried_within_bounds_and_is_never_the_releases(bench, index, path, fault):
+    recipe = bench.recipe("1.4.0")
+    index.fail(f"GET {path}", fault)
+    with pytest.raises(MachineError):
+        bench.run(recipe)
+    assert 3 <= sum(line.startswith(f"GET {path}") for line in index.requests) <= 8
+    assert bench.cache.entries() == []
+    index.heal()
+    index.fail(f"GET {path}", fault, times=2)
+    assert bench.install("1.4.0").packages == {"torch": "1.4.0", "numpy": "1.0"}
+
+
+def test_a_wheel_cut_short_is_noticed_without_a_hash(bench, index):
+    index.add(torch("1.4.0"), hashed=False)
+    index.fail("GET /files/torch", "short")
+    with pytest.raises(MachineError):
+        bench.install("1.4.0")
+
+
+def test_a_wheel_that_was_published_broken_is_skipped(bench, index):
+    index.add(replace(torch("1.4.0"), data=b"not a zip"))
+    with pytest.raises(Unusable, match="can't be installed"):
+        bench.install("1.4.0")
+
+
+def test_a_wheel_that_was_withdrawn_is_skipped(bench, index):
+    index.fail("/files/torch", 403)
+    with pytest.raises(Unusable, match="403"):
+        bench.install("1.4.0")
+
+
+def test_the_size_is_said_even_if_the_index_does_not_give_it(bench, index):
+    index.json = False
+    index.add(torch("1.4.0", files={"torch/lib.bin": random.Random(0).randbytes(2_000_000)}))
+    bench.install("1.4.0")
+    assert bench.lines == ["torch 1.4.0: downloading 2 MB, about 8 MB on disk"]

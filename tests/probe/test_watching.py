@@ -1,0 +1,44 @@
+import pytest
+
+START = "import torch\na = torch.ones(1)\nb = torch.ones(2, 3)\n"
+
+
+@pytest.mark.parametrize(
+    ("ending", "chosen", "shape"),
+    [
+        ("print(b.shape)\na + 1", "last expression", [1]),
+        ("a.size()", "last expression", [1]),
+        ("print(f'{a.shape}')\nc = b", "last shape printed", [1]),
+        ("show = lambda: print(torch.ones(4).shape)\nshow()", "last shape printed", [4]),
+        ("n = 1", "last tensor assigned", [2, 3]),
+        ("def main():\n    c = torch.ones(5)\nmain()", "last tensor assigned", [5]),
+        ("raise ValueError", "last tensor assigned", [2, 3]),
+    ],
+)
+def test_the_tensor_to_judge_is_found(run, ending, chosen, shape):
+    watched = run(START + ending).watched
+    assert (watched.chosen, watched.shape) == (chosen, shape)
+
+
+def test_a_named_tensor_is_described(run):
+    seen = run(START + "print(a.shape)", watch="b * 2", expect="b.shape[0] == 2")
+    watched = seen.watched
+    assert (watched.shape, watched.dtype, watched.strides) == ([2, 3], "torch.float32", [3, 1])
+    assert (seen.values, seen.expected) == ([2.0] * 6, True)
+
+
+@pytest.mark.parametrize("option", ["watch", "expect"])
+def test_an_expression_that_fails_leaves_the_run_unjudged(run, option):
+    seen = run(START, **{option: "nothing"})
+    assert (seen.status, seen.expected) == ("ok", None)
+    assert seen.unjudged.startswith(f"--{option} raised NameError")
+
+
+def test_random_numbers_follow_the_seed(run):
+    source = "import random, torch\ntorch.rand(2) + random.random()"
+    first, again, other = (run(source, seed=seed).values for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_a_very_long_expression_still_runs(run):
+    assert run("print(" + " + ".join(["1"] * 1200) + ")").stdout == "1200\n"
