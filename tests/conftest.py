@@ -1,5 +1,6 @@
 import os
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -73,7 +74,7 @@ def torchbisect(request, tmp_path, index, bytecode):
     env = {"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": str(bytecode)}
     if not request.node.get_closest_marker("wheels"):
         env["TORCHBISECT_INDEX"] = index.url
-    cache = os.environ.get("TORCHBISECT_CACHE_DIR") or tmp_path / "cache"
-    command = Command(tmp_path / "work", tmp_path / cache, env)
+    cache = Path(os.environ.get("TORCHBISECT_CACHE_DIR") or tmp_path / "cache")
+    command = Command(tmp_path / "work", cache, env)
     yield command
     command.close()

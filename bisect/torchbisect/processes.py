@@ -80,8 +80,9 @@ def run(
         stderr=subprocess.PIPE,
         start_new_session=True,
     )
-    timed_out = False
+    timed_out, watchdog = False, None
     try:
+        watchdog = _watchdog(child.pid)
         out, err = _Drain(child.stdout), _Drain(child.stderr)
         with contextlib.suppress(psutil.Error):
             # By the kernel's clock, which can be far from the wall's after a suspend.
@@ -101,7 +102,23 @@ def run(
             on_timeout(_family(child.pid, mark, since))
     finally:
         _kill(child, mark, since)
+        if watchdog:
+            with watchdog:
+                watchdog.kill()
     return Finished(child.returncode, out.text(), err.text(), seconds, timed_out)
+
+
+def _watchdog(group: int) -> subprocess.Popen[bytes] | None:
+    """Kills the group when its input closes, which happens even if this process gets SIGKILL."""
+    if os.name != "posix":
+        return None
+    return subprocess.Popen(
+        ["/bin/sh", "-c", f"read line; kill -s KILL -- -{group}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 def _kill(child: subprocess.Popen[bytes], mark: str, since: float) -> None:

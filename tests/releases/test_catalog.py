@@ -111,7 +111,7 @@ def test_an_unknown_package_is_bad_input(bench):
 )
 def test_plans_against_the_real_listing(torchbisect, name, device, first, ending):
     ran = torchbisect("releases", "--platform", name, "--device", device, "--json", "-")
-    rows = ran.result["releases"] if isinstance(ran.result, dict) else ran.result
+    rows = ran.result
     usable = [row for row in rows if row["wheel"]]
     assert usable[0]["version"] == first
     assert all(row["wheel"].endswith(ending) for row in usable)

@@ -39,6 +39,8 @@ class Command:
     def __init__(self, folder: Path, cache: Path, env: Mapping[str, str | None]) -> None:
         self.folder, self.cache = folder, cache
         self.env = {"TORCHBISECT_CACHE_DIR": str(cache), "PYTHONUTF8": "1", **env}
+        self.wrapper: list[str] = []
+        """A command line to put before the command's."""
         self._started: dict[subprocess.Popen[str], Path] = {}
 
     def write(self, source: str, name: str = "repro.py") -> str:
@@ -65,7 +67,7 @@ class Command:
             words[end:end] = ["--json", str(saved)]
         variables = {**os.environ, **self.env, **(env or {})}
         process = subprocess.Popen(
-            [sys.executable, "-m", "torchbisect", *words],
+            [*self.wrapper, sys.executable, "-m", "torchbisect", *words],
             cwd=self.folder,
             env={name: value for name, value in variables.items() if value is not None},
             stdin=subprocess.PIPE,

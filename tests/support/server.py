@@ -33,6 +33,7 @@ class _Fault:
     pattern: str
     kind: int | str
     times: float
+    after: int
 
 
 class Server:
@@ -77,14 +78,16 @@ class Server:
             self._files = [file for file in self._files if file.path != path]
             self._files.append(_File(wheel, path, page, uploaded, yanked, sha256))
 
-    def fail(self, pattern: str, kind: int | str, times: float = float("inf")) -> None:
-        """Spoil requests whose line, as in `requests`, has a match for `pattern`.
+    def fail(
+        self, pattern: str, kind: int | str, times: float = float("inf"), after: int = 0
+    ) -> None:
+        """Spoil requests whose line, as in `requests`, has a match for `pattern`, `after` so many.
 
         `kind` is a status, or: ``drop`` the connection; ``cut`` it half-way through the body; serve
         a ``short`` body as if it were whole; ``corrupt`` the body; ``stall`` until `heal`.
         """
         self._healed.clear()
-        self._faults.append(_Fault(pattern, kind, times))
+        self._faults.append(_Fault(pattern, kind, times, after))
 
     def heal(self) -> None:
         self._faults.clear()
@@ -102,8 +105,10 @@ class Server:
     def _fault(self, line: str) -> int | str | None:
         for fault in self._faults:
             if fault.times > 0 and re.search(fault.pattern, line):
-                fault.times -= 1
-                return fault.kind
+                fault.after -= 1
+                if fault.after < 0:
+                    fault.times -= 1
+                    return fault.kind
         return None
 
     def _answer(self, path: str, accept: str) -> tuple[int, str, bytes]:

@@ -23,7 +23,6 @@ _MOST_WARNINGS = 50
 def main(job_file: str) -> None:
     job = json.loads(Path(job_file).read_bytes())
     _report_stacks(job)
-    _die_with_parent()
     record: dict[str, Any] = {}
     pid = os.getpid()
     try:
@@ -116,15 +115,6 @@ def _report_stacks(job: dict[str, Any]) -> None:
         faulthandler.dump_traceback_later(max(job["timeout"] - 0.5, 0.1), file=descriptor)
     else:
         faulthandler.register(signal.SIGUSR2, descriptor)
-
-
-def _die_with_parent() -> None:
-    """A script that hangs must not outlive a tool that was killed outright."""
-    if sys.platform == "linux":
-        with contextlib.suppress(Exception):
-            import ctypes
-
-            ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # PR_SET_PDEATHSIG
 
 
 def _write(job: dict[str, Any], record: dict[str, Any]) -> None:
