@@ -1,0 +1,64 @@
+"""Does a bisection with no predicate find each known edge, and no other?
+
+    python benchmarks/accuracy.py [NAME...]
+
+Each edge gets a range of its own: up to two releases on either side that behave as its two sides
+do. The oldest come first, so that environments are reused. It downloads about 70 GB.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+from common import CASES, RELEASES, TRUTH, bisect
+
+_MARGIN = 1
+_OTHERS = (
+    ("vision_resize_antialias", "2.1.2", "2.2.0", "--from 2.1.2 --to 2.3"),
+    ("slow_numpy_index", "2.8.0", "2.9.0", "--metric time --from 2.8 --to 2.9"),
+    ("numpy_inverse_shape", "1.26.4", "2.0.0", "--package numpy --from 1.26 --to 2.0"),
+    ("onnx_mapping", "1.18.0", "1.19.0", "--package onnx --from 1.17 --to 1.19"),
+    ("keras_input_name", "2.15.1", "2.16.1", "--package tensorflow-cpu --from 2.15 --to 2.16"),
+)
+
+
+def questions() -> Iterator[tuple[str, str, str, str]]:
+    for name, runs in TRUTH["cases"].items():
+        for old, new in pairwise(runs):
+            start, before, after, end = map(RELEASES.index, (*old[:2], *new[:2]))
+            first, last = (
+                RELEASES[max(start, before - _MARGIN)],
+                RELEASES[min(end, after + _MARGIN)],
+            )
+            yield name, old[1], new[0], f"--from {first} --to {last}"
+    yield from ((f"other/{name}", *rest) for name, *rest in _OTHERS)  # type: ignore[misc]
+
+
+def main(names: list[str]) -> None:
+    score: Counter[str] = Counter()
+    for name, before, after, options in sorted(
+        questions(), key=lambda q: len(RELEASES) if "--package" in q[3] else RELEASES.index(q[2])
+    ):
+        if names and name not in names:
+            continue
+        ran = bisect(CASES / f"{name}.py", *options.split())
+        changes = dict(zip(ran.edges, ran.result["changes"], strict=True))
+        change = changes.pop((before, after), None)
+        cause = change["explanation"] if change else {}
+        score.update(edges=1, found=bool(change), other=len(changes), explained="summary" in cause)
+        print(
+            f"{'found ' if change else 'MISSED'} {name} {before} → {after} ({ran.seconds:.0f} s)",
+            ran.result["summary"],
+            cause.get("summary") or cause.get("problem") or "No explanation.",
+            *(f"OTHER EDGE {edge}: {other['summary']}" for edge, other in changes.items()),
+            sep="\n       ",
+            flush=True,
+        )
+    print(", ".join(f"{label}: {int(count)}" for label, count in score.items()))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,26 @@
+"""How often the search is fooled by chance, in simulated histories of twelve releases.
+
+python benchmarks/flakiness.py
+"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.simulation import edges, flaky
+
+for rates, count in (
+    *(((rate, rate), 3000) for rate in (0.1, 0.3, 0.5, 0.7)),
+    *((pair, 1000) for pair in ((0, 0.3), (0, 0.5), (0, 0.8), (0.3, 0))),
+):
+    right = wrong = 0
+    for seed in range(count):
+        search, truth = flaky(seed, *rates)
+        found, truth = edges(search), truth * (rates[0] != rates[1])
+        right += found == truth
+        wrong += bool(found) and found != truth
+    print(
+        f"rates {rates}: {right / count:.1%} right, {wrong / count:.2%} blame wrongly, of {count}"
+    )

@@ -1,0 +1,65 @@
+"""A batch against single runs, and how the tool's own cost grows with the batch.
+
+    python benchmarks/triage.py [real] [scale]
+
+`real` needs Python 3.8 and 35 GB in the temporary folder. `scale` uses tiny local wheels.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from common import CASES, between, bisect, by_hand, command, downloaded, edges_of, python_for
+
+_NAMES = (
+    *("bilinear_width_one", "circular_padding_grows", "conv_circular_padding", "full_int_fill"),
+    *("half_times_empty", "maxpool_ceil_mode", "multilabel_margin_unbatched", "norm_keepdim"),
+    *("topk_eq_strides", "where_float_scalar"),
+)
+
+
+def real() -> None:
+    scripts, versions = [CASES / f"{name}.py" for name in _NAMES], between("1.4.0", "1.13.1")
+    with tempfile.TemporaryDirectory() as folder:
+        options = "--from", "1.4", "--to", "1.13", "--cache-dir", folder
+        seconds, _, peak, said = command("triage", *scripts, "--out", folder, *options)
+        installs = Counter(downloaded(said))
+        twice = [version for version, count in installs.items() if count > 1]
+        print(
+            f"batch: {seconds:.0f} s, {peak / 1e6:.0f} MB, {len(installs)} releases, twice: {twice}"
+        )
+        for script in scripts:
+            together = edges_of(json.loads(Path(folder, f"{script.stem}.json").read_bytes()))
+            alone = bisect(script, *options, "--no-explain").edges
+            print(script.stem, together, "as alone" if alone == together else f"BUT ALONE {alone}")
+    total = 0.0
+    for script in scripts:
+        with tempfile.TemporaryDirectory() as folder:
+            total += by_hand(script, versions, python_for("3.8"), Path(folder)).seconds
+    print(f"ten cold loops: {total:.0f} s, ratio {seconds / total:.2f}")
+
+
+def scale() -> None:
+    sys.path.insert(0, str(CASES.parents[1]))
+    from support import torch
+
+    for count in (25, 100):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            for minor in range(12):
+                torch(f"1.{minor}.0", f"MINOR = {minor}").save(folder / "wheels")
+            for number in range(count):
+                source = f"import torch\ntorch.ones(1 + (torch.MINOR > {number % 11}))\n"
+                (folder / f"repro{number}.py").write_text(source)
+            options = "--find-links", folder / "wheels", "--cache-dir", folder, "--from", "1.0"
+            seconds, cpu, peak, _ = command("triage", folder, "--out", folder / "out", *options)
+            print(f"{count} repros: {seconds:.0f} s; its own CPU {cpu:.1f} s, {peak / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["real", "scale"]:
+        {"real": real, "scale": scale}[part]()
