@@ -1,0 +1,59 @@
+import os
+import subprocess
+import sys
+import zipfile
+from io import BytesIO
+
+import pytest
+
+from support import torch
+from support.history import SCRIPT, history, pad
+
+
+def unpack(source, folder):
+    zipfile.ZipFile(BytesIO(torch("9.0.0", source).data)).extractall(folder)
+
+
+def bisected(torchbisect, index, script, *predicate):
+    index.add(*history())
+    words = "--from", "1.1", "--to", "1.2.0", "--no-explain", "--json", "result.json"
+    ran = torchbisect(torchbisect.write(script), *words, *predicate)
+    assert ran.code == 0, ran
+
+
+@pytest.mark.parametrize(
+    ("script", "predicate"),
+    [
+        (SCRIPT, ()),
+        (SCRIPT, ("--expect", "out.shape[0] == 4")),
+        ("import torch, os\nprint(int.from_bytes(os.urandom(4), 'big'), torch.NEW)\ntorch.pad", ()),
+    ],
+)
+def test_old_new_and_neither(torchbisect, index, tmp_path, script, predicate):
+    bisected(torchbisect, index, script, *predicate)
+    for source, code in ((pad(False), 0), (pad(True), 1), ("", 125), ("raise ImportError", 125)):
+        unpack(source, tmp_path / "checkout")
+        env = {"PYTHONPATH": str(tmp_path / "checkout")}
+        ran = torchbisect("check", "repro.py", "--result", "result.json", env=env)
+        assert ran.code == code, ran
+
+
+def test_with_git_bisect(torchbisect, index, tmp_path):
+    bisected(torchbisect, index, SCRIPT)
+    checkout = torchbisect.folder / "checkout"
+    checkout.mkdir()
+    env = {**os.environ, "PYTHONPATH": str(checkout), "GIT_CONFIG_GLOBAL": os.devnull}
+
+    def git(*words):
+        command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *words]
+        return subprocess.check_output(command, cwd=checkout, env=env, text=True)
+
+    git("init", "-q")
+    for number in range(9):
+        unpack("def broken(:" if number == 4 else pad(number >= 6), checkout)
+        git("add", "-A")
+        git("commit", "-q", "--allow-empty", "-m", f"step {number}")
+    git("bisect", "start", "HEAD", "HEAD~8")
+    check = "-m", "torchbisect", "check", "../repro.py", "--result", "../result.json"
+    assert "Neither" in git("bisect", "run", sys.executable, *check)
+    assert git("log", "-1", "--format=%s", "refs/bisect/bad") == "step 6\n"

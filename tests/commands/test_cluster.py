@@ -1,0 +1,95 @@
+import json
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from support.history import EDGE, SCRIPT, history
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture
+def cluster(tmp_path, index):
+    """The address of a real scheduler with two workers, each with a cache of its own."""
+    index.add(*history())
+    file, started = tmp_path / "scheduler.json", []
+
+    def dask(*words, **variables):
+        local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        command = [sys.executable, "-m", "dask", *words, *local, "--scheduler-file", file]
+        env = {**os.environ, **variables}
+        started.append(subprocess.Popen(command, env=env, cwd=tmp_path, stderr=subprocess.DEVNULL))
+
+    dask("scheduler", "--port", "0")
+    for name in "ab":
+        dask("worker", "--no-nanny", TORCHBISECT_CACHE_DIR=str(tmp_path / name), WORKER=name)
+    try:
+        with distributed.Client(scheduler_file=str(file), timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+            address = client.scheduler.address
+        yield address, dict(zip("ab", started[1:], strict=True))
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+def answer(ran):
+    assert ran.code == 0, ran
+    return [
+        (c["before"], c["after"], c["summary"], c["explanation"]) for c in ran.result["changes"]
+    ]
+
+
+def test_the_same_answer_as_a_local_run(torchbisect, cluster, tmp_path):
+    log = tmp_path / "log"
+    note = f"open({str(log)!r}, 'a').write(f'{{os.getenv(\"WORKER\")}} {{torch.__version__}},')"
+    torchbisect.write(f"import os, torch\n{note}", "sibling.py")
+    words = torchbisect.write(f"import sibling\n{SCRIPT}"), "--from", "1.0"
+    remote = torchbisect(*words, "--cluster", cluster[0])
+    runs = log.read_text().split(",")[:-1]
+    assert {run[0] for run in runs} == {"a", "b"}
+    assert any(min(runs.count(f"{name} {v}") for v in EDGE[0]) >= 4 for name in "ab")
+    assert not list(torchbisect.cache.glob("*/envs/*"))
+    assert answer(remote) == answer(torchbisect(*words))
+
+    torchbisect.write(SCRIPT, "second.py")
+    batch = torchbisect("triage", "second.py", *words, "--cluster", cluster[0], "--out", "out")
+    assert batch.stdout.count("1.1.0 → 1.2.0") == 2, batch
+    assert json.loads((torchbisect.folder / "out/second.json").read_bytes())["verdict"] == "changed"
+
+    refused = torchbisect(*words, "--cluster", cluster[0], "--device", "mps")
+    assert refused.code == 2, refused
+    assert "--resources mps=1" in refused.stderr
+
+
+def test_a_worker_is_killed_midway(torchbisect, cluster, tmp_path):
+    address, workers = cluster
+    mark = tmp_path / "mark"
+    script = f"""
+        import os, time, torch
+        if torch.__version__ == "1.1.0" and not os.path.exists({str(mark)!r}):
+            with open({str(mark)!r}, "w") as file:
+                file.write(os.environ["WORKER"])
+            time.sleep(20)
+        torch.pad(torch.ones(2))
+    """
+    process = torchbisect.start(torchbisect.write(script), "--from", "1.0", "--cluster", address)
+    while not (mark.exists() and mark.read_text()) and process.poll() is None:
+        time.sleep(0.02)
+    victim = psutil.Process(workers[mark.read_text()].pid)
+    for doomed in (victim, *victim.children(recursive=True)):
+        doomed.kill()
+    ran = torchbisect.finish(process)
+    assert (ran.code, ran.edges) == (0, EDGE), ran
+    assert "was lost" in ran.stderr
+
+
+def test_no_scheduler(torchbisect, unreachable):
+    ran = torchbisect(torchbisect.write(SCRIPT), "--cluster", unreachable.replace("http", "tcp"))
+    assert ran.code == 4, ran
+    assert "No Dask scheduler answers" in ran.stderr

@@ -1,0 +1,49 @@
+import os
+
+import pytest
+
+from support import posix, torch
+
+POOL = """
+def pool(x):
+    if x.device == "cuda":
+        raise RuntimeError({!r})
+    return x
+"""
+
+
+@pytest.fixture
+def gpu(tmp_path):
+    """Variables under which a stand-in nvidia-smi answers."""
+    program = tmp_path / "bin" / "nvidia-smi"
+    program.parent.mkdir()
+    program.write_text("#!/bin/sh\necho '580.65.06, 8.6'\n")
+    program.chmod(0o755)
+    return {
+        "PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}",
+        "CUDA_VISIBLE_DEVICES": None,
+    }
+
+
+@posix
+def test_a_grid_of_releases_and_devices(torchbisect, index, gpu):
+    index.add(
+        torch("1.0.0", POOL.format("unused")),
+        torch("1.1.0", POOL.format("stride should not be zero"), devices=["cuda"]),
+        torch("1.2.0", POOL.format("sizes must be divisible"), devices=["cuda"]),
+    )
+    script = torchbisect.write("import torch\ntorch.pool(torch.ones(2))")
+    ran = torchbisect(script, "--from", "1.0", "--device", "cpu", "--device", "cuda", env=gpu)
+    assert ran.stdout.startswith("Fails on cuda only. Changed in torch 1.2.0 on cuda: raises"), ran
+    grid = {(mark["version"], mark["device"]): mark["state"] for mark in ran.result["releases"]}
+    assert list(grid.values()) == ["run", "inferred", "run", "skipped", "run", "run"]
+    assert [change["device"] for change in ran.result["changes"]] == ["cuda"]
+
+
+def test_cuda_code_moves_to_the_cpu(torchbisect, index):
+    index.add(torch("1.0.0", "SIZE = 1"), torch("1.1.0", "SIZE = 2"))
+    script = torchbisect.write("import torch\ntorch.ones(torch.SIZE, device='cuda').cuda()")
+    ran = torchbisect(script, "--from", "1.0", "--device", "cpu", "--no-explain")
+    assert ran.edges == [("1.0.0", "1.1.0")], ran
+    assert "cuda" not in ran.result["script"]["source"]
+    assert ran.result["script"]["repairs"] == ["Moved the script from cuda to cpu."]

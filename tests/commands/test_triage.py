@@ -1,0 +1,73 @@
+import json
+import os
+import signal
+import time
+
+from support import posix
+from support.history import EDGE, SCRIPT, history
+
+
+def result(torchbisect, stem):
+    return json.loads((torchbisect.folder / "out" / f"{stem}.json").read_bytes())
+
+
+def test_a_batch(torchbisect, index):
+    index.add(*history())
+    for name, source in {
+        "inbox/index.py": SCRIPT,
+        "inbox/grows.py": SCRIPT,
+        "inbox/late.md": "```python\nimport torch\nprint(torch.__version__ == '1.10.0')\n```",
+        "inbox/same.py": "import torch\ntorch.onez",
+        "inbox/broken.py": "def (",
+        "other/grows.py": SCRIPT,
+    }.items():
+        torchbisect.write(source, name)
+    ran = torchbisect(
+        "triage", "inbox", "other/grows.py", "gone.py", "--from", "1.0", "--out", "out"
+    )
+    assert ran.code == 0, ran
+    edges = {
+        stem: [
+            (change["before"], change["after"]) for change in result(torchbisect, stem)["changes"]
+        ]
+        for stem in ("grows", "grows-2", "index-2", "late", "same")
+    }
+    assert list(edges.values()) == [EDGE, EDGE, EDGE, [("1.2.1", "1.10.0")], []]
+    downloads = [line.split()[1] for line in ran.stderr.splitlines() if "downloading" in line]
+    assert len(downloads) == len(set(downloads)) == 5
+    page = (torchbisect.folder / "out" / "index.html").read_text("utf-8")
+    assert page.count("pad in torch/__init__.py") == 1
+    assert all(name in page for name in ("grows-2.html", "broken.py", "gone.py", "same.html"))
+
+
+@posix
+def test_an_interrupted_batch_resumes(torchbisect, index):
+    index.add(*history())
+    counter, gate = torchbisect.folder / "runs", torchbisect.folder / "gate"
+    torchbisect.write(f"open('runs', 'a').write('x')\n{SCRIPT}", "a.py")
+    waits = (
+        "import os, time\nif os.path.exists('gate'):\n    os.remove('gate')\n    time.sleep(999)\n"
+    )
+    torchbisect.write(f"import torch\nif not torch.NEW:\n    exec({waits!r})\n{SCRIPT}", "b.py")
+    gate.touch()
+    words = (
+        "triage",
+        "a.py",
+        "b.py",
+        "--from",
+        "1.1",
+        "--to",
+        "1.2.0",
+        "--out",
+        "out",
+        "--no-explain",
+    )
+    process = torchbisect.start(*words)
+    while gate.exists() and process.poll() is None:
+        time.sleep(0.02)
+    os.killpg(process.pid, signal.SIGINT)
+    assert torchbisect.finish(process).code == 130
+    assert result(torchbisect, "b")["interrupted"]
+    assert torchbisect(*words).code == 0
+    assert counter.read_text() == "x" * 8
+    assert result(torchbisect, "b")["verdict"] == "changed"

@@ -1,0 +1,16 @@
+"""A short history of the stand-in torch, with one change in it."""
+
+from support.wheels import torch
+
+VERSIONS = ("1.0.0", "1.1.0", "1.2.0", "1.2.1", "1.10.0")
+EDGE = [("1.1.0", "1.2.0")]
+SCRIPT = "import torch\nout = torch.pad(torch.ones(2))\nprint(out.shape)\n"
+
+
+def pad(new):
+    return f"NEW = {new}\n\n\ndef pad(x):\n    return ones(x.shape[0] + {4 if new else 2})\n"
+
+
+def history(**options):
+    """``torch.pad`` adds 4 and not 2 from 1.2.0 on, where ``torch.NEW`` is true."""
+    return [torch(version, pad(place >= 2), **options) for place, version in enumerate(VERSIONS)]
