@@ -1,0 +1,51 @@
+"""The action's bisection step. Its inputs are variables, so no shell ever reads them."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+VERDICTS = {0: "changed", 1: "unchanged", 3: "inconclusive"}
+
+
+def main() -> int:
+    temp, repro = Path(os.environ["RUNNER_TEMP"]), os.environ["REPRO"]
+    folder = temp / "torchbisect-report"
+    folder.mkdir(exist_ok=True)
+    words = shlex.split(os.environ.get("OPTIONS", ""))
+    cut = [*words, "--"].index("--")
+    command = [
+        *(sys.executable, "-I", "-m", "torchbisect", "run"),
+        f"./{repro}" if repro.startswith("-") else repro,
+        *words[:cut],
+        # Outside a sandbox a script could read the token from its parent's environment.
+        "--sandbox",
+        f"--cache-dir={temp / 'torchbisect-cache'}",
+        f"--report={folder / 'report.html'}",
+        f"--markdown={folder / 'report.md'}",
+        f"--json={folder / 'result.json'}",
+        *words[cut:],
+    ]
+    # The runner obeys lines such as ::add-mask:: in the log, and a script's words end up there.
+    pause = uuid.uuid4().hex
+    print(f"::stop-commands::{pause}", flush=True)
+    code = subprocess.run(command, stderr=subprocess.STDOUT, check=False).returncode
+    print(f"::{pause}::")
+    if code not in VERDICTS:
+        return code
+    append("GITHUB_STEP_SUMMARY", (folder / "report.md").read_text(encoding="utf-8"))
+    append("GITHUB_OUTPUT", f"verdict={VERDICTS[code]}\n")
+    return 0
+
+
+def append(variable: str, text: str) -> None:
+    with Path(os.environ[variable]).open("a", encoding="utf-8") as file:
+        file.write(text)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

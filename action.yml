@@ -1,0 +1,72 @@
+name: torchbisect
+description: Find the PyTorch release in which a script's behaviour changed. For Linux and macOS runners.
+inputs:
+  repro:
+    description: A file in the workspace, or the address of an issue, a comment, a gist or a post.
+    required: true
+  from:
+    description: The oldest release. By default the one that the issue names, else a backward search.
+  to:
+    description: The newest release.
+  options:
+    description: More options, quoted as in a shell. Nothing in them is expanded.
+  token:
+    description: For reading the issue. The script runs in a sandbox and never sees it.
+    default: ${{ github.token }}
+  cache-limit:
+    description: The most disk for environments. GitHub keeps 10 GB of caches for a repository.
+    default: 10GB
+  artifact:
+    description: The name under which the report is uploaded.
+    default: torchbisect-report
+outputs:
+  verdict:
+    description: changed, unchanged or inconclusive.
+    value: ${{ steps.bisect.outputs.verdict }}
+  folder:
+    description: The folder with report.html, report.md and result.json.
+    value: ${{ runner.temp }}/torchbisect-report
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.12"
+        update-environment: false
+    - name: Install torchbisect and its sandbox
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/torchbisect"
+        "$RUNNER_TEMP/torchbisect/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        if [ "$RUNNER_OS" = Linux ] && ! bwrap --unshare-all --ro-bind / / true 2>/dev/null; then
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq bubblewrap
+          # Ubuntu 24.04 forbids the user namespaces that bubblewrap needs.
+          sudo sysctl -e -q kernel.apparmor_restrict_unprivileged_userns=0
+        fi
+    - uses: actions/cache@v4
+      with:
+        path: ${{ runner.temp }}/torchbisect-cache
+        key: torchbisect-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}
+        restore-keys: torchbisect-${{ runner.os }}-${{ runner.arch }}-
+    - id: bisect
+      name: Bisect
+      shell: bash
+      env:
+        REPRO: ${{ inputs.repro }}
+        OPTIONS: ${{ inputs.options }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+        TORCHBISECT_FROM: ${{ inputs.from }}
+        TORCHBISECT_TO: ${{ inputs.to }}
+        TORCHBISECT_CACHE_LIMIT: ${{ inputs.cache-limit }}
+      run: |
+        "$RUNNER_TEMP/torchbisect/bin/python" -I "$GITHUB_ACTION_PATH/.github/action/run.py"
+    - if: ${{ !cancelled() }}
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ runner.temp }}/torchbisect-report
+        if-no-files-found: ignore
