@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from torchbisect import units
 from torchbisect.bisection.inquiry import Inquiry
 from torchbisect.events import Events
 from torchbisect.probe.lab import Lab
@@ -147,9 +148,12 @@ class Schedule:
             self._unusable.add(job.recipe.key)
         if not earlier and trial == Trial(trial.version):
             skipped = "skipped: " * (seen.status == "skipped")
+            words = glance(seen)
+            if seen.cost is not None and seen.status == "ok":
+                words = (units.duration if job.metric == "time" else units.size)(seen.cost)
             left = inquiry.need.doing if inquiry.need else ""
             self._events.say(
-                f"{title}: {skipped}{glance(seen)}" + f"  ({left})" * ("to go" in left)
+                f"{title}: {skipped}{words}" + f"  ({left})" * ("to go" in left)
             )
 
     def _prepare(self, jobs: Iterable[Job]) -> None:
