@@ -26,8 +26,10 @@ def open_case(bench: Workbench, reference: str, script: Script) -> Case:
     devices = options.device or [script.device]
     if options.from_ is None and options.to is None and script.versions:
         options, notes = _named_range(bench, script, devices[0])
-    if script.unknown_imports and not options.with_:
-        names = ", ".join(script.unknown_imports)
+    # apache-tvm is imported as tvm.
+    unknown = [name for name in script.unknown_imports if name.lower() not in options.package]
+    if unknown and not options.with_:
+        names = ", ".join(unknown)
         bench.events.say(
             f"{script.name} imports {names}. If a package is needed, add it with --with."
         )

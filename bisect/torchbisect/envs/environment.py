@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import ClassVar
 
 from packaging.utils import canonicalize_name, canonicalize_version
 
@@ -39,6 +40,8 @@ class Environment:
     pinned: list[str]
     """Dependencies of which the package accepts one version only."""
     seal: str
+    isolated: ClassVar[bool] = True
+    """The package has to come from here, whatever else is on the path."""
 
     @property
     def interpreter(self) -> Path:

@@ -24,7 +24,7 @@ from torchbisect.errors import MachineError
 from torchbisect.probe import sandbox
 from torchbisect.probe.observation import Job
 from torchbisect.releases import torch
-from torchbisect.repro.script import Script
+from torchbisect.repro import siblings
 
 _AGENT = Path(__file__).resolve().parent / "agent"
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "Python")
@@ -76,6 +76,7 @@ def launch(
             **_search_path(env, job, work),
             "script": script and str(script),
             "module": env.module,
+            "isolated": env.isolated,
             "packages": env.packages,
             "timeout": timeout,
             "record": record.name,
@@ -172,24 +173,8 @@ def _place_script(job: Job, work: Path) -> Path:
     name = f"_{script.name}" if script.name == f"{job.recipe.package}.py" else script.name
     (work / name).write_bytes("".join([*head, *rest[1:]]).encode())
     if job.sandbox:
-        _copy_siblings(script, work)
+        siblings.place(siblings.siblings(script), work)
     return work / name
-
-
-def _copy_siblings(script: Script, work: Path) -> None:
-    """The modules beside the script that it imports, and nothing else from that folder."""
-    sources = [script.source]
-    for source in sources:
-        for names in re.findall(r"^\s*(?:from\s+(\w+)|import\s+([\w., ]+))", source, re.M):
-            for name in re.findall(r"\w+", " ".join(names)) if script.folder else []:
-                assert script.folder
-                package = (script.folder / name / "__init__.py").is_file()
-                for file in script.folder.glob(f"{name}/**/*.py" if package else f"{name}.py"):
-                    copy = work / file.relative_to(script.folder)
-                    if not copy.exists() and not file.is_symlink():
-                        copy.parent.mkdir(parents=True, exist_ok=True)
-                        copy.write_bytes(file.read_bytes())
-                        sources.append(copy.read_text(encoding="utf-8", errors="replace"))
 
 
 def _search_path(env: Environment, job: Job, work: Path) -> dict[str, list[str]]:
@@ -198,6 +183,8 @@ def _search_path(env: Environment, job: Job, work: Path) -> dict[str, list[str]]
     inherited = "" if job.sandbox else os.environ.get("PYTHONPATH", "")
     extra = dict(job.variables).get("PYTHONPATH", inherited).split(os.pathsep)
     after = [str(Path(entry).absolute()) for entry in extra if entry]
+    if not env.isolated:
+        return {"path_before": [str(folder), *after], "path_after": []}
     if shadows(folder, env.module):
         return {"path_before": [], "path_after": [str(folder), *after]}
     return {"path_before": [str(folder)], "path_after": after}

@@ -75,7 +75,8 @@ def _run(job: dict[str, Any], record: dict[str, Any]) -> None:
         return
     record.update(gauge.read(time.perf_counter() - started))
     record["draws"] = dice.fingerprint()
-    record.update(checkup.impostor(job["module"]))
+    if job["isolated"]:
+        record.update(checkup.impostor(job["module"]))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         record.update(watcher.finish(vars(module), job["expect"]))
