@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from torchbisect.explain.alignment import Pair
 from torchbisect.explain.blame import blame
 from torchbisect.explain.differences import ALARMS, Difference, of_inputs, say, spell
@@ -17,6 +19,12 @@ _MOST_SUSPECTS = 3
 
 def account(root: Pair, divergence: Divergence, sides: tuple[Side, Side]) -> Explanation:
     sources = Sources(sides[0].read), Sources(sides[1].read)
+    # Two functions that look like one renamed, and that both still exist, are two functions.
+    for pair in reversed(divergence.pair.path()):
+        old_call, new_call = pair.calls
+        swapped = old_call.file and old_call.short != new_call.short
+        if swapped and pair.parent and sources[1].named(old_call.file, old_call.name):
+            divergence = replace(divergence, pair=pair.parent)
     found = blame(root, divergence, sources)
     last, path = divergence.pair, divergence.pair.path()
     blamed = list(found.blamed.values())
@@ -31,7 +39,8 @@ def account(root: Pair, divergence: Divergence, sides: tuple[Side, Side]) -> Exp
     first = next((p for p in path[start + 1 :] if p not in agreeing), None) if suspects else None
     shown = first.parent if first and first.parent and first.parent.after.file else first or last
     before, after = _results(shown, divergence, sides)
-    direct = shown.parent is path[start] and shown.after.short.strip("_") == step.short
+    # The script's own words say more than a bare `norm` or `wrapped`.
+    direct = shown.parent is path[start] and shown.after.file and "." not in shown.after.name
     operation = step.name if direct else shown.after.name
     problem = _problem(last, divergence, explained=bool(suspects), fed=bool(agreeing))
     problem = problem or ("Some source on the path could not be read." if found.unread else "")
@@ -39,7 +48,7 @@ def account(root: Pair, divergence: Divergence, sides: tuple[Side, Side]) -> Exp
         "shape" in value for value in last.after.inputs.values()
     )
     unmatched = last.after.key and any(c.file for call in last.calls for c in call.children)
-    native = not (suspects or problem or stored or unmatched)
+    native = not (suspects or problem or stored or unmatched or last.after.relays)
     if native and found.operation:
         operation = found.operation
 
@@ -97,7 +106,7 @@ def _verb(result: str, pair: Pair, side: int) -> str:
     if call.raised:
         other = pair.calls[1 - side].raised.partition(":")[0]
         name = result.partition(":")[0]
-        return f"raises {name}" + " in other words" * (side == 1 and name == other)
+        return "words it differently" if side and name == other else f"raises {name}"
     if call.warned and result == brief(call.warned):
         return f"gives a {result.partition(':')[0]}"
     return "returns" if pair.calls[1 - side].raised else f"gives {result}"

@@ -6,12 +6,14 @@ never gave it that value, so a refactoring that computes the same thing is not b
 
 from __future__ import annotations
 
+import builtins
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from torchbisect.explain.alignment import Pair
-from torchbisect.explain.differences import Difference, between, of_inputs, of_results
+from torchbisect.explain.differences import ALARMS, Difference, between, of_inputs, of_results
 from torchbisect.explain.divergence import Divergence
 from torchbisect.explain.source import Function, Sources, Statement
 from torchbisect.explain.trace import Call, Sketch
@@ -42,26 +44,40 @@ class Findings:
 
 
 def blame(root: Pair, divergence: Divergence, sources: tuple[Sources, Sources]) -> Findings:
-    last = divergence.pair
-    for pair in last.path():
-        if pair.after.file and (given := of_inputs(*pair.calls, divergence.aspects)):
-            search = _Slice(root, divergence.aspects, sources)
-            for name in given:
-                for side in (0, 1):
-                    search.variable((pair, side, 0), name)
-            if search.run().blamed:
-                return search.found
-    search = _Slice(root, divergence.aspects, sources)
-    if divergence.aspect not in ("raised", "warned"):
-        search.results(last)
-        return search.run()
-    alarmed = [side for side in (0, 1) if getattr(last.calls[side], divergence.aspect)]
-    for side in alarmed:
-        if (index := last.calls[side].alarm) is not None:
-            search.pending.append((last, side, index))
-    if not search.run().blamed and len(alarmed) == 1:
-        search.detour(last, alarmed[0])
-    return search.run()
+    last, aspects = divergence.pair, divergence.aspects
+    inside = _Slice(root, aspects, sources)
+    alarmed = [s for s in (0, 1) if divergence.aspect in ALARMS and last.calls[s].alarm is not None]
+    if alarmed:
+        inside.pending.extend((last, side, last.calls[side].alarm or 0) for side in alarmed)
+    elif last.after.syntax == "Attribute" and not any(c.after.file for c in last.children):
+        inside.stored(last)
+    else:
+        inside.results(last)
+    if alarmed and inside.advance().blamed:
+        return inside.run()  # the very line that raises is new
+    # Whoever handed down other inputs comes before whatever was done with them.
+    for pair in _since_agreement(last.path(), aspects):
+        outside = _Slice(root, aspects, sources)
+        for name in of_inputs(*pair.calls, aspects):
+            if pair is not last or inside.reads(pair, name):
+                outside.variable((pair, 0, 0), name)
+                outside.variable((pair, 1, 0), name)
+        if outside.run().blamed:
+            return outside.found
+    if not inside.run().blamed and len(alarmed) == 1:
+        inside.detour(last, alarmed[0])
+    return inside.run()
+
+
+def _since_agreement(path: list[Pair], aspects: Collection[str]) -> list[Pair]:
+    """The calls beneath the last one whose inputs are plain to see and agree."""
+    for place in reversed(range(len(path))):
+        pair = path[place]
+        given = [value for name, value in pair.after.inputs.items() if name != "self"]
+        visible = any("shape" in v for v in given) and not any("type" in v for v in given)
+        if visible and not of_inputs(*pair.calls, aspects):
+            return path[place + 1 :]
+    return path
 
 
 class _Slice:
@@ -71,20 +87,47 @@ class _Slice:
         self.found = Findings()
         self.pending: deque[Place] = deque()
         self._root, self._aspects, self._sources = root, aspects, sources
+        self._deferred: deque[Place] = deque()
         self._visited: set[object] = set()
         self._frames: dict[Pair, tuple[_Frame, _Frame] | None] = {}
 
     def run(self) -> Findings:
-        while self.pending and len(self._visited) < _MOST_STEPS:
+        while len(self._visited) < _MOST_STEPS:
+            if not self.pending and not self.found.blamed:
+                self.pending, self._deferred = self._deferred, deque()
+                self._visited -= set(self.pending)
+            if not self.pending:
+                break
+            self.advance()
+        return self.found
+
+    def advance(self) -> Findings:
+        """One step further from the divergence."""
+        for _ in range(len(self.pending)):
             place = self.pending.popleft()
             if place not in self._visited and place[2] >= 0:
                 self._visited.add(place)
                 self._statement(place)
         return self.found
 
+    def reads(self, pair: Pair, name: str) -> bool:
+        frames = self._open(pair) or ()
+        return any(name in ran.uses for frame in frames for ran in frame.ran if ran)
+
     def results(self, pair: Pair) -> None:
         for side, frame in enumerate(self._open(pair) or ()):
             self.pending.append((pair, side, frame.exit()))
+
+    def stored(self, reader: Pair) -> None:
+        """The script read an attribute: start from the last statements that set one so named."""
+        name = reader.after.short
+        earlier = takewhile(lambda pair: pair is not reader, self._root.walk())
+        for pair in [pair for pair in earlier if name in pair.after.names][:-_MOST_FUNCTIONS:-1]:
+            for side, frame in enumerate(self._open(pair) or ()):
+                setters = [i for i, ran in enumerate(frame.ran) if ran and name in ran.stores]
+                self.pending.extend((pair, side, index) for index in setters[-1:])
+            if self.pending:
+                break
 
     def detour(self, pair: Pair, side: int) -> None:
         """If the other side never came to the line that raised, what it did instead matters."""
@@ -106,7 +149,7 @@ class _Slice:
         (origin, value), others = history[-1], frames[1 - side].history.get(name, [])
         if not all(any(between(value, other, self._aspects)) for _, other in others):
             return False
-        if others and not {"shape", "type"} & {*value, *others[-1][1]}:
+        if others and _is_plain(value) and _is_plain(others[-1][1]):
             values = (others[-1][1], value) if side else (value, others[-1][1])
             setter = frames[side].ran[origin] if origin >= 0 else None
             changed = setter and setter.text not in frames[1 - side].function.texts
@@ -114,6 +157,8 @@ class _Slice:
             clues.insert(0 if changed else len(clues), (name, Difference("value", *values)))
         if origin >= 0:
             self.pending.append((pair, side, origin))
+        elif name not in pair.calls[side].inputs:
+            self._constant(frames, name)
         elif name.startswith("self."):
             self._attribute(pair, side, name, value)
         elif others:
@@ -127,6 +172,11 @@ class _Slice:
             return
         own, other = frames[side], frames[1 - side]
         start = own.start(index)
+        if statement.text not in other.texts and (place, "fork") not in self._visited:
+            self._visited.add((place, "fork"))
+            if self._fork(place, statement):
+                self._deferred.append(place)
+                return
         if statement.text not in other.function.texts:
             self._accuse(frames, side, statement)
         followed = [self.variable((pair, side, start), name) for name in statement.uses]
@@ -140,8 +190,40 @@ class _Slice:
                 self.results(child)
         if not any(followed):
             python = {call.short for call in pair.calls[side].children if start <= call.at <= index}
-            native = [o for o in statement.operations if o.rpartition(".")[2] not in python]
+            native = [
+                name
+                for name in statement.operations
+                if name.rpartition(".")[2] not in python
+                and name not in own.history
+                and name not in vars(builtins)
+            ]
             self.found.operation = self.found.operation or next(iter(native), "")
+
+    def _fork(self, place: Place, statement: Statement) -> bool:
+        """Whether an unchanged ``if`` above it was given other values, which then come first."""
+        pair, side, index = place
+        frames = self._open(pair)
+        assert frames
+        shared = [guard for guard in statement.guards if guard.text in frames[1 - side].texts]
+        if not shared or not shared[-1].text.startswith("If "):
+            return False
+        ran = [i for i in range(index) if frames[side].ran[i] is shared[-1]]
+        followed = [self.variable((pair, side, i), n) for i in ran[-1:] for n in shared[-1].uses]
+        for i in [i for i, s in enumerate(frames[1 - side].ran) if s and s.text == shared[-1].text][
+            -1:
+        ]:
+            followed += [self.variable((pair, 1 - side, i), name) for name in shared[-1].uses]
+        return any(followed)
+
+    def _constant(self, frames: tuple[_Frame, _Frame], name: str) -> None:
+        found = []
+        for source, frame in zip(self._sources, frames, strict=True):
+            owner = frame.function.name.rpartition(".")[0]
+            found.append(source.constant(frame.function.file, name.replace("self.", f"{owner}.")))
+        old, new = found
+        if old and new:
+            lines = set(old.span), set(new.span)
+            self.found.blamed.setdefault((new.file, new.name), Blame((old, new), lines))
 
     def _parameter(self, pair: Pair, side: int, name: str) -> None:
         frames = self._open(pair)
@@ -192,7 +274,9 @@ class _Frame:
         self.function = function
         self.ran = [function.at(line) for line, _ in call.lines]
         self.texts = {statement.text for statement in self.ran if statement}
-        self.history = {name: [(-1, value)] for name, value in call.inputs.items()}
+        self.history = {
+            name: [(-1, value)] for name, value in (call.constants | call.inputs).items()
+        }
         for index, (_, assigned) in enumerate(call.lines):
             for name, value in assigned.items():
                 self.history.setdefault(name, []).append((index, value))
@@ -207,6 +291,13 @@ class _Frame:
         """``with`` and ``finally`` run after ``return``."""
         returns = [i for i, ran in enumerate(self.ran) if ran and ran.text.startswith("Return")]
         return returns[-1] if returns else len(self.ran) - 1
+
+
+def _is_plain(value: Sketch) -> bool:
+    inner = value.get("items", {}).values()
+    return (
+        bool(value) and "shape" not in value and "type" not in value and all(map(_is_plain, inner))
+    )
 
 
 def _called_at(call: Call, ancestor: Call) -> int:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 from torchbisect.explain.alignment import Pair
 from torchbisect.explain.differences import (
     ALARMS,
     ASPECTS,
     CAUSES,
+    LAYOUT,
     Difference,
     of_inputs,
     of_results,
@@ -22,10 +24,12 @@ _SYMPTOMS = {
     **{"values": ("numbers",), "warnings": ("warned",)},
 }
 _EVERYTHING = (*ALARMS, *ASPECTS)
+_VISIBLE = ("raised", *LAYOUT, "numbers")
 _RANDOM = re.compile(
     r"rand(n|int|perm)?(_like)?|random|\w*(uniform|normal)_?|orthogonal_|bernoulli_?"
     r"|multinomial|dropout\w*|r?sample|choice|permutation"
 )
+_EMPTY = re.compile(r"\w*empty\w*|\w*Tensor|new|ndarray")
 _NOISE = re.compile(
     r"(.*\.)?(_*version_*|__file__|__path__|time|perf_counter|monotonic|now|timeit|repeat|getpid"
     r"|id|hash|mkdtemp|getcwd|getrusage)(\..*)?"
@@ -50,64 +54,70 @@ class Divergence:
 
 
 def needs_numbers(kind: str) -> bool:
-    return kind not in _SYMPTOMS or kind == "values"
+    return kind not in ("shape", "dtype", "strides", "warnings", "crash", "hang")
 
 
 def find(root: Pair, kind: str) -> Divergence | None:
-    pairs = list(root.walk())[:-1]
-    steps = [pair for pair in pairs if pair.after.key]
-    shaky = any(
-        _RANDOM.fullmatch(pair.after.short) and of_results(*pair.calls, ["numbers"])
-        for pair in pairs
-    )
+    results = {pair: of_results(*pair.calls, _EVERYTHING) for pair in root.walk()}
+    results = {pair: found for pair, found in results.items() if found}
+    steps = [pair for pair in results if pair.after.key]
+    shaky = any(map(_drew_differently, results))
     for trusted in ([a for a in _EVERYTHING if a != "numbers"],) * shaky + (_EVERYTHING,):
-        search = _Search(pairs, trusted)
-        symptoms = _SYMPTOMS.get(kind, ("raised", *ASPECTS[:-1]))
+        search = _Search(results, trusted, shaky=shaky)
         # The last difference is the likeliest to be the one judged. Failing that, take the first.
-        for ordered, aspects in ((steps[::-1], symptoms), (steps, trusted)):
-            aspects = [aspect for aspect in aspects if aspect in trusted]
-            suspects = [(s, found[0]) for s in ordered if (found := of_results(*s.calls, aspects))]
-            for step, difference in suspects[:_MOST_SYMPTOMS]:
+        tries = (steps[::-1], _SYMPTOMS.get(kind, ())), (steps[::-1], _VISIBLE), (steps, trusted)
+        for ordered, wanted in tries:
+            symptoms = [(s, d) for s in ordered for d in search.results[s] if d.aspect in wanted]
+            for step, difference in symptoms[:_MOST_SYMPTOMS]:
                 pair, aspect = search.origin(step, difference)
                 if not _is_noise(pair):
                     causes = tuple(cause for cause in CAUSES[aspect] if cause in trusted)
-                    return Divergence(pair, aspect, causes, shaky and "numbers" in trusted)
+                    compared = aspect in ("value", "raised") and of_inputs(*pair.calls, ["numbers"])
+                    unsure = shaky and bool(aspect == "numbers" or compared)
+                    return Divergence(pair, aspect, causes, unsure)
     return None
 
 
 class _Search:
-    def __init__(self, pairs: list[Pair], trusted: Collection[str]) -> None:
-        self._trusted = trusted
-        self._results = {pair: of_results(*pair.calls, trusted) for pair in pairs}
-        self._differing = [pair for pair in pairs if self._results[pair]]
+    def __init__(
+        self, results: dict[Pair, list[Difference]], trusted: Collection[str], *, shaky: bool
+    ) -> None:
+        self._trusted, self._shaky = trusted, shaky
+        self.results = {
+            pair: [difference for difference in found if difference.aspect in trusted]
+            for pair, found in results.items()
+        }
 
     def origin(self, pair: Pair, difference: Difference) -> tuple[Pair, str]:
         """Go back through inputs that differ, and down through calls whose results do."""
         visited = set()
         while pair not in visited:
             visited.add(pair)
-            aspects = [aspect for aspect in CAUSES[difference.aspect] if aspect in self._trusted]
-            onward = self._producer(pair, aspects) or self._child(pair, difference, aspects)
-            if not onward:
+            # A failed comparison says nothing of the code that compares.
+            checks = any(call.raised.startswith("AssertionError") for call in pair.calls)
+            causes = (*LAYOUT, "numbers") if checks else CAUSES[difference.aspect]
+            aspects = [aspect for aspect in causes if aspect in self._trusted]
+            onward = (
+                self._producer(pair, of_inputs(*pair.calls, aspects).values())
+                or self._child(pair, difference, aspects)
+                # An array can also come out of a list or an object that hid it.
+                or self._producer(pair, [difference] * ("shape" in difference.after))
+            )
+            if not onward or onward[0] in visited:
                 break
             pair, difference = onward
         return pair, difference.aspect
 
-    def _producer(self, pair: Pair, aspects: list[str]) -> tuple[Pair, Difference] | None:
-        for given in of_inputs(*pair.calls, aspects).values():
-            if given.aspect == "value" and not pair.after.key:
-                continue  # equal flags and sizes are too common to be told apart by value
-            for earlier in self._differing:
-                if earlier is pair:
-                    break
-                if given.aspect == "value" and not earlier.after.key:
-                    continue
-                # Values travel in place, through weights and gradients, where none can follow.
-                drifts = given.aspect == "numbers" and "shape" in given.after
-                for made in self._results[earlier]:
-                    if made.echoes(given) or (
-                        drifts and made.aspect == "numbers" and "shape" in made.after
-                    ):
+    def _producer(self, pair: Pair, wanted: Iterable[Difference]) -> tuple[Pair, Difference] | None:
+        """The first call before `pair` whose result differs as one of `wanted` does."""
+        for given in wanted:
+            # Values travel in place, through weights and gradients, where they can't be followed.
+            drifts = given.aspect == "numbers" and "shape" in given.after and not self._shaky
+            for earlier in takewhile(lambda other: other is not pair, self.results):
+                if given.aspect == "value" and not (pair.after.key and earlier.after.key):
+                    continue  # inside the package, flags and sizes are too common to tell apart
+                for made in self.results[earlier]:
+                    if made.echoes(given) or (drifts and _starts_drift(earlier, made)):
                         return earlier, made
         return None
 
@@ -122,8 +132,16 @@ class _Search:
             return found.aspect in aspects
 
         children = pair.children[:: -1 if difference.aspect == "raised" else 1]
-        carriers = [(c, found) for c in children for found in self._results[c] if carries(c, found)]
-        agreeing = (found for found in carriers if not of_inputs(*found[0].calls, aspects))
+        carriers = [
+            (c, found) for c in children for found in self.results.get(c, []) if carries(c, found)
+        ]
+        if not carriers and pair.after.relays:  # the script's own logic lies in between
+            steps = [child for child in pair.children if child.after.key and not _is_noise(child)]
+            found = [
+                (c, d) for c in steps for d in self.results.get(c, [])[:1] if d.aspect != "strides"
+            ]
+            carriers = found[-1:]
+        agreeing = (entry for entry in carriers if not of_inputs(*entry[0].calls, aspects))
         return next(agreeing, carriers[0] if carriers else None)
 
 
@@ -137,3 +155,16 @@ def _is_noise(pair: Pair) -> bool:
     name = steps[-1].name
     arrays = any("shape" in call.result or call.raised for call in pair.calls)
     return bool(_NOISE.fullmatch(name)) and not arrays
+
+
+def _drew_differently(pair: Pair) -> bool:
+    name = pair.after.short
+    if not _RANDOM.fullmatch(name) or not of_results(*pair.calls, ["numbers"]):
+        return False
+    return name.endswith("_") or not of_inputs(*pair.calls, ["numbers"])
+
+
+def _starts_drift(pair: Pair, made: Difference) -> bool:
+    if made.aspect != "numbers" or "shape" not in made.after or _EMPTY.fullmatch(pair.after.short):
+        return False
+    return pair.after.syntax != "Attribute" and not of_inputs(*pair.calls, ["numbers"])

@@ -57,7 +57,6 @@ def _trimmed(block: range, marks: list[int]) -> range:
     if len(block) <= _MOST_LINES // 2:
         return block
     if not marks:
-        return block[: _MOST_LINES // 2]
-    return range(max(block.start, marks[0] - _CONTEXT), min(block.stop, marks[-1] + 3))[
-        :_MOST_LINES
-    ]
+        return block[:0]
+    around = range(max(block.start, marks[0] - _CONTEXT), min(block.stop, marks[-1] + 1 + _CONTEXT))
+    return around[-_MOST_LINES:]  # later lines are nearer to the result

@@ -26,21 +26,25 @@ class Statement:
     uses: tuple[str, ...] = ()
     operations: tuple[str, ...] = ()
     """Outermost first."""
+    stores: tuple[str, ...] = ()
+    """The attributes that it sets, of any object."""
     guards: tuple[Statement, ...] = ()
     """The heads that it stands under."""
 
 
 @dataclass(eq=False)
 class Function:
+    """Or an assignment in a module or a class, which has only a `span`."""
+
     file: str
     name: str
-    node: _Definition = field(repr=False)
+    node: Any = field(repr=False)
     lines: list[str] = field(repr=False)
     """Of the whole file."""
 
     @property
     def span(self) -> range:
-        first = min(node.lineno for node in (self.node, *self.node.decorator_list))
+        first = min(node.lineno for node in (self.node, *getattr(self.node, "decorator_list", ())))
         return range(first, (self.node.end_lineno or first) + 1)
 
     @cached_property
@@ -72,20 +76,23 @@ class Sources:
         self._read = read
         self._functions: dict[str, list[Function]] = {}
 
-    def functions(self, file: str) -> list[Function]:
+    def _of(self, file: str, *, functions: bool) -> list[Function]:
         if file not in self._functions:
             text = "" if file.startswith("./") else self._read([file]).get(file, "")
             lines = text.split("\n")
             self._functions[file] = [
                 Function(file, name, node, lines) for name, node in _definitions(parse(text), "")
             ]
-        return self._functions[file]
+        return [f for f in self._functions[file] if isinstance(f.node, _Definition) == functions]
 
     def around(self, file: str, line: int) -> Function | None:
-        return next((f for f in reversed(self.functions(file)) if line in f.span), None)
+        return next((f for f in reversed(self._of(file, functions=True)) if line in f.span), None)
 
     def named(self, file: str, name: str) -> Function | None:
-        return next((f for f in reversed(self.functions(file)) if f.name == name), None)
+        return next((f for f in reversed(self._of(file, functions=True)) if f.name == name), None)
+
+    def constant(self, file: str, name: str) -> Function | None:
+        return next((f for f in reversed(self._of(file, functions=False)) if f.name == name), None)
 
 
 def parse(text: str) -> ast.Module:
@@ -97,10 +104,13 @@ def parse(text: str) -> ast.Module:
         return ast.Module([], [])
 
 
-def _definitions(scope: ast.AST, prefix: str) -> Iterator[tuple[str, _Definition]]:
+def _definitions(scope: ast.AST, prefix: str) -> Iterator[tuple[str, ast.AST]]:
     for node in (node for name in _BODIES for node in getattr(scope, name, ())):
         if isinstance(node, _Definition):
             yield prefix + node.name, node
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and not isinstance(scope, _Definition):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            yield prefix + getattr(target, "id", "?"), node
         named = isinstance(node, _Definition | ast.ClassDef)
         yield from _definitions(node, f"{prefix}{node.name}." if named else prefix)
 
@@ -127,6 +137,7 @@ def _statements(body: list[Any], guards: tuple[Statement, ...]) -> Iterator[Stat
             " ".join([type(node).__name__, *map(_normal, head)]),
             tuple(dict.fromkeys(filter(None, map(_variable, parts)))),
             tuple(label(p) for p in parts if label(p) and not isinstance(p, ast.Attribute)),
+            tuple(p.attr for p in parts if isinstance(p, ast.Attribute) and _is_store(p)),
             guards,
         )
         yield statement
@@ -151,13 +162,17 @@ def _normal(node: Any) -> str:
     return f"{type(node).__name__}({','.join(map(_normal, kept))})"
 
 
+def _is_store(node: ast.Attribute) -> bool:
+    return isinstance(node.ctx, ast.Store)
+
+
 def _is_module(name: str) -> bool:
     return name in ("torch", "F", "_VF", "np", "numpy")
 
 
 def _variable(node: ast.AST) -> str:
     if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "self":
-        return f"self.{node.attr}" if isinstance(node.ctx, ast.Load) else ""
+        return f"self.{node.attr}" if not _is_store(node) else ""
     if isinstance(node, ast.AugAssign):
         return ast.unparse(node.target)
     return node.id if isinstance(node, ast.Name) else ""

@@ -33,7 +33,11 @@ def one_sided(pair: Pair, sources: tuple[Sources, Sources]) -> Blame | None:
     for side in (0, 1):
         own, other = pair.calls[side], pair.calls[1 - side]
         entered = [call for call in own.children if call.file]
-        if not entered or own.raised:
+        if (
+            not entered
+            or own.syntax == "Attribute"
+            or (own.raised and not other.raised.startswith("TypeError"))
+        ):
             continue
         if pair.after.key:
             called = [] if any(call.file for call in other.children) else entered[-1:]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,12 @@ class Call:
     line: int = 0
     module: str = ""
     inputs: dict[str, Sketch] = field(default_factory=dict)
+    constants: dict[str, Sketch] = field(default_factory=dict)
+    """What it may read from its module or its class."""
+    names: Sequence[str] = ()
+    """The attributes and globals that its code mentions."""
+    relays: bool = False
+    """It called a function of the script."""
     result: Sketch = field(default_factory=dict)
     raised: str = ""
     warned: str = ""
@@ -69,15 +75,16 @@ def read(findings: Any) -> Call:
             key = int(node["site"]), int(node["count"])
             call = Call(name=str(name), key=key, syntax=str(syntax), line=int(line))
         elif "function" in node:
-            file, name, line, forwards = findings["functions"][node["function"]]
+            file, name, line, forwards, mentions = findings["functions"][node["function"]]
             call = Call(name=str(name), file=str(file), line=int(line))
             call.lines = [(int(number), values(names)) for number, names in node["lines"]]
+            call.names, call.constants = mentions, values(node.get("constants", {}))
             if forwards:
                 forwarders.add(call)
         else:
             call = Call(name=str(node["native"]))
         call.module, call.raised = str(node.get("module", "")), str(node.get("raised", ""))
-        call.order = len(calls)
+        call.order, call.relays = len(calls), "relays" in node
         call.inputs = values(node.get("inputs", {}))
         call.result = sketches[node["result"]] if "result" in node else {}
         call.warned, call.alarm = node.get("warned", ("", None))
@@ -85,17 +92,19 @@ def read(findings: Any) -> Call:
         call.at, call.cut, call.late = int(node["at"]), "cut" in node, "late" in node
         (root if node["parent"] is None else calls[node["parent"]]).children.append(call)
         calls.append(call)
+    plumbing = {call for call in calls if _is_plumbing(call, call in forwarders)}
     for call in (*reversed(calls), root):
-        _finish(call, forwarders)
+        _finish(call, plumbing)
     return root
 
 
-def _finish(call: Call, forwarders: set[Call]) -> None:
+def _finish(call: Call, plumbing: set[Call]) -> None:
     children = []
     for child in call.children:
         if not call.warned and child.warned:
             call.warned, call.alarm = child.warned, call.alarm if call.raised else child.at
-        if _is_plumbing(child, forwarders):
+        if child in plumbing:
+            call.relays |= child.relays
             call.cut |= child.cut
             for inner in child.children:
                 inner.at = child.at
@@ -112,15 +121,14 @@ def _finish(call: Call, forwarders: set[Call]) -> None:
             call.result = {"items": dict(enumerate(effects)), "size": len(effects), "made": True}
 
 
-def _is_plumbing(call: Call, forwarders: set[Call]) -> bool:
+def _is_plumbing(call: Call, takes_anything: bool) -> bool:
     """Decorators and dispatchers such as ``Module.__call__``, whose depth varies by release."""
     if call.short in _ATTRIBUTE_HOOKS:
         return not call.raised and not call.warned
-    return call in forwarders and any(
-        (child.result, child.raised) == (call.result, call.raised)
-        and (child.result != {"text": "None"} or "." not in call.name)
-        for child in call.children
-    )
+    if not takes_anything or call.short == "__init__":
+        return False
+    outcomes = [(child.result, child.raised) for child in call.children]
+    return call.relays or (call.result, call.raised) in outcomes
 
 
 def _has_effect(call: Call, child: Call) -> bool:

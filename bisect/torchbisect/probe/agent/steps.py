@@ -68,7 +68,7 @@ class Rewriter(ast.NodeTransformer):
     def _expression(self, node: Any) -> Any:
         name = label(node)
         if name.startswith(instrument.HANDLE):
-            node.args = [self.visit(argument) for argument in node.args]
+            node.args[1:] = map(self.visit, node.args[1:])  # the script's own value comes second
             return node
         if _constant(node) or _suspends(node):
             return node

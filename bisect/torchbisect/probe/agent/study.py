@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import os
 import sys
 import warnings
 from types import CodeType
@@ -18,6 +17,7 @@ from typing import Any
 from . import instrument, steps, torch_study
 from .imports import Hooks
 from .tracer import Halt, Tracer
+from .trail import Trail
 
 
 class Study:
@@ -35,7 +35,7 @@ class Study:
         code, sites = _rewritten(self._job["script"])
         self._found["sites"] = sites
         if "trail" in self._orders:
-            setattr(builtins, steps.HANDLE, _Trail(self._job["stack"], sites))
+            setattr(builtins, steps.HANDLE, Trail(self._job["stack"], sites))
             exec(code, vars(sys.modules["__main__"]))
             raise SystemExit
         self._tracer = tracer = Tracer(self._job["script"], len(sites), self._orders["trace"])
@@ -59,39 +59,6 @@ class Study:
     def _torch(self, torch: Any) -> None:
         sys.setprofile(None)  # the fingerprint of the draws would count the tracer's own calls
         torch_study.choose_backend(torch, self._orders["backend"], self._found["compiled"])
-
-
-class _Trail:
-    """Stands in for the tracer. It overwrites the first line of the file that takes the stack."""
-
-    def __init__(self, file: str, sites: list[tuple[int, str, str]]) -> None:
-        self._descriptor = os.open(file, os.O_WRONLY)
-        self._lines = [f"{line} {name:100.100}\n".encode() for line, _, name in sites]
-        self._open: list[int] = []
-
-    def begin(self, site: int) -> int:
-        self._open.append(site)
-        self._write()
-        return site
-
-    def end(self, site: int, value: Any) -> Any:
-        while self._open and self._open.pop() != site:
-            pass
-        self._write()
-        return value
-
-    def operand(self, value: Any) -> Any:
-        return value
-
-    def each(self, site: int, items: Any) -> Any:
-        return items
-
-    def fail(self) -> None:
-        pass
-
-    def _write(self) -> None:
-        os.lseek(self._descriptor, 0, os.SEEK_SET)
-        os.write(self._descriptor, self._lines[self._open[-1]] if self._open else b"\n")
 
 
 def _rewritten(script: str) -> tuple[CodeType, list[tuple[int, str, str]]]:

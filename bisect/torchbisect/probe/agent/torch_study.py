@@ -47,8 +47,7 @@ def readable(array: Any) -> bool:
         return True
     if type(array).__name__ not in ("Tensor", "Parameter"):
         return False
-    watchers = ("_get_tracing_state", "_len_torch_dispatch_stack")
-    return not any(getattr(native, name, bool)() for name in watchers)
+    return not (native._get_tracing_state() or getattr(native, "_len_torch_dispatch_stack", int)())
 
 
 def module_path(frame: FrameType | None) -> str:

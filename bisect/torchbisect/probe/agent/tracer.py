@@ -44,7 +44,7 @@ class Tracer:
         self._seconds: float = orders["seconds"]  # what is left for the tracer's own work
         self._sketches = Sketches(numbers=orders["numbers"])
         self._nodes: list[dict[str, Any]] = []
-        self._functions: dict[CodeType, tuple[int, str, str, int, bool]] = {}
+        self._functions: dict[CodeType, tuple[Any, ...]] = {}
         self._files: dict[str, str] = {}
         # Each entry: the site (None for a call), the frame, the count, the node if it is recorded.
         self._open: list[tuple[int | None, FrameType, int, Any]] = []
@@ -107,7 +107,9 @@ class Tracer:
 
     def _reshaped(self, site: int, value: Any) -> bool:
         try:
-            layout = is_array(value) and (value.shape, value.dtype)
+            if not is_array(value) or not torch_study.readable(value):
+                return False
+            layout = value.shape, value.dtype
             changed = bool(layout != self._shapes.get(site, layout))
         except Exception:
             return False
@@ -204,6 +206,8 @@ class Tracer:
             self._busy, frame.f_trace_lines = True, False
             return self._aside
         file = self._files.get(name) or self._files.setdefault(name, self._file(name))
+        if name == self._script and self._open and self._open[-1][3]:
+            self._open[-1][3]["relays"] = True
         if not file or code.co_name.startswith("<"):
             return None
         self.stopped |= torch_study.starts_dynamo(file, code.co_name)
@@ -222,11 +226,12 @@ class Tracer:
         code = frame.f_code
         if code not in self._functions:
             forwards = code.co_flags & _FORWARDS == _FORWARDS
-            place = (file, _qualified(frame), code.co_firstlineno, forwards)
+            place = (file, _qualified(frame), code.co_firstlineno, forwards, code.co_names)
             self._functions[code] = (len(self._functions), *place)
         stamps: dict[str, object] = {}
         inputs = self._assigned(frame, stamps)
         node = self._add(function=self._functions[code][0], inputs=inputs, lines=[])
+        node["constants"] = {name: self._sketches.add(value) for name, value in _constants(frame)}
         if code.co_name == "forward":
             node["module"] = torch_study.module_path(frame)
         lines, error, stop = node["lines"], "", None
@@ -311,6 +316,16 @@ def _revision(value: Any) -> object:
         return is_array(value) and torch_study.readable(value) and getattr(value, "_version", 0)
     except Exception:
         return None
+
+
+def _constants(frame: FrameType) -> Iterator[tuple[str, Any]]:
+    """The flags and numbers that the function may read from its module or its class."""
+    scopes: list[Any] = [("", frame.f_globals)]
+    scopes += [("self.", vars(owner)) for owner in type(frame.f_locals.get("self")).__mro__[-2::-1]]
+    for prefix, scope in scopes:
+        for name in scope.keys() & frame.f_code.co_names:
+            if type(scope[name]) in (bool, int, float, str, type(None)) and name[:2] != "__":
+                yield prefix + name, scope[name]
 
 
 def _qualified(frame: FrameType) -> str:
