@@ -186,7 +186,8 @@ class _Slice:
                 self.pending.extend((pair, side, i) for i in ran[-1:])
         for child in pair.children:
             here = start <= _called_at(child.calls[side], pair.calls[side]) <= index
-            if here and not any(followed) and of_results(*child.calls, self._aspects):
+            source = here and not any(followed) and not of_inputs(*child.calls, self._aspects)
+            if source and of_results(*child.calls, self._aspects):
                 self.results(child)
         if not any(followed):
             python = {call.short for call in pair.calls[side].children if start <= call.at <= index}

@@ -62,7 +62,16 @@ class Sketches:
 
 
 def is_array(value: Any) -> bool:
-    return hasattr(type(value), "shape") and hasattr(type(value), "dtype")
+    kind = type(value)
+    if hasattr(kind, "shape"):
+        return hasattr(kind, "dtype")
+    if not kind.__dictoffset__ or issubclass(kind, _NAMED):
+        return False
+    try:
+        own = object.__getattribute__(value, "__dict__")
+    except (AttributeError, TypeError):
+        return False
+    return "shape" in own and ("dtype" in own or hasattr(kind, "dtype"))
 
 
 def _short(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Trail:
-    """It stands in for the tracer, and overwrites the first line of the file that takes the stack."""
+    """It stands in for the tracer, and overwrites the first line of the file for the stack."""
 
     def __init__(self, file: str, sites: list[tuple[int, str, str]]) -> None:
         self._descriptor = os.open(file, os.O_WRONLY)

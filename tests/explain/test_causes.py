@@ -1,0 +1,122 @@
+import pytest
+
+from support import posix
+
+
+def blamed(found):
+    return [suspect.function for suspect in found.suspects]
+
+
+@pytest.mark.parametrize("package", ["torch", "other"])
+def test_a_renamed_caller_is_blamed_and_not_the_code_around_it(edge, package):
+    found = edge(
+        "shape",
+        f"net = {package}.Sequential({package}.Conv(0), {package}.Conv(4), {package}.Conv(0))\n"
+        f"out = net({package}.Tensor(10))\n"
+        "print(out.shape)",
+        package,
+    )
+    (suspect,) = found.suspects
+    assert (suspect.function, suspect.renamed_from) == ("Conv._conv_forward", "Conv.conv_forward")
+    assert "-        return pad(x, self.padding // 2)\n" in suspect.diff
+    assert (found.line, found.code) == (3, f"out = net({package}.Tensor(10))")
+    assert found.calls == ["Sequential.forward", "Conv.forward", "Conv._conv_forward", "pad"]
+    assert (found.before, found.after) == ("float32 [12]", "float32 [14]")
+    assert "the suspect is `Conv._conv_forward`" in found.summary
+    assert not found.native and not found.problem
+    assert len(edge.studies) == 2
+    if package == "torch":
+        assert found.module == "1: Conv"
+        assert "pytorch/blob/v2.0.0/torch/__init__.py#L" in suspect.links[2].url
+    else:
+        assert suspect.links == []
+
+
+def test_a_refactoring_that_computes_the_same_is_not_blamed(edge):
+    found = edge("shape", "print(torch.pool(torch.Tensor(5), 2).shape)")
+    assert (found.native, found.operation, found.suspects) == (True, "_C.pool", [])
+
+
+def test_an_operator_in_the_middle_of_a_line(edge):
+    found = edge("shape", "x = torch.Tensor(3)\nprint((x[:][0] + 1).shape)")
+    assert (found.native, found.operation, found.line) == (True, "indexing", 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "source", "function", "line"),
+    [
+        ("shape", "print(torch.Resize()(torch.Tensor(1)).shape)", "Resize.__init__", "margin=2"),
+        ("exception", "torch.load(1)", "load", "safe = True"),
+        ("exception", "torch.Checked(-1)", "Checked.strict", "strict = True"),
+        ("output", "m = torch.Module()\ntorch.reset(m)\nprint(m.state)", "reset", "clear=True"),
+        ("warnings", "torch.old_fashioned(1)", "old_fashioned", "warnings.warn"),
+        ("missing-api", "torch.scale(1, factor=2)", "scale", "factor=1"),
+        ("missing-api", "torch.novel()", "novel", "def novel"),
+        ("missing-api", "from torch import novel", "novel", "def novel"),
+    ],
+)
+def test_the_changed_line_is_found(edge, kind, source, function, line):
+    found = edge(kind, source)
+    assert blamed(found) == [function]
+    added = [text for text in found.suspects[0].diff.split("\n") if text.startswith("+")]
+    assert any(line in text for text in added)
+
+
+def test_an_exception_that_the_script_catches(edge):
+    found = edge("output", "try:\n    torch.load(1)\nexcept ValueError:\n    print('refused')")
+    assert blamed(found) == ["load"]
+    assert "`safe` going from False to True" in found.summary
+
+
+def test_a_failed_assertion_leads_to_the_value_that_failed_it(edge):
+    found = edge(
+        "exception",
+        "def main():\n    y = torch.square(torch.Tensor(1)) + 1\n    assert y.fill == 1\nmain()",
+    )
+    assert (found.operation, found.line) == ("torch.square", 3)
+    assert (found.before, found.after) == ("float32 [1] holding 0", "float32 [1] holding 1")
+
+
+@pytest.mark.parametrize("kind", ["shape", "output"])
+def test_random_numbers_and_versions_are_not_the_divergence(edge, kind):
+    found = edge(kind, "x = torch.pool(torch.rand(5) + 1, 2)\nprint(x.shape, torch.__version__)")
+    assert (found.operation, found.problem) == ("_C.pool", "")
+
+
+def test_values_that_rest_on_other_random_numbers_are_doubted(edge):
+    assert "random numbers" in edge("values", "print((torch.rand(1) + 1).fill)").problem
+
+
+@posix
+def test_a_crash_in_an_operator(edge):
+    found = edge("crash", "print((torch.Tensor(1) * torch.Tensor(0)).shape)")
+    assert (found.operation, found.native, found.line) == ("a * b", True, 2)
+    assert "Segmentation fault" in found.stack
+
+
+@posix
+def test_a_crash_beneath_python_that_changed(edge):
+    found = edge("crash", "torch.poke()")
+    assert blamed(found) == ["poke"]
+    assert found.after == "crash (SIGSEGV)"
+
+
+@posix
+def test_a_hang_that_was_fixed(edge):
+    found = edge("hang", "torch.settle()", timeout=1)
+    assert (blamed(found), found.before) == (["settle"], "hang")
+    assert "in _settle" in found.stack
+
+
+def test_the_first_backend_is_sought_on_the_side_that_misbehaves(edge):
+    found = edge("shape", "print(torch.compile(lambda x: x)(torch.Tensor(1)).shape)")
+    assert found.backends == {"off": "(1,)", "eager": "(1,)", "aot_eager": "(99,)"}
+    assert found.backend == "aot_eager"
+    assert edge.studies[-1] == ("1.0.0", {"backend": "aot_eager"})
+
+
+def test_a_change_that_needs_no_compiler_is_traced(edge):
+    found = edge(
+        "shape", "print(torch.compile(torch.pool, backend='eager')(torch.Tensor(5), 2).shape)"
+    )
+    assert (list(found.backends), found.backend, found.operation) == (["off"], "", "_C.pool")
