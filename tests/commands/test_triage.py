@@ -69,5 +69,5 @@ def test_an_interrupted_batch_resumes(torchbisect, index):
     assert torchbisect.finish(process).code == 130
     assert result(torchbisect, "b")["interrupted"]
     assert torchbisect(*words).code == 0
-    assert counter.read_text() == "x" * 8
+    assert counter.read_text() == "x" * 10
     assert result(torchbisect, "b")["verdict"] == "changed"

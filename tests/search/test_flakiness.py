@@ -50,7 +50,7 @@ def test_a_flaky_failure_is_located_beside_a_missing_api():
 
 
 @pytest.mark.parametrize(
-    ("question", "seconds", "runs"), [({}, 1, 4), ({}, 60, 2), ({"repeat": 6}, 1, 6)]
+    ("question", "seconds", "runs"), [({}, 1, 5), ({}, 60, 2), ({"repeat": 6}, 1, 6)]
 )
 def test_the_number_of_confirming_runs(question, seconds, runs):
     search = simulate(2, lambda place, _: ok(shape=[place], seconds=seconds), **question)

@@ -23,7 +23,9 @@ def next_steps(case: Case, result: Result) -> list[Command]:
         newest = case.inquiries[0].catalog.versions(None, None)[-1]
         if newest not in {mark.version for mark in result.releases}:
             later = replace(options, from_=last, to=None, all=False)
-            steps[f"See whether the newest release, {newest}, has fixed it or changed it again"] = later
+            steps[f"See whether the newest release, {newest}, has fixed it or changed it again"] = (
+                later
+            )
     elif result.verdict == "unchanged":
         if any(mark.state == "inferred" for mark in result.releases):
             every = replace(options, from_=result.releases[0].version, all=True)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
+import threading
 
 from torchbisect import repro
 from torchbisect.bisection.assemble import assemble
@@ -27,6 +29,7 @@ def bisect(
     bench = Workbench(options, events)
     with contextlib.closing(bench.lab):
         case = open_case(bench, reference, script)
+        threading.Thread(target=_preload, daemon=True).start()
         try:
             Schedule(bench.lab, events, case.inquiries, _raise).run()
             result = assemble(case)
@@ -42,3 +45,9 @@ def bisect(
 def _raise(_: Inquiry, problem: Exception | None) -> None:
     if problem:
         raise problem
+
+
+def _preload() -> None:
+    """What the last stages import, loaded while this process only waits for scripts."""
+    for name in ("torchbisect.explain", "jinja2", "pygments.lexers.python"):
+        importlib.import_module(name)

@@ -18,6 +18,8 @@ _INSTALL_SECONDS = 25
 _SIBLING_SECONDS = 10
 """For a release whose series is installed already, where a series shares its CUDA libraries."""
 _WORTH_GUESSING_SECONDS = 10
+_SPARE_SECONDS = 4
+"""A run that is this short fits in the wait for a download."""
 
 
 class Schedule:
@@ -95,8 +97,13 @@ class Schedule:
 
     def _await(self, inquiry: Inquiry) -> None:
         assert self._awaited
-        if inquiry.need and self._awaited[1] in inquiry.need.choices:
-            self._step(inquiry, self._awaited[1])
+        _, trial, (job, *_) = self._awaited
+        while (need := inquiry.need) and trial in need.choices:
+            idle = self._lab.width == 1 and self._alone and not self._present(job)
+            if not (idle and need.meanwhile and self._seconds(inquiry) < _SPARE_SECONDS):
+                self._step(inquiry, trial)
+                break
+            self._step(inquiry, need.meanwhile[0])
         self._awaited = None
 
     def _order(self) -> tuple[Inquiry, Trial, list[Job]] | None:
@@ -134,12 +141,13 @@ class Schedule:
         return [inquiry.job(half[len(half) // 2]) for half in halves if half]
 
     def _step(self, inquiry: Inquiry, trial: Trial) -> None:
-        need, job = inquiry.need, inquiry.job(trial)
+        need = inquiry.need
         assert need
+        job = inquiry.job(trial, need.host)
         earlier = len(inquiry.evidence.of(trial))
         if earlier >= 2:
             self._guesses = []
-        self._prepare([job, *map(inquiry.job, need.soon)])
+        self._prepare([job, *(inquiry.job(other, need.host) for other in need.soon)])
         title = job.recipe.title + f" on {inquiry.device}" * (inquiry.device != "cpu")
         title = f"{inquiry.script.name}: " * self._named + title
         self._events.begin("search", f"{title}: {need.doing or 'run'} (run {earlier + 1})")
@@ -152,9 +160,7 @@ class Schedule:
             if seen.cost is not None and seen.status == "ok":
                 words = (units.duration if job.metric == "time" else units.size)(seen.cost)
             left = inquiry.need.doing if inquiry.need else ""
-            self._events.say(
-                f"{title}: {skipped}{words}" + f"  ({left})" * ("to go" in left)
-            )
+            self._events.say(f"{title}: {skipped}{words}" + f"  ({left})" * ("to go" in left))
 
     def _prepare(self, jobs: Iterable[Job]) -> None:
         self._lab.prepare([*jobs, *(self._awaited[2] if self._awaited else ())], self._guesses)

@@ -36,6 +36,10 @@ def build(uv: Uv, recipe: Recipe, pythons: Interpreters, events: Events) -> Envi
     try:
         (cache.envs / key).mkdir(exist_ok=True)
         chosen, interpreter, lock = _choose(uv, recipe, pythons)
+        events.end(key)
+        while not uv.may_download():
+            if uv.stop.wait(0.02):
+                raise Cancelled
         _make_room(uv, recipe, chosen, lock, events)
         env = _install(uv, recipe, chosen, interpreter, lock)
     except BaseException:

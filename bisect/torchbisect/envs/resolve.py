@@ -49,13 +49,17 @@ def _dated(attempt: Callable[[str | None, dict[str, str]], Lock], recipe: Recipe
         try:
             return attempt(recipe.date, later)
         except Unsolvable as refusal:
+            bare = re.search(r"([\w.-]+?)(?:[=<>]\S+)? ha(?:s|ve) no usable wheels", str(refusal))
+            if bare and bare[1] not in (*later, recipe.package):
+                later[bare[1]] = _UNDATED
+                continue
             # If no date at all helps, this raises.
             names = names or [wheel.partition("==")[0] for wheel in attempt(None, {}).sizes]
             movable = [n for n in names if n != recipe.package and later.get(n) != _UNDATED]
             if not (blamed := _named(movable, refusal)):
                 break
             step = steps.index(later[blamed[0]]) + 1 if blamed[0] in later else 0
-            later[blamed[0]] = _UNDATED if "no usable wheels" in str(refusal) else steps[step]
+            later[blamed[0]] = steps[step]
     return attempt(None, {})
 
 

@@ -25,6 +25,7 @@ class Store:
         self._events = events
         self._pythons = Interpreters(events)
         self._checked: set[str] = set()
+        self._urgent: set[str] = set()
         self._unusable: dict[str, str] = {}
 
     def has(self, recipe: Recipe) -> bool:
@@ -67,7 +68,9 @@ class Store:
     def _build(self, recipe: Recipe, stop: threading.Event, idle: bool) -> Environment:
         if recipe.key not in self._unusable:
             try:
-                uv = Uv(self.cache, recipe.sources, stop, idle)
+                self._urgent.update([] if idle else [recipe.key])
+                # A guess would take bandwidth from what is needed now.
+                uv = Uv(self.cache, recipe.sources, stop, idle, lambda: not (idle and self._urgent))
                 env = builder.build(uv, recipe, self._pythons, self._events)
             except Unusable as problem:
                 self._unusable[recipe.key] = str(problem)
@@ -77,4 +80,6 @@ class Store:
                 self.built.add(recipe.key)
                 self._checked.add(env.venv)
                 return env
+            finally:
+                self._urgent.discard(recipe.key)
         raise Unusable(self._unusable[recipe.key])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,6 +58,7 @@ class Uv:
     sources: Sources
     stop: threading.Event
     idle: bool = False
+    may_download: Callable[[], bool] = lambda: True
 
     def variables(self) -> dict[str, str]:
         sources = self.sources

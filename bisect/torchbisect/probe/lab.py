@@ -165,14 +165,9 @@ class LocalLab:
         key, stop = job.recipe.key, threading.Event()
         if key in self._errands or self.has(job):
             return
-        ahead = [errand.thread for errand in self._errands.values() if guess and not errand.guess]
 
         def work() -> None:
             try:
-                # A guess would take bandwidth from what is needed now.
-                while any(thread.is_alive() for thread in ahead):
-                    if stop.wait(0.05):
-                        return
                 with self._store.use(job.recipe, stop, idle=guess) as env:
                     self._checkup(env, job, stop)
             except Failure as failure:

@@ -142,9 +142,9 @@ class Behaviours:
             before=before.version, after=after.version, kind=kind, summary=summary, basis=basis
         )
 
-    def confirm(self, edge: Edge, before: Trial, after: Trial) -> None:
+    def confirm(self, edge: Edge, before: Trial, after: Trial, *, controlled: bool) -> None:
         sides = (after, before)
-        counts = self._confirming(after), self._confirming(before)
+        counts = self._confirming(after, not controlled), self._confirming(before, not controlled)
         host = self._evidence.shared_host(sides, counts)
         # One side after the other: in turns, a file that each run toggles would follow the release.
         for trial, count in zip(sides, counts, strict=True):
@@ -282,9 +282,9 @@ class Behaviours:
         """By its first runs, so that the number of runs wanted does not move as they come in."""
         return median(seen.seconds for seen in self._evidence.of(trial)[:2])
 
-    def _confirming(self, trial: Trial) -> int:
+    def _confirming(self, trial: Trial, extra: int = 0) -> int:
         slow = self._seconds(trial) > _SLOW_SECONDS
-        return self._question.repeat or (2 if slow else CONFIRMING_RUNS)
+        return self._question.repeat or (2 if slow else CONFIRMING_RUNS + extra)
 
     def _patience(self, trial: Trial) -> int:
         """How many runs without a failure it takes to believe that there is none."""

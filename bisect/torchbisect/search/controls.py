@@ -23,15 +23,19 @@ class Controls:
     package: str
     can_hold: CanHold
 
+    def first(self, before: Trial, after: Trial) -> tuple[Trial, ...]:
+        """The trial that `apply` will begin with, if there is any."""
+        left = self._factors_between(before, after)[0]
+        moved, other = self._sides(before, after, left)[0]
+        held = self._holdable(moved, other, left)
+        return (replace(moved, held=tuple(held.items())),) if held else ()
+
     def apply(self, edge: Edge, before: Trial, after: Trial) -> None:
-        old, new = (self._setting(trial) for trial in (before, after))
-        names = _differing(self._factors(old), self._factors(new))
-        own = {n for n in names if n in (*old.pinned, *new.pinned) or torch.BUNDLED.fullmatch(n)}
-        left = [name for name in names if name not in own]
-        sides = [(after, before), (before, after)]
-        sides.sort(key=lambda pair: -len(self._holdable(pair[0], pair[1], left)))
-        for moved, other in sides:
-            if not left or not (held := self._holdable(moved, other, left)):
+        left, own = self._factors_between(before, after)
+        if not left and not own:
+            edge.evidence.append("Both ran with the same Python and the same dependencies.")
+        for moved, other in self._sides(before, after, left):
+            if not (held := self._holdable(moved, other, left)):
                 continue
             control = replace(moved, held=tuple(held.items()))
             outcome = self._outcome(control, moved, other)
@@ -47,12 +51,22 @@ class Controls:
                         f" {_listed(equal)} of {other.version}."
                     )
                 left = [name for name in left if name not in equal]
-        if not names:
-            edge.evidence.append("Both ran with the same Python and the same dependencies.")
-        if left := left + sorted(own):
-            a, b = self._factors(old), self._factors(new)
+        if left := left + own:
+            a, b = (self._factors(self._setting(trial)) for trial in (before, after))
             changes = {name: f"{a[name]} → {b[name]}" for name in left}
             edge.evidence.append(f"Could not be held equal: {_listed(changes)}.")
+
+    def _factors_between(self, before: Trial, after: Trial) -> tuple[list[str], list[str]]:
+        """Those that differ: first the free ones, then those that come with the release."""
+        old, new = (self._setting(trial) for trial in (before, after))
+        names = _differing(self._factors(old), self._factors(new))
+        own = [n for n in names if n in (*old.pinned, *new.pinned) or torch.BUNDLED.fullmatch(n)]
+        return [name for name in names if name not in own], own
+
+    def _sides(self, before: Trial, after: Trial, names: list[str]) -> list[tuple[Trial, Trial]]:
+        """The side that can take on more of the other's environment moves first."""
+        sides = [(after, before), (before, after)]
+        return sorted(sides, key=lambda pair: -len(self._holdable(pair[0], pair[1], names)))
 
     def _outcome(self, control: Trial, moved: Trial, other: Trial) -> str:
         """``stays``, ``gone``, ``flaky``, or ``broken`` if the mixture does something else."""

@@ -68,7 +68,7 @@ class Costs:
             summary=f"{self._metric} {self._amount(old)} → {self._amount(new)}{factor}",
         )
 
-    def confirm(self, edge: Edge, before: Trial, after: Trial) -> None:
+    def confirm(self, edge: Edge, before: Trial, after: Trial, *, controlled: bool) -> None:
         if not self._holds(before, after):
             edge.doubt = NOISY
         count = len(self._evidence.of(replace(before, against=after.version)))

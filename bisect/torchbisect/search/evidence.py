@@ -31,6 +31,8 @@ class Need(Exception):
     """Certain to be needed too."""
     later: dict[Trial, float] = field(default_factory=dict)
     """The likely next choices."""
+    meanwhile: tuple[Trial, ...] = ()
+    """Likely to be needed too, and worth running while there is nothing else to do."""
     host: str = ""
     doing: str = ""
 

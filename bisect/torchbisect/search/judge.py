@@ -65,8 +65,8 @@ class Judge(Protocol):
     def describe(self, before: Trial, after: Trial) -> Edge | None:
         """None for a difference that was not asked about."""
 
-    def confirm(self, edge: Edge, before: Trial, after: Trial) -> None:
-        """Run both sides again, and add the evidence or the doubt."""
+    def confirm(self, edge: Edge, before: Trial, after: Trial, *, controlled: bool) -> None:
+        """Run both sides again, and add the evidence or the doubt. A control is one more run."""
 
     def excuse(self, seen: Observation) -> str: ...
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from torchbisect.search.behaviours import Behaviours
+from torchbisect.search.behaviours import CONFIRMING_RUNS, Behaviours
 from torchbisect.search.controls import CanHold, Controls
 from torchbisect.search.costs import NOISY, Costs
 from torchbisect.search.evidence import Evidence, Need, Trial
@@ -95,23 +94,34 @@ class Search:
         waiting = [trial for trial in between if trial.version not in found.skipped]
         if waiting and not self.evidence.closed:
             steps = math.ceil(math.log2(len(waiting) + 1))
-            raise Need(self._gains(waiting), doing=f"about {steps} to go")
+            early = (after, before) if len(waiting) <= 2 and not self._question.metric else ()
+            count = self._question.repeat or CONFIRMING_RUNS
+            meanwhile = tuple(trial for trial in early if len(self.evidence.of(trial)) < count)
+            raise Need(self._gains(waiting), meanwhile=meanwhile, doing=f"about {steps} to go")
         if not (edge := judge.describe(before, after)):
             return
         edge.basis = replace(edge.basis, module=judge.typical(after).setting.module)
         edge.untested = [trial.version for trial in between]
         if not waiting:
-            with contextlib.suppress(Need) if self.evidence.closed else contextlib.nullcontext():
-                judge.confirm(edge, before, after)
-                if not edge.doubt:
-                    controls = Controls(self.evidence, judge, self._package, self._can_hold)
-                    controls.apply(edge, before, after)
+            self._test(judge, edge, before, after)
         if not edge.doubt:
             found.edges.append(edge)
         elif edge.doubt == NOISY:
             found.notes.append(f"Between {edge.before} and {edge.after} {edge.doubt}.")
         else:
             found.doubts.append(f"{edge.before} and {edge.after} differ, but {edge.doubt}")
+
+    def _test(self, judge: Judge, edge: Edge, before: Trial, after: Trial) -> None:
+        controls = Controls(self.evidence, judge, self._package, self._can_hold)
+        control = controls.first(before, after)
+        try:
+            judge.confirm(edge, before, after, controlled=bool(control))
+            control = ()
+            if not edge.doubt:
+                controls.apply(edge, before, after)
+        except Need as need:
+            if not self.evidence.closed:
+                raise replace(need, soon=control) from None
 
     def _gains(self, waiting: list[Trial]) -> dict[Trial, float]:
         """Releases come before nightly builds, which may not be needed at all."""
