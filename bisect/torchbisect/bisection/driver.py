@@ -29,6 +29,8 @@ def bisect(
     bench = Workbench(options, events)
     with contextlib.closing(bench.lab):
         case = open_case(bench, reference, script)
+        for inquiry in case.inquiries:
+            events.say(inquiry.outlook())
         threading.Thread(target=_preload, daemon=True).start()
         try:
             Schedule(bench.lab, events, case.inquiries, _raise).run()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from torchbisect import units
 from torchbisect.bisection.journal import Journal
 from torchbisect.bisection.options import Options, requirement_name
 from torchbisect.bisection.workbench import Workbench
@@ -49,6 +50,7 @@ class Inquiry:
             python=options.interpreter,
             min_python=script.min_python,
         )
+        self._versions = versions
         self._recipes: dict[tuple[str, object], Recipe] = {}
         question = Question(
             source=script.source,
@@ -68,12 +70,26 @@ class Inquiry:
                 self.evidence.record(Trial(version), skip)
         self._timeout = options.timeout or SHORT_TIMEOUT
         self._adapt_timeout()
-        self.journal = Journal(bench.cache.journals, self._identity(versions))
+        self.journal = Journal(bench.cache.journals, self._identity())
         for trial, seen in self.journal.runs:
             self.evidence.record(trial, seen)
             self._adapt_timeout()
         self.explanations = self.journal.explanations
         self.need: Need | None = self.search.next()
+
+    def outlook(self) -> str:
+        """Roughly how much work is coming."""
+        trials = [Trial(v) for v in self._versions if not self.evidence.skip(Trial(v))]
+        missing = [trial for trial in trials if not self._lab.has(self.job(trial))]
+        steps = len(trials) if self.options.all else 2 + max(len(trials) - 2, 0).bit_length()
+        count = min(steps, len(missing))
+        text = f"{self.options.package} {self._versions[0]} to {self._versions[-1]}"
+        text += f": {units.plural(len(trials), 'release')}, {len(trials) - len(missing)} cached."
+        sizes = [self.recipe(trial).builds[0].wheel.size or 0 for trial in missing]
+        if any(sizes):
+            total = units.size(count * sum(sizes) / len(sizes))
+            text += f" About {count} may be downloaded: {total}, and their dependencies."
+        return text
 
     def recipe(self, trial: Trial) -> Recipe:
         key = trial.version, trial.held
@@ -158,8 +174,16 @@ class Inquiry:
             self._timeout = LONG_TIMEOUT
         self.evidence.forget_timeouts(shorter_than=self._timeout / 1.5)
 
-    def _identity(self, versions: list[str]) -> object:
+    def _identity(self) -> object:
         script, options = self.script, self.options
         modules = siblings(script)
         settings = options.flags(), tuple(options.arguments), options.variables, options.cluster
-        return script.source, script.folder, script.name, modules, self.device, versions, settings
+        return (
+            script.source,
+            script.folder,
+            script.name,
+            modules,
+            self.device,
+            self._versions,
+            settings,
+        )
