@@ -120,3 +120,12 @@ def test_a_change_that_needs_no_compiler_is_traced(edge):
         "shape", "print(torch.compile(torch.pool, backend='eager')(torch.Tensor(5), 2).shape)"
     )
     assert (list(found.backends), found.backend, found.operation) == (["off"], "", "_C.pool")
+
+
+def test_a_warning_that_the_script_records(edge):
+    found = edge(
+        "output",
+        "import warnings\nwith warnings.catch_warnings(record=True) as caught:\n"
+        "    torch.old_fashioned(1)\nprint([w.category.__name__ for w in caught])",
+    )
+    assert (blamed(found), found.line) == (["old_fashioned"], 4)

@@ -35,8 +35,9 @@ def account(root: Pair, divergence: Divergence, sides: tuple[Side, Side]) -> Exp
     start = max(place for place, pair in enumerate(path) if pair.after.key)
     step = path[start].after
     agreeing = [p for p in path[start:] if not of_inputs(*p.calls, divergence.aspects)]
-    # With a suspect, the calls beneath the one that was given other inputs only pass them on.
-    first = next((p for p in path[start + 1 :] if p not in agreeing), None) if suspects else None
+    # The calls beneath the one that was given other inputs only pass the difference on.
+    located = path[start + 1 :] if suspects or found.operation else []
+    first = next((pair for pair in located if pair not in agreeing), None)
     shown = first.parent if first and first.parent and first.parent.after.file else first or last
     before, after = _results(shown, divergence, sides)
     # The script's own words say more than a bare `norm` or `wrapped`.

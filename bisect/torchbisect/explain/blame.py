@@ -15,6 +15,7 @@ from itertools import takewhile
 from torchbisect.explain.alignment import Pair
 from torchbisect.explain.differences import ALARMS, Difference, between, of_inputs, of_results
 from torchbisect.explain.divergence import Divergence
+from torchbisect.explain.execution import Execution
 from torchbisect.explain.source import Function, Sources, Statement
 from torchbisect.explain.trace import Call, Sketch
 
@@ -89,7 +90,7 @@ class _Slice:
         self._root, self._aspects, self._sources = root, aspects, sources
         self._deferred: deque[Place] = deque()
         self._visited: set[object] = set()
-        self._frames: dict[Pair, tuple[_Frame, _Frame] | None] = {}
+        self._frames: dict[Pair, tuple[Execution, Execution] | None] = {}
 
     def run(self) -> Findings:
         while len(self._visited) < _MOST_STEPS:
@@ -182,8 +183,7 @@ class _Slice:
         followed = [self.variable((pair, side, start), name) for name in statement.uses]
         if statement.text not in other.texts:
             for guard in statement.guards:
-                ran = [i for i in range(start) if own.ran[i] is guard]
-                self.pending.extend((pair, side, i) for i in ran[-1:])
+                self.pending.extend((pair, side, ran) for ran in own.last(guard.text, start))
         for child in pair.children:
             here = start <= _called_at(child.calls[side], pair.calls[side]) <= index
             source = here and not any(followed) and not of_inputs(*child.calls, self._aspects)
@@ -208,15 +208,15 @@ class _Slice:
         shared = [guard for guard in statement.guards if guard.text in frames[1 - side].texts]
         if not shared or not shared[-1].text.startswith("If "):
             return False
-        ran = [i for i in range(index) if frames[side].ran[i] is shared[-1]]
-        followed = [self.variable((pair, side, i), n) for i in ran[-1:] for n in shared[-1].uses]
-        for i in [i for i, s in enumerate(frames[1 - side].ran) if s and s.text == shared[-1].text][
-            -1:
-        ]:
-            followed += [self.variable((pair, 1 - side, i), name) for name in shared[-1].uses]
+        followed = [
+            self.variable((pair, which, ran), name)
+            for which, before in ((side, index), (1 - side, None))
+            for ran in frames[which].last(shared[-1].text, before)
+            for name in shared[-1].uses
+        ]
         return any(followed)
 
-    def _constant(self, frames: tuple[_Frame, _Frame], name: str) -> None:
+    def _constant(self, frames: tuple[Execution, Execution], name: str) -> None:
         found = []
         for source, frame in zip(self._sources, frames, strict=True):
             owner = frame.function.name.rpartition(".")[0]
@@ -251,47 +251,23 @@ class _Slice:
         ]
         self.pending.extend(writers[-1:])
 
-    def _accuse(self, frames: tuple[_Frame, _Frame], side: int, statement: Statement) -> None:
+    def _accuse(self, frames: tuple[Execution, Execution], side: int, statement: Statement) -> None:
         old, new = (frame.function for frame in frames)
         found = self.found.blamed.setdefault((new.file, new.name), Blame((old, new)))
         found.lines[side].update(range(statement.first, statement.last + 1))
 
-    def _open(self, pair: Pair) -> tuple[_Frame, _Frame] | None:
+    def _open(self, pair: Pair) -> tuple[Execution, Execution] | None:
         if pair not in self._frames and pair.after.file and len(self._frames) < _MOST_FUNCTIONS:
             old, new = (
                 source.around(call.file, call.line)
                 for source, call in zip(self._sources, pair.calls, strict=True)
             )
-            both = (_Frame(pair.before, old), _Frame(pair.after, new)) if old and new else None
+            both = (
+                (Execution(pair.before, old), Execution(pair.after, new)) if old and new else None
+            )
             self._frames[pair] = both
             self.found.unread |= not both and not pair.after.file.startswith("./")
         return self._frames.get(pair)
-
-
-class _Frame:
-    """One call of a function, set beside its source."""
-
-    def __init__(self, call: Call, function: Function) -> None:
-        self.function = function
-        self.ran = [function.at(line) for line, _ in call.lines]
-        self.texts = {statement.text for statement in self.ran if statement}
-        self.history = {
-            name: [(-1, value)] for name, value in (call.constants | call.inputs).items()
-        }
-        for index, (_, assigned) in enumerate(call.lines):
-            for name, value in assigned.items():
-                self.history.setdefault(name, []).append((index, value))
-
-    def start(self, index: int) -> int:
-        """A statement of several lines is reported once for each."""
-        while index and self.ran[index - 1] is self.ran[index]:
-            index -= 1
-        return index
-
-    def exit(self) -> int:
-        """``with`` and ``finally`` run after ``return``."""
-        returns = [i for i, ran in enumerate(self.ran) if ran and ran.text.startswith("Return")]
-        return returns[-1] if returns else len(self.ran) - 1
 
 
 def _is_plain(value: Sketch) -> bool:

@@ -39,11 +39,15 @@ def label(node: Any) -> str:
 
 
 class Rewriter(ast.NodeTransformer):
-    def __init__(self) -> None:
+    def __init__(self, *, functions: bool) -> None:
+        self._skipped = () if functions else (ast.FunctionDef, ast.Lambda)
         self.sites: list[tuple[int, str, str]] = []
         """Line, syntax and label of each operation, numbered alike by every Python."""
 
     def visit(self, node: Any) -> Any:
+        # Functions such as ``main`` are part of the top level, and the watcher has marked them.
+        if isinstance(node, self._skipped) and instrument.HANDLE not in ast.dump(node):
+            return node
         if isinstance(node, ast.expr):
             return self._expression(node)
         if isinstance(node, ast.AugAssign):

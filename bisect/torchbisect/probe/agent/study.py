@@ -11,6 +11,7 @@ import ast
 import builtins
 import sys
 import warnings
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -63,7 +64,7 @@ class Study:
 
 def _rewritten(script: str) -> tuple[CodeType, list[tuple[int, str, str]]]:
     """The script as `instrument` compiles it, with the rewriter as a last pass."""
-    rewriter = steps.Rewriter()
+    rewriter = steps.Rewriter(functions=not torch_study.may_capture(Path(script).read_bytes()))
 
     def last_pass(tree: ast.Module, *rest: Any, **named: Any) -> Any:
         return compile(ast.fix_missing_locations(rewriter.visit(tree)), *rest, **named)

@@ -35,6 +35,11 @@ def choose_backend(torch: Any, backend: str, asked: list[str]) -> None:
     torch.compile = compile
 
 
+def may_capture(source: bytes) -> bool:
+    """Whether the script may hand a function to Dynamo other than through ``torch.compile``."""
+    return bool(re.search(rb"\b(export|_dynamo|cond|while_loop|flex_attention)\b", source))
+
+
 def starts_dynamo(file: str, function: str) -> bool:
     """Dynamo would compile the tracer along with the model."""
     return file == "torch/_dynamo/eval_frame.py" and function.startswith(("optimize", "export"))
