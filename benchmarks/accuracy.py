@@ -2,8 +2,8 @@
 
     python benchmarks/accuracy.py [NAME...]
 
-Each edge gets a range of its own: up to two releases on either side that behave as its two sides
-do. The oldest come first, so that environments are reused. It downloads about 70 GB.
+Each edge gets a range of its own: its two sides, and one more release beyond each that behaves the
+same. The oldest come first, so that environments are reused. It downloads about 70 GB.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from itertools import pairwise
 
 from common import CASES, RELEASES, TRUTH, bisect
 
-_MARGIN = 1
+_MARGIN = 1  # releases beyond each side of the edge
 _OTHERS = (
     ("vision_resize_antialias", "2.1.2", "2.2.0", "--from 2.1.2 --to 2.3"),
     ("slow_numpy_index", "2.8.0", "2.9.0", "--metric time --from 2.8 --to 2.9"),

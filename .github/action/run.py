@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import subprocess
@@ -9,14 +10,18 @@ import sys
 import uuid
 from pathlib import Path
 
-VERDICTS = {0: "changed", 1: "unchanged", 3: "inconclusive"}
-
 
 def main() -> int:
     temp, repro = Path(os.environ["RUNNER_TEMP"]), os.environ["REPRO"]
     folder = temp / "torchbisect-report"
     folder.mkdir(exist_ok=True)
-    words = shlex.split(os.environ.get("OPTIONS", ""))
+    result = folder / "result.json"
+    result.unlink(missing_ok=True)
+    try:
+        words = shlex.split(os.environ.get("OPTIONS", ""))
+    except ValueError as error:
+        print(f"Error: the input `options` can't be read: {error}.")
+        return 2
     cut = [*words, "--"].index("--")
     command = [
         *(sys.executable, "-I", "-m", "torchbisect", "run"),
@@ -27,7 +32,7 @@ def main() -> int:
         f"--cache-dir={temp / 'torchbisect-cache'}",
         f"--report={folder / 'report.html'}",
         f"--markdown={folder / 'report.md'}",
-        f"--json={folder / 'result.json'}",
+        f"--json={result}",
         *words[cut:],
     ]
     # The runner obeys lines such as ::add-mask:: in the log, and a script's words end up there.
@@ -35,10 +40,10 @@ def main() -> int:
     print(f"::stop-commands::{pause}", flush=True)
     code = subprocess.run(command, stderr=subprocess.STDOUT, check=False).returncode
     print(f"::{pause}::")
-    if code not in VERDICTS:
-        return code
+    if code not in (0, 1, 3) or not result.exists():
+        return code or 2
     append("GITHUB_STEP_SUMMARY", (folder / "report.md").read_text(encoding="utf-8"))
-    append("GITHUB_OUTPUT", f"verdict={VERDICTS[code]}\n")
+    append("GITHUB_OUTPUT", f"verdict={json.loads(result.read_bytes())['verdict']}\n")
     return 0
 
 

@@ -1,4 +1,4 @@
-"""Sizes and durations, as people write them."""
+"""Sizes, durations and lists, as people write them."""
 
 from __future__ import annotations
 
@@ -29,3 +29,7 @@ def duration(seconds: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -25,7 +25,8 @@ def test_an_issue_is_bisected_without_its_script_seeing_the_token(tmp_path, inde
     index.add(*history())
     look = (
         "import glob\n"
-        "print('SEEN', [f for f in glob.glob('/proc/*/environ') if b'ghs_' in open(f, 'rb').read()])\n"
+        "files = glob.glob('/proc/*/environ')\n"
+        "print('SEEN', [f for f in files if b'ghs_' in open(f, 'rb').read()])\n"
     )
     issue = {"title": "$(touch owned)", "body": f"`touch owned`\n```python\n{look}{SCRIPT}```"}
     index.static["/api/repos/some/project/issues/7"] = json.dumps(issue).encode()

@@ -55,5 +55,7 @@ def test_with_git_bisect(torchbisect, index, tmp_path):
         git("commit", "-q", "--allow-empty", "-m", f"step {number}")
     git("bisect", "start", "HEAD", "HEAD~8")
     check = "-m", "torchbisect", "check", "../repro.py", "--result", "../result.json"
+    with pytest.raises(subprocess.CalledProcessError):
+        git("bisect", "run", sys.executable, *check[:-1], "missing.json")
     assert "Neither" in git("bisect", "run", sys.executable, *check)
     assert git("log", "-1", "--format=%s", "refs/bisect/bad") == "step 6\n"

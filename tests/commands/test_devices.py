@@ -38,6 +38,9 @@ def test_a_grid_of_releases_and_devices(torchbisect, index, gpu):
     grid = {(mark["version"], mark["device"]): mark["state"] for mark in ran.result["releases"]}
     assert list(grid.values()) == ["run", "inferred", "run", "skipped", "run", "run"]
     assert [change["device"] for change in ran.result["changes"]] == ["cuda"]
+    devices = "--device", "cpu", "--device", "cuda", "--expect-error", "stride", "--repeat", "1"
+    ran = torchbisect(script, "--from", "1.1", "--no-explain", *devices, env=gpu)
+    assert ran.stdout.startswith("Fails on cuda only."), ran
 
 
 def test_cuda_code_moves_to_the_cpu(torchbisect, index):

@@ -19,7 +19,7 @@ def test_noise(torchbisect, index, source):
     other = "def manual_seed(seed):\n    _random.seed(seed + 1)"
     index.add(torch("1.1.0"), torch("1.2.0", other))
     ran = torchbisect(torchbisect.write(f"import torch\n{source}"), *ENDS, "--repeat", "4")
-    assert (ran.code, ran.edges) == (1, []), ran
+    assert (ran.code, ran.edges) == (3 if "seed" in source else 1, []), ran
 
 
 @pytest.mark.parametrize(

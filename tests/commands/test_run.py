@@ -83,13 +83,13 @@ def test_releases_that_cannot_be_used_make_a_range(torchbisect, index):
 def test_standard_input_arguments_and_variables(torchbisect):
     script = "import os, sys\nprint(sys.argv[1:], os.environ['API_TOKEN'], torch.NEW)"
     ran = torchbisect(
-        *("-", "--env", "API_TOKEN=hunter2hunter2", "--", "--to", "x"),
+        *("-", "--env", "API_TOKEN=hunter2hunter2", "--", "--to", "x", "--password=hunter3pw"),
         stdin=script,
         env={"TORCHBISECT_FROM": "1.1", "TORCHBISECT_TO": "1.2.0"},
     )
     assert ran.edges == EDGE, ran
-    assert ran.result["probes"][0]["stdout"] == "['--to', 'x'] *** False\n"
-    assert "hunter2" not in json.dumps(ran.result) + ran.stdout
+    assert ran.result["probes"][0]["stdout"] == "['--to', 'x', '--password=***'] *** False\n"
+    assert "hunter" not in json.dumps(ran.result) + ran.stdout
 
 
 def test_the_range_that_an_issue_names(torchbisect):
@@ -151,6 +151,8 @@ def test_the_python_api(torchbisect, index):
     assert list(torchbisect.folder.iterdir()) == [script]
     with pytest.raises(ValueError, match="not a release"):
         package.bisect(script, from_="old")
+    with pytest.raises(ValueError, match="wrong type"):
+        package.bisect(script, from_=1.10)
 
 
 @pytest.mark.parametrize(
@@ -173,3 +175,23 @@ def test_new_lists_and_never_overwrites(torchbisect):
     assert torchbisect("new", "dtype", "repro.py").code == 2
     assert (torchbisect.folder / "repro.py").read_text() == SCRIPT
     assert "circular_padding" in torchbisect("new", "circular_pading").stderr
+
+
+def test_a_closed_pipe_does_not_change_the_exit_status(torchbisect):
+    process = torchbisect.start("repro.py", "--from", "1.1", "--to", "1.2.0", "--no-explain")
+    process.stdout.close()
+    assert process.wait() == 0
+
+
+def test_a_newly_failing_test_beside_one_that_always_fails(torchbisect):
+    source = """
+        import unittest, torch
+        class Tests(unittest.TestCase):
+            def test_1(self):
+                self.fail()
+            def test_2(self):
+                assert not torch.NEW
+        unittest.main()
+    """
+    ran = torchbisect(torchbisect.write(source), "--from", "1.1", "--to", "1.2.0", "--no-explain")
+    assert ran.result["changes"][0]["summary"].endswith("failing test_1, test_2"), ran

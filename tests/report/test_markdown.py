@@ -27,7 +27,7 @@ def test_the_answer_the_cause_and_the_script_are_there():
 
 
 def test_a_range_says_so():
-    assert "a range, because 1.5.0, 1.5.1 could not be run" in to_markdown(RANGE)
+    assert "a range, because 1.5.0 and 1.5.1 could not be run" in to_markdown(RANGE)
 
 
 def test_without_a_change_both_ends_are_shown():

@@ -14,7 +14,7 @@ from torchbisect.result import Link
     [
         ("changed", ["Conv2d._conv_forward", "out (last tensor assigned)", "Added import torch."]),
         ("several", ["2.1.1 → 2.1.2", "native code", "Segmentation fault", "import torch failed"]),
-        ("range", ["1.5.0, 1.5.1 could not be run", "Tracing ran out of time", "does not hold"]),
+        ("range", ["1.5.0 and 1.5.1 could not be run", "Tracing ran out of time", "does not hold"]),
         ("unchanged", ["torch 1.13.1", "were not run", "torchbisect repro.py --all"]),
         ("inconclusive", ["2 of 5 runs failed"]),
         ("interrupted", ["Interrupted."]),

@@ -3,11 +3,16 @@ import random
 
 import pytest
 
-from support.simulation import edges, ok, raised, simulate
+from support.simulation import SKIPPED, edges, ok, raised, simulate
 from torchbisect.probe.observation import Observation, Setting
 from torchbisect.search.lens import Lens
 
 CRASHED = Observation(status="crashed", signal="SIGSEGV")
+TRACEBACK = """Traceback (most recent call last):
+  File "m.py", line {0}, in f
+    g({0})
+ValueError: no
+"""
 HUNG = Observation(status="timeout", timeout=30)
 
 
@@ -40,7 +45,7 @@ def only_edge(old, new, **question):
             ok("", [1], values=[1.0]),
             ok("", [1], values=[1.01]),
             "values",
-            "values with 1 → with 1.01",
+            "value 1 → 1.01",
         ),
         (ok(), ok(warnings=["UserWarning: old"]), "warnings", "warnings none → UserWarning: old"),
         (ok("1000001"), ok("1000002"), "output", "prints 1000001 → 1000002"),
@@ -54,6 +59,19 @@ def only_edge(old, new, **question):
         (ok("time steps 3"), ok("time steps 4"), "output", None),
         (raised("size must be even"), raised("the size must be even"), "wording", None),
         (raised("size must be even"), raised("out of memory"), "exception", None),
+        (ok("max 1.5 min 0.5"), ok("max 9.5 min 0.5"), "output", None),
+        (ok("cudnn 1.5"), ok("cudnn 9.5"), "output", None),
+        (ok("loss at time step t: 1.5"), ok("loss at time step t: 9.5"), "output", None),
+        (ok("used 545 MB"), ok("used 9 MB"), "output", None),
+        (ok(), ok(stderr=TRACEBACK.format(1)), "output", "prints nothing → ValueError: no"),
+        (ok(stderr="INFO:root:ok 1"), ok(stderr="INFO:root:ok 2"), "output", None),
+        (raised(stdout="A ok"), raised(stdout="A wrong"), "output", "prints A ok → A wrong"),
+        (
+            raised("exit status 1, failing test_1", "SystemExit"),
+            raised("exit status 1, failing test_1, test_2", "SystemExit"),
+            "exception",
+            None,
+        ),
         (raised(line=3), raised(line=9), "exception", None),
         (
             raised("module 'torch' has no attribute 'compile'", "AttributeError"),
@@ -82,6 +100,18 @@ def test_the_most_telling_difference(old, new, kind, summary):
         (ok("CUDA version: 10.1"), ok("CUDA version: 10.2")),
         (ok("<Foo at 0x7f12ab34cd56>"), ok("<Foo at 0x55d0aabbcc00>")),
         (ok("/tmp/a/b.pt"), ok("/var/c/d/e.pt")),
+        (ok(TRACEBACK.format(532)), ok(TRACEBACK.format(550))),
+        (ok("RSS: 0.15 GB"), ok("RSS: 0.16 GB")),
+        (ok("cuDNN: 7603"), ok("cuDNN: 8005")),
+        (
+            ok("PyTorch built with:\n  - GCC 7.3\n\n1"),
+            ok("PyTorch built with:\n  - C++ 17\n  - X\n\n1"),
+        ),
+        (ok("sum  9.0%  7.1us  9.0%  7.1us  1\n"), ok("fill_  3.0%  2.1us  4.0%  3.1ms  2\n")),
+        (
+            ok("abc1234", setting=Setting(commit="abc1234ff")),
+            ok("9876fed", setting=Setting(commit="9876fed00")),
+        ),
         (ok("took 0.31"), ok("took 1.2")),
         (ok("forward: 12 ms"), ok("forward: 340 ms")),
         (ok("2020-01-02 10:11:12 start"), ok("2020-01-03 09:00:00 start")),
@@ -160,7 +190,7 @@ def test_an_error_that_is_zero_in_one_release_only():
     assert edges(search) == [(2, 3)]
 
 
-def seeded(drawn, result):
+def seeded(drawn, result, **question):
     """A script that seeds itself and prints `result` of a number that depends on `drawn`."""
     dice = random.Random(0)
 
@@ -169,25 +199,38 @@ def seeded(drawn, result):
         draws = str(drawn(place)) if trial.seeding == "fixed" else None
         return ok(str(result(place, number)), draws=draws)
 
-    return simulate(8, run, source="torch.manual_seed(0)").findings()
+    return simulate(8, run, source="torch.manual_seed(0)", **question).findings()
 
 
 def test_a_changed_initialiser_is_no_change():
     found = seeded(lambda place: 0.25 + (place >= 3) / 2, lambda _, number: number)
     assert not found.edges
-    assert "random numbers" in found.notes[0]
+    assert "random numbers" in found.doubts[0]
 
 
 def test_a_verdict_that_depends_on_the_initialiser_is_no_change():
     assert not seeded(lambda place: 0.25 + (place >= 3) / 2, lambda _, number: number > 0.5).edges
 
 
-def test_random_values_count_when_the_draws_are_the_same():
-    (edge,) = seeded(lambda _: 0.25, lambda place, number: number + (place >= 3)).edges
-    assert (edge.after, edge.summary) == ("1.3.0", "prints 0.25 → 1.25")
+@pytest.mark.parametrize("everything", [False, True])
+def test_random_values_count_when_the_draws_are_the_same(everything):
+    (edge,) = seeded(
+        lambda _: 0.25, lambda place, number: number + (place >= 3), everything=everything
+    ).edges
+    assert (edge.before, edge.after, edge.summary) == ("1.2.0", "1.3.0", "prints 0.25 → 1.25")
 
 
 def test_a_timeout_close_to_the_running_time_is_not_a_hang():
     found = simulate(2, lambda place, _: HUNG if place else ok(seconds=25)).findings()
     assert not found.edges
     assert "--timeout" in found.doubts[0]
+
+
+@pytest.mark.parametrize("question", [{}, {"metric": "time"}])
+def test_two_timeouts_are_not_no_change(question):
+    assert "--timeout" in simulate(3, lambda *_: HUNG, **question).findings().doubts[0]
+
+
+def test_an_untestable_newest_release_is_not_no_change():
+    found = simulate(4, lambda place, _: SKIPPED if place == 3 else ok()).findings()
+    assert found.doubts == ["1.0.0 and 1.2.0 agree, but 1.3.0 can't be tested: no wheel"]

@@ -1,4 +1,5 @@
 import itertools
+import random
 
 import pytest
 
@@ -50,8 +51,17 @@ def test_a_flaky_failure_is_located_beside_a_missing_api():
 
 
 @pytest.mark.parametrize(
-    ("question", "seconds", "runs"), [({}, 1, 5), ({}, 60, 2), ({"repeat": 6}, 1, 6)]
+    ("question", "seconds", "runs"), [({}, 1, 5), ({}, 60, 3), ({}, 200, 2), ({"repeat": 6}, 1, 6)]
 )
 def test_the_number_of_confirming_runs(question, seconds, runs):
     search = simulate(2, lambda place, _: ok(shape=[place], seconds=seconds), **question)
     assert [len(ran) for ran in search.evidence.trials.values()] == [runs, runs]
+
+
+def test_a_stray_failure_does_not_hide_a_change_of_shape():
+    for seed in range(30):
+        dice = random.Random(seed)
+        search = simulate(
+            9, lambda place, _, d=dice: raised() if d.random() < 0.1 else ok(shape=[place >= 4])
+        )
+        assert edges(search) == [(3, 4)]

@@ -61,6 +61,7 @@ def test_only_changes_of_the_predicate_are_reported():
     history = [raised(), ok(shape=[1]), ok(shape=[2]), ok(shape=[3]), ok(shape=[3])]
     search = simulate(5, lambda place, _: history[place], predicate=Predicate(shape="3"))
     assert edges(search) == [(2, 3)]
+    assert "1.0.0 → 1.1.0 leaves the predicate false" in search.findings().notes[0]
 
 
 def test_a_failing_end_does_not_hide_where_the_predicate_held():

@@ -26,6 +26,11 @@ def next_steps(case: Case, result: Result) -> list[Command]:
             steps[f"See whether the newest release, {newest}, has fixed it or changed it again"] = (
                 later
             )
+        first = result.changes[0].before
+        if options.from_ is None and first != case.inquiries[0].catalog.versions(None, None)[0]:
+            steps["If that is not the change you are after, search further back"] = replace(
+                options, to=first, all=False
+            )
     elif result.verdict == "unchanged":
         if any(mark.state == "inferred" for mark in result.releases):
             every = replace(options, from_=result.releases[0].version, all=True)
@@ -50,10 +55,11 @@ def reproduce(
     ours, plain = [], []
     for version, setting in zip((edge.before, edge.after), settings, strict=True):
         recipe = inquiry.recipe(Trial(version))
+        usual = inquiry.catalog.recipe(version, replace(inquiry.needs, source="")).extras
         python = setting.python.rpartition(".")[0]
         same = replace(
             options,
-            with_=(*recipe.requirements, *(name for name in recipe.extras if name != "numpy")),
+            with_=(*recipe.requirements, *(name for name in recipe.extras if name not in usual)),
             device=(inquiry.device,) * (inquiry.device != "cpu"),
             python=python if options.python or script.min_python > (3, 7) else None,
         )

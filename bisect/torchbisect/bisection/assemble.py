@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import datetime, timezone
 from importlib.metadata import version as installed_version
+from itertools import pairwise
 
 from packaging.version import Version
 
 from torchbisect.bisection import advice, commits, sentences
 from torchbisect.bisection.case import Case
 from torchbisect.bisection.inquiry import Inquiry
-from torchbisect.bisection.options import JUDGING
+from torchbisect.bisection.options import JUDGING, Options
 from torchbisect.report import looks_secret, redact
 from torchbisect.result import Change, Explanation, Mark, Probe, Repro, Result, Verdict
 from torchbisect.search.costs import Costs
@@ -63,6 +64,12 @@ def assemble(case: Case, *, interrupted: bool = False) -> Result:
     notes = [
         *map(sentences.sentence, doubts[result.verdict == "inconclusive" and not interrupted :]),
         *case.notes,
+        *(
+            sentences.sentence(seen.unjudged)
+            for inquiry in case.inquiries
+            for _, seen in inquiry.evidence.log[:2]
+            if seen.unjudged and seen.status == "ok" and seen.unjudged not in doubts
+        ),
         *(note for inquiry in case.inquiries for note in inquiry.catalog.notes),
         *sentences.notes(result, nightly=case.inquiries[0].catalog.target.nightly),
         *(
@@ -78,7 +85,14 @@ def assemble(case: Case, *, interrupted: bool = False) -> Result:
         notes=list(dict.fromkeys(notes)),
         commands=advice.next_steps(case, result),
     )
-    return redact(result, [value for name, value in options.variables if looks_secret(name)])
+    return redact(result, _secrets(options))
+
+
+def _secrets(options: Options) -> list[str]:
+    """The values of variables and of script arguments whose names suggest a credential."""
+    words = [part for word in options.arguments for part in word.split("=", 1)]
+    flagged = [(name, value) for name, value in pairwise(words) if name.startswith("-")]
+    return [value for name, value in (*options.variables, *flagged) if looks_secret(name)]
 
 
 def _probes(inquiry: Inquiry, found: Findings) -> list[Probe]:
@@ -100,18 +114,19 @@ def _probe(inquiry: Inquiry, found: Findings, trial: Trial) -> Probe:
     setting = seen.setting
     samples = judge.samples(version) if isinstance(judge, Costs) and judged else []
     valued = any(e.kind == "values" and version in (e.before, e.after) for e in found.edges)
+    words = judge.behaviour(trial) if judge and samples else glance(seen)
+    if predicate.dtype and seen.status == "ok" and seen.watched:
+        words = f"dtype {seen.watched.dtype}" + f", {words}" * (predicate.kinds != ("dtype",))
     return Probe(
         version=version,
         python=setting.python,
         status="skipped" if skipped else seen.status,
         cached=first.setting.cached,
         device=inquiry.device,
-        summary=skipped or (judge.behaviour(trial) if judge and samples else glance(seen)),
+        summary=skipped or words,
         holds=bool(predicate.holds(seen)) if predicate and not skipped else None,
         runs=len(samples) or sum(run.status != "skipped" for run in runs),
-        failures=0
-        if skipped
-        else sum(not predicate.holds(run) if predicate else run.status != "ok" for run in runs),
+        failures=0 if skipped else sum(map(predicate.fails, runs)),
         exit_code=seen.exit_code,
         signal=seen.signal,
         error=seen.error,

@@ -24,7 +24,8 @@ from torchbisect.probe.reading import observe
 from torchbisect.releases.recipe import Recipe
 from torchbisect.releases.sources import Sources
 from torchbisect.result import Change, Probe, Result
-from torchbisect.search.behaviours import CLEAN_RUNS, lens_of
+from torchbisect.search.behaviours import CLEAN_RUNS
+from torchbisect.search.focus import lens_of
 from torchbisect.search.judge import Question
 from torchbisect.search.lens import glance
 

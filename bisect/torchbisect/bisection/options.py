@@ -22,6 +22,7 @@ from torchbisect.search.predicate import Predicate, check_expression
 
 _PRIVATE = ("cache_dir", "cache_limit", "cluster", "offline", "arguments")
 """Left out of the commands in a report: they are about this machine."""
+_KINDS: dict[str, type | tuple[type, ...]] = {"str": str, "int": int, "float": (int, float)}
 JUDGING = (
     *("expect_shape", "expect_dtype", "expect", "expect_output", "expect_error", "exit_code"),
     *("watch", "arguments"),
@@ -63,6 +64,15 @@ class Options:
     arguments: Sequence[str] = ()
 
     def checked(self) -> Options:
+        for option in fields(self):
+            value, kind = (
+                getattr(self, option.name),
+                _KINDS.get(str(option.type).split(" | None")[0]),
+            )
+            if kind and value is not None and not isinstance(value, kind):
+                raise InputError(
+                    f"{option.name}={value!r} has the wrong type.", f"Give {option.type}."
+                )
         try:
             package = canonicalize_name(self.package, validate=True)
         except InvalidName:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torchbisect import report
 from torchbisect.errors import InputError
-from torchbisect.files import write_whole
+from torchbisect.files import reader_may_leave, write_whole
 from torchbisect.result import Result
 
 STDOUT = "-"
@@ -57,8 +57,9 @@ class Outputs:
 
 def write(path: str, text: str) -> None:
     if path == STDOUT:
-        sys.stdout.buffer.write(text.encode(errors="replace"))
-        sys.stdout.flush()
+        with reader_may_leave():
+            sys.stdout.buffer.write(text.encode(errors="replace"))
+            sys.stdout.flush()
     elif _is_device(Path(path)):
         Path(path).write_text(text, encoding="utf-8", errors="replace")
     else:

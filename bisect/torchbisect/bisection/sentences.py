@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 
 from packaging.version import Version
 
@@ -17,7 +18,7 @@ def sentence(text: str) -> str:
 def headline(result: Result, doubts: list[str]) -> str:
     ran = [probe for probe in result.probes if probe.status != "skipped"]
     if result.interrupted:
-        ranges = _join([f"between {c.before} and {c.after}" for c in result.changes])
+        ranges = units.listed([f"between {c.before} and {c.after}" for c in result.changes])
         return f"Interrupted: so far the change lies {ranges}." if ranges else "Interrupted."
     devices = list(dict.fromkeys(mark.device for mark in result.releases))
     if result.changes:
@@ -43,14 +44,14 @@ def notes(result: Result, *, nightly: bool) -> list[str]:
             )
     for device in dict.fromkeys(probe.device for probe in result.probes):
         probes = [probe for probe in result.probes if probe.device == device]
-        if any(probe.status != "skipped" for probe in probes):
-            found += [
-                sentence(f"{end.version} was skipped on {device}: {end.summary}")
-                for end in (probes[0], probes[-1])
-                if end.status == "skipped"
-            ]
+        for inward in (probes, probes[::-1]):
+            lost = list(takewhile(lambda probe: probe.status == "skipped", inward))
+            if 0 < len(lost) < len(probes):
+                others = f", like the {len(lost) - 1} next to it"
+                on = f" on {device}" * (device != "cpu") + others * (len(lost) > 1)
+                found.append(sentence(f"{lost[0].version} was skipped{on}: {lost[0].summary}"))
     if len(result.sources) > 1:
-        found.append(f"The wheels came from more than one source: {_join(result.sources)}.")
+        found.append(f"The wheels came from more than one source: {units.listed(result.sources)}.")
     if nightly and not result.interrupted:
         found += filter(None, map(_nightly_gap, result.changes))
     return found
@@ -67,7 +68,7 @@ def _changed(result: Result, *, several: bool) -> str:
     if not others:
         return f"Changed {where(first).replace(' ', f' {result.package} ', 1)}: {first.summary}"
     places = [where(change) for change in result.changes]
-    return f"There are {len(places)} changes in {result.package}: {_join(places)}"
+    return f"There are {len(places)} changes in {result.package}: {units.listed(places)}"
 
 
 def _unchanged(result: Result, old: Probe, new: Probe) -> str:
@@ -81,7 +82,8 @@ def _unchanged(result: Result, old: Probe, new: Probe) -> str:
         where = "both ends" if old.holds else "neither end"
         return f"No change, as the predicate holds at {where}: {both}"
     if old.status != "ok":
-        return f"Not a regression in this range: it {new.summary} in both {ends}"
+        alike = "" if old.summary == new.summary else ", or the same in other words,"
+        return f"Not a regression in this range: it {new.summary}{alike} in both {ends}"
     return f"No change: {both}" if old.summary == new.summary else f"No change between {ends}"
 
 
@@ -91,10 +93,10 @@ def _by_device(result: Result, ran: list[Probe]) -> str:
         return ""
     failing = [d for d in devices if any(p.failures for p in ran if p.device == d)]
     if failing:
-        return f"fails on {_join(failing)}" + " only" * (failing != devices)
+        return f"fails on {units.listed(failing)}" + " only" * (failing != devices)
     shapes = {(p.version, str(p.watched.shape)) for p in ran if p.watched}
     differ = len(shapes) > len({version for version, _ in shapes})
-    return f"runs on {_join(devices)}" + ", with different shapes" * differ
+    return f"runs on {units.listed(devices)}" + ", with different shapes" * differ
 
 
 def _nightly_gap(change: Change) -> str:
@@ -109,7 +111,3 @@ def _nightly_gap(change: Change) -> str:
         f"The nightly builds between {old} and {new} are gone: the index keeps about 60."
         " `--find-links` takes an archive of older ones."
     )
-
-
-def _join(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -43,6 +43,9 @@ def triage(references: Sequence[str], folder: Path, options: Options, events: Ev
     outputs.check_writable(folder / OVERVIEW)
     bench = Workbench(options, events)
     with contextlib.closing(bench.lab):
+        for device in options.device or ["cpu"]:  # a bad range is not any one repro's fault
+            machine = bench.lab.machine(device, bool(options.sandbox))
+            bench.releases(machine, device, options.from_, options.to)
         return _Triage(bench, folder).run(found)
 
 
@@ -78,6 +81,9 @@ class _Triage:
 
     def _load(self, reference: str) -> None:
         try:
+            if not repro.is_link(reference) and Path(reference).is_dir():
+                suffixes = ", ".join(repro.SUFFIXES)
+                raise InputError(f"{reference} holds no repros.", f"They end in {suffixes}.")
             script = repro.load(reference, package=self._bench.options.package)
             case = open_case(self._bench, reference, script)
         except Exception as problem:
@@ -135,7 +141,4 @@ def _expand(references: Sequence[str]) -> Iterator[str]:
             for file in sorted(Path(reference).iterdir())
             if file.suffix.lower() in repro.SUFFIXES and file.is_file() and file.name[0] != "."
         ]
-        if not files:
-            suffixes = ", ".join(repro.SUFFIXES)
-            raise InputError(f"{reference} holds no repros.", f"They end in {suffixes}.")
-        yield from map(str, files)
+        yield from map(str, files or [Path(reference)])

@@ -9,10 +9,8 @@ from typing import Any
 
 import click
 
-from torchbisect.cli import bisecting, cache, tools
+from torchbisect.cli import bisecting, cache, status, tools
 from torchbisect.errors import Failure, MachineError
-
-INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -36,8 +34,11 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
-            ctx.exit(INTERRUPTED)
-        except (BrokenPipeError, click.ClickException, click.exceptions.Exit, click.Abort):
+            ctx.exit(status.INTERRUPTED)
+        except click.ClickException as error:
+            error.show()
+            ctx.exit(status.of_failure(ctx.invoked_subcommand, error.exit_code))
+        except (click.exceptions.Exit, click.Abort):
             raise
         except Failure as error:
             failure = error
@@ -57,7 +58,7 @@ class _Commands(click.Group):
         from torchbisect.cli.terminal import show_failure
 
         show_failure(failure)
-        ctx.exit(failure.exit_code)
+        ctx.exit(status.of_failure(ctx.invoked_subcommand, failure.exit_code))
 
 
 @click.group(

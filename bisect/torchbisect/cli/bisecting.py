@@ -9,9 +9,8 @@ from typing import Any
 import click
 
 from torchbisect.cli.flags import ENVIRONMENT, OUTPUTS, SEARCH, flags
-
-_EXIT = {"changed": 0, "unchanged": 1, "inconclusive": 3}
-_INTERRUPTED, _MACHINE_FAILED = 130, 4
+from torchbisect.cli.status import BY_VERDICT, INTERRUPTED
+from torchbisect.errors import MachineError
 
 
 class _WithScriptArguments(click.Command):
@@ -54,7 +53,7 @@ def run(
     with terminal.progress() as events:
         result = bisect(repro, Options(**given), events, outputs)
     terminal.show_result(result, outputs.with_report_for(result.script.name).paths)
-    sys.exit(_INTERRUPTED if result.interrupted else _EXIT[result.verdict])
+    sys.exit(INTERRUPTED if result.interrupted else BY_VERDICT[result.verdict])
 
 
 @click.command(
@@ -77,8 +76,10 @@ def triage(repros: tuple[str, ...], out: str, **given: Any) -> None:
     entries = list(batch.entries.values())
     terminal.show_batch(entries, Path(out, batches.OVERVIEW))
     if batch.interrupted or batch.machine_failed:
-        sys.exit(_INTERRUPTED if batch.interrupted else _MACHINE_FAILED)
-    codes = {_EXIT[entry.result.verdict if entry.result else "inconclusive"] for entry in entries}
+        sys.exit(INTERRUPTED if batch.interrupted else MachineError.exit_code)
+    codes = {
+        BY_VERDICT[entry.result.verdict if entry.result else "inconclusive"] for entry in entries
+    }
     sys.exit(0 if 0 in codes else max(codes))
 
 
@@ -86,6 +87,7 @@ def triage(repros: tuple[str, ...], out: str, **given: Any) -> None:
     cls=_WithScriptArguments,
     epilog="""\b
 Exit status: 0 the old behaviour, 1 the new, 125 neither.
+During a git bisect, an error gives 128, which stops it.
 Example:
   git bisect run torchbisect check ../repro.py --result ../result.json""",
 )

@@ -14,6 +14,7 @@ import click
 
 from torchbisect.errors import Failure
 from torchbisect.events import Events
+from torchbisect.files import reader_may_leave
 from torchbisect.releases.sources import label
 from torchbisect.report import Entry
 from torchbisect.report.text import visible
@@ -72,7 +73,8 @@ def progress() -> Iterator[Events]:
 def show(text: str, *, err: bool = False, colour: str | None = None, bold: bool = False) -> None:
     text = visible(text)
     plain = os.environ.get("NO_COLOR") or not (colour or bold)
-    click.echo(text if plain else click.style(text, fg=colour, bold=bold), err=err)
+    with reader_may_leave():
+        click.echo(text if plain else click.style(text, fg=colour, bold=bold), err=err)
 
 
 def show_failure(failure: Failure) -> None:

@@ -19,6 +19,7 @@ from torchbisect.cluster import worker
 from torchbisect.errors import Failure, InputError, MachineError
 from torchbisect.events import Events
 from torchbisect.probe.observation import Job, Observation
+from torchbisect.processes import Cancelled
 from torchbisect.releases.machines import Machine
 from torchbisect.repro.siblings import siblings
 
@@ -40,6 +41,7 @@ class ClusterLab:
         self._environments: dict[str, set[str]] = {}
         self._building: dict[str, str] = {}
         self._busy: Counter[str] = Counter()
+        self._closed = False
         self.width = max(len(self._workers()), 1)
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
@@ -88,6 +90,7 @@ class ClusterLab:
         return self._submit(job, worker.read, list(files))[1]
 
     def close(self) -> None:
+        self._closed = True
         with contextlib.suppress(Exception):
             self._on([*self._environments.keys() & self._workers()], worker.leave)
         with contextlib.suppress(Exception):
@@ -117,6 +120,8 @@ class ClusterLab:
             finally:
                 self._busy[name] -= 1
                 future.release()
+            if self._closed:
+                raise Cancelled
             self._events.say(f"The worker {name} was lost: {job.recipe.title} will run again.")
         raise MachineError(
             f"Each worker that ran {job.recipe.title} was lost.", "Look at the workers' logs."

@@ -18,6 +18,7 @@ from torchbisect.probe.lab import LocalLab
 from torchbisect.probe.observation import Job, Observation
 from torchbisect.releases.machines import Machine
 from torchbisect.releases.sources import find_sources
+from torchbisect.report import redact
 from torchbisect.repro import siblings
 
 _ONE_SCRIPT = threading.Lock()
@@ -68,6 +69,8 @@ def run(session: str, job: Job, modules: dict[str, bytes]) -> Reply:
         script = replace(job.script, folder=Path(folder)) if modules else job.script
         seen = mine.lab.run(replace(_localised(job), script=script))
     said, mine.said = mine.said, []
+    # Only the worker knows its own user, host and secrets.
+    seen = replace(redact(replace(seen, study=None)), study=seen.study)
     return Reply(seen, mine.environments(), said)
 
 

@@ -16,6 +16,7 @@ from torchbisect.result import Raised, Status, Watched
 
 TOO_NEW = "the script's syntax is too new for Python"
 _PRINTED_SHAPE = re.compile(r"torch\.Size\(\[([\d, ]{0,200})\]\)")
+_FAILED_TEST = re.compile(r"^(?:(?:FAIL|ERROR): (?=test)|(?:FAILED|ERROR) \S+?::)([\w:]+)", re.M)
 _WINDOWS_FAULT = 0xC0000000
 
 
@@ -70,6 +71,8 @@ def observe(outcome: Outcome, job: Job, setting: Setting) -> Observation:
     if status == "raised" and not seen.error:
         asked = record.get("exit")
         message = short(asked)[:4000] if isinstance(asked, str) else f"exit status {done.code}"
+        if tests := sorted({*_FAILED_TEST.findall(f"{seen.stdout}\n{seen.stderr}")}):
+            message += f", failing {', '.join(tests)}"[:2000]
         seen = replace(seen, error=Raised(type="SystemExit", message=message))
     if not job.watch:
         seen = _with_printed_shape(seen)

@@ -148,7 +148,9 @@ def constraints(version: Version, machine: Machine) -> tuple[str, ...]:
 def extras(version: Version | None, source: str) -> tuple[str, ...]:
     """What torch uses without declaring it, given what the script does."""
     wanted = ["numpy"]
-    if re.search(r"\btorch\.compile\b|cpp_extension|_inductor|_dynamo", source):
+    # 1.10.0 imports pkg_resources at once, and later ones when a script compares their version.
+    needs_pkg_resources = version is None or (1, 9) <= version.release < (2, 2)
+    if needs_pkg_resources or re.search(r"torch\.compile|cpp_extension|_inductor|_dynamo", source):
         wanted.append("setuptools")
     if version and re.search(r"\btorch\.onnx\b|from torch import .*\bonnx\b", source):
         wanted += ["onnx"] * (version.release >= (2, 0)) + ["onnxscript"] * (

@@ -11,11 +11,12 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import is_dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
-from torchbisect.result import Change, Result
+from torchbisect.result import Change
 
+T = TypeVar("T")
 _HIDDEN = "***"
 _SECRET_NAME = re.compile(
     r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|SECRET|PRIVATE)KEY)"
@@ -55,7 +56,8 @@ def looks_secret(name: str) -> bool:
     return _SECRET_NAME.search(name.upper()) is not None
 
 
-def redact(result: Result, secrets: Iterable[str] = ()) -> Result:
+def redact(result: T, secrets: Iterable[str] = ()) -> T:
+    """A result, or any other dataclass."""
     scrub = _scrubber(secrets)
 
     def walk(value: Any) -> Any:
@@ -70,7 +72,7 @@ def redact(result: Result, secrets: Iterable[str] = ()) -> Result:
             return replace(value, **{k: walk(v) for k, v in vars(value).items() if k not in fixed})
         return value
 
-    return cast(Result, walk(result))
+    return cast(T, walk(result))
 
 
 def redact_text(text: str, secrets: Iterable[str] = ()) -> str:

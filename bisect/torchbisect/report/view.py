@@ -7,6 +7,7 @@ from statistics import median
 
 from packaging.version import InvalidVersion, Version
 
+from torchbisect import units
 from torchbisect.result import Change, Probe, Result
 
 _STATUS = {
@@ -83,7 +84,7 @@ def compared(result: Result) -> list[Pair]:
 
 def range_note(change: Change, result: Result) -> str:
     why = "had not been tested yet" if result.interrupted else "could not be run"
-    return f"The answer is a range, because {', '.join(change.untested)} {why}."
+    return f"The answer is a range, because {units.listed(change.untested)} {why}."
 
 
 def marked_lines(result: Result) -> set[int]:

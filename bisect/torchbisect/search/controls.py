@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from torchbisect import units
 from torchbisect.probe.observation import Setting
 from torchbisect.releases import torch
 from torchbisect.search.evidence import Evidence, Trial
@@ -125,4 +126,4 @@ def _title(name: str) -> str:
 def _listed(factors: Factors) -> str:
     named = [f"{_title(name)} {value}" for name, value in factors.items()]
     named[6:] = [f"{len(named) - 6} more"] if len(named) > 7 else named[6:]
-    return " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
+    return units.listed(named)

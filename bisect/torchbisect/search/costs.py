@@ -8,7 +8,7 @@ from statistics import median
 from torchbisect import units
 from torchbisect.probe.observation import Observation, Seeding
 from torchbisect.search.evidence import Evidence, Trial
-from torchbisect.search.judge import Edge, Question
+from torchbisect.search.judge import SLOW_SECONDS, Edge, Question
 
 _THRESHOLDS = {"time": (1.5, 0.05), "memory": (1.25, 20e6)}
 """The least factor and the least amount that count as a change."""
@@ -100,7 +100,7 @@ class Costs:
     def _holds(self, before: Trial, after: Trial) -> bool:
         """With fresh samples: those that chose this pair may have been lucky."""
         sides = replace(before, against=after.version), replace(after, against=before.version)
-        slow = max(self.typical(trial).seconds for trial in (before, after)) > 15
+        slow = max(self.typical(trial).seconds for trial in (before, after)) > SLOW_SECONDS
         count = self._repeat or (_SAMPLES if slow else _CONFIRMING_SAMPLES)
         old, new = self._in_turns(*sides, count, together=True)
         cheap, dear = sorted((sorted(old), sorted(new)), key=median)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 from torchbisect.probe.observation import Observation
+from torchbisect.result import Basis
 from torchbisect.search import messages, printed
 from torchbisect.search.evidence import Evidence, Trial
 from torchbisect.search.judge import Question
@@ -20,9 +21,11 @@ def quiet_lens(evidence: Evidence, question: Question, ends: tuple[Trial, Trial]
     fixed = ends[0].seeding == "fixed"
     runs: dict[str, list[Observation]] = {}
     for trial, seen in evidence.log:
-        if seen.status == "ok" and not trial.held and (trial.seeding == "fixed") == fixed:
+        if not trial.held and (trial.seeding == "fixed") == fixed:
             runs.setdefault(trial.version, []).append(seen)
-    versions = "version" in question.source.lower()
+    for version, ran in runs.items():
+        runs[version] = [seen for seen in ran if seen.status == "ok"] or ran
+    versions = printed.cuts_versions(question.source)
     noise = printed.learn(
         {v: [printed.read(seen, versions=versions) for seen in ran] for v, ran in runs.items()},
         [end.version for end in ends],
@@ -48,6 +51,22 @@ def focused(
         return lens
     wanted = KINDS[: max(depth + 1, len(FAILURES))]
     return replace(lens, kinds=tuple(kind for kind in lens.kinds if kind in wanted))
+
+
+def differ_when_they_succeed(lens: Lens, old: list[Observation], new: list[Observation]) -> bool:
+    """If they plainly do, a run that fails now and then is beside the point."""
+    sides = [[seen for seen in runs if seen.status == "ok"] for runs in (old, new)]
+    return all(sides) and lens.difference(sides[0][0], sides[1][0]) in ("shape", "dtype")
+
+
+def lens_of(basis: Basis, source: str) -> Lens:
+    """The lens of a finished bisection."""
+    return Lens(
+        kinds=tuple(basis.kinds) or KINDS,
+        noise=basis.noise,
+        random_values=basis.random_values,
+        versions=printed.cuts_versions(source),
+    )
 
 
 def _most_telling(lens: Lens, runs: list[Observation]) -> int | None:

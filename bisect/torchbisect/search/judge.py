@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -10,6 +11,9 @@ from torchbisect.result import Basis
 from torchbisect.search.evidence import Trial
 from torchbisect.search.lens import glance
 from torchbisect.search.predicate import Predicate
+
+SLOW_SECONDS = 15
+"""A script that takes longer is repeated less."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +25,10 @@ class Question:
     repeat: int | None = None
     everything: bool = False
     backwards: bool = False
+
+    @property
+    def seeded(self) -> bool:
+        return bool(re.search(r"seed\w*\(", self.source))
 
     def excuse(self, seen: Observation) -> str:
         """Why a run can't be judged."""
@@ -45,6 +53,8 @@ class Edge:
     after: str
     kind: str
     summary: str
+    asked: bool = True
+    """False where the predicate is the same on both sides."""
     basis: Basis = field(default_factory=Basis)
     untested: list[str] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
@@ -62,8 +72,7 @@ class Judge(Protocol):
     def agreed(self) -> tuple[list[str], str]:
         """When no releases differ: notes on how sure that is, and a doubt if there is one."""
 
-    def describe(self, before: Trial, after: Trial) -> Edge | None:
-        """None for a difference that was not asked about."""
+    def describe(self, before: Trial, after: Trial) -> Edge: ...
 
     def confirm(self, edge: Edge, before: Trial, after: Trial, *, controlled: bool) -> None:
         """Run both sides again, and add the evidence or the doubt. A control is one more run."""

@@ -17,6 +17,7 @@ KINDS = (
 FAILURES = KINDS[:3]
 SUBTLE = KINDS[KINDS.index("output") :]
 """What can differ between two runs of one release without anything being wrong."""
+_VERBS = {"output": "prints", "values": "value"}
 _WIDTH = 120
 
 
@@ -46,6 +47,10 @@ class Lens:
             )
         elif statuses == {"raised"} and one.error and other.error:
             kind = messages.compare(one.error, other.error)
+            if kind != "exception" and not messages.names_tests(one.error):
+                # What came before one and the same error may well be the point of the script.
+                earlier = (k for k in ("shape", "dtype", "output") if k in self.kinds)
+                yield from (k for k in earlier if self._differs(k, one, other))
             yield from [kind] if kind and kind in self.kinds else []
 
     def contrast(self, kind: str, one: Observation, other: Observation) -> str:
@@ -53,11 +58,11 @@ class Lens:
         if kind in (*FAILURES, "wording"):
             return f"{glance(one)} → {glance(other)}"
         a, b = self._facets(kind, one, other)
-        return f"{'prints' if kind == 'output' else kind} {a} → {b}"
+        return f"{_VERBS.get(kind, kind)} {a} → {b}"
 
     def facet(self, kind: str, one: Observation, other: Observation) -> str:
         """What `one` does, in the respect in which it differs from `other`."""
-        return f"{'prints' if kind == 'output' else kind} {self._facets(kind, one, other)[0]}"
+        return f"{_VERBS.get(kind, kind)} {self._facets(kind, one, other)[0]}"
 
     def _differs(self, kind: str, one: Observation, other: Observation) -> bool:
         if kind == "output":
@@ -83,7 +88,7 @@ class Lens:
             return _around(a, b) or "nothing", _around(b, a) or "nothing"
         if kind == "values":
             x, y = self._values(one, other) or (0, 0)
-            return f"with {x:.6g}", f"with {y:.6g}"
+            return f"{x:.6g}", f"{y:.6g}"
         if kind == "warnings":
             return clip(_unmatched(one, other) or "none"), clip(_unmatched(other, one) or "none")
         return _spelled(getattr(one.watched, kind)), _spelled(getattr(other.watched, kind))

@@ -21,6 +21,8 @@ def compare(one: Raised, other: Raised) -> str | None:
     """``exception``, ``wording`` or None."""
     if one.line != other.line:
         return "exception"
+    if one.type == other.type == "SystemExit" and one.message.startswith("exit status"):
+        return None if one.message == other.message else "exception"
     # A typo is reported in many ways over the years, and none of them is news.
     for a, b in ((one, other), (other, one)):
         name = _absent(a)
@@ -29,6 +31,11 @@ def compare(one: Raised, other: Raised) -> str | None:
     if one.type != other.type or not similar(one.message, other.message):
         return "exception"
     return None if _gist(one.message) == _gist(other.message) else "wording"
+
+
+def names_tests(error: Raised) -> bool:
+    """A test runner's output is mostly source code, so only the names of the failures count."""
+    return error.type == "SystemExit" and ", failing " in error.message
 
 
 def similar(one: str, other: str) -> bool:

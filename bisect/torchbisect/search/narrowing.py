@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from torchbisect.search.behaviours import CONFIRMING_RUNS, Behaviours
+from torchbisect import units
+from torchbisect.search.behaviours import CONFIRMING_RUNS, OTHER_DRAWS, Behaviours
 from torchbisect.search.controls import CanHold, Controls
 from torchbisect.search.costs import NOISY, Costs
 from torchbisect.search.evidence import Evidence, Need, Trial
 from torchbisect.search.judge import Edge, Judge, Question
-from torchbisect.search.lens import KINDS
+from torchbisect.search.lens import KINDS, Lens
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Search:
         self._package, self._question = package, question
         self._versions, self._can_hold = list(versions), can_hold
         self._found = Findings(self._versions)
+        self._other_draws = False
 
     def next(self) -> Need | None:
         """What to run, or None when the search is over."""
@@ -73,10 +75,11 @@ class Search:
         inside = self._versions[self._versions.index(ends[0]) : self._versions.index(ends[1]) + 1]
         trials = [Trial(version, judge.seeding) for version in inside]
         for trial in trials:
-            runs = self.evidence.of(trial) or self.evidence.of(Trial(trial.version))
-            if reason := next(filter(None, map(judge.excuse, runs)), ""):
+            runs, plain = self.evidence.of(trial), self.evidence.of(Trial(trial.version))
+            excuses = *map(judge.excuse, runs), *map(self._question.excuse, plain)
+            if reason := next(filter(None, excuses), ""):
                 found.skipped[trial.version] = reason
-            elif self.evidence.of(trial) or (runs and self._question.everything):
+            elif runs or (self._question.everything and plain):
                 found.tested.append(trial)
         for before, after in pairwise(found.tested):
             if judge.differ(before, after):
@@ -84,9 +87,24 @@ class Search:
             else:
                 found.alike.append((before.version, after.version))
         if len(found.alike) == len(found.tested) - 1:
-            notes, doubt = judge.agreed()
-            found.notes += notes
-            found.doubts += [doubt] * bool(doubt)
+            self._conclude(judge, *ends)
+
+    def _conclude(self, judge: Judge, low: str, high: str) -> None:
+        """No releases differ. Whether that means no change depends on what could be seen."""
+        found = self._found
+        notes, doubt = judge.agreed()
+        found.notes += notes
+        seen = [judge.typical(Trial(version, judge.seeding)) for version in (low, high)]
+        if all(run.status == "timeout" for run in seen):
+            doubt = f"neither end finished in {units.duration(seen[0].timeout)}: raise --timeout"
+        elif self._other_draws and self._question.seeded:
+            doubt = f"{low} and {high} differ, but {OTHER_DRAWS}"
+        elif self._other_draws:
+            found.notes.append(f"Values were not compared, because {OTHER_DRAWS}.")
+        if not doubt and high != (newest := self._versions[-1]):
+            reason = next(filter(None, map(self._question.excuse, self.evidence.of(Trial(newest)))))
+            doubt = f"{low} and {high} agree, but {newest} can't be tested: {reason}"
+        found.doubts += [doubt] * bool(doubt)
 
     def _narrow(self, judge: Judge, before: Trial, after: Trial, trials: list[Trial]) -> None:
         found = self._found
@@ -98,9 +116,13 @@ class Search:
             count = self._question.repeat or CONFIRMING_RUNS
             meanwhile = tuple(trial for trial in early if len(self.evidence.of(trial)) < count)
             raise Need(self._gains(waiting), meanwhile=meanwhile, doing=f"about {steps} to go")
-        if not (edge := judge.describe(before, after)):
+        edge = judge.describe(before, after)
+        if not edge.asked:
+            found.notes.append(
+                f"{edge.before} → {edge.after} leaves the predicate false, and was not confirmed:"
+                f" {edge.summary}"
+            )
             return
-        edge.basis = replace(edge.basis, module=judge.typical(after).setting.module)
         edge.untested = [trial.version for trial in between]
         if not waiting:
             self._test(judge, edge, before, after)
@@ -182,6 +204,7 @@ class Search:
 
     def _judge(self, low: str, high: str) -> Judge:
         question, ends = self._question, (Trial(low), Trial(high))
+        self._other_draws = False
         if question.metric:
             return Costs(self.evidence, question, ends)
         varied = Behaviours(self.evidence, question, ends)
@@ -190,17 +213,10 @@ class Search:
             return varied
         # Random values can be compared after all, if both ends draw the very same numbers.
         same = Trial(low, "fixed"), Trial(high, "fixed")
-        draws = {self.evidence.runs(end, doing="comparing draws")[0].draws for end in same}
-        if len(draws) > 1 or None in draws:
-            self._found.notes[:] = [_RANDOM]
+        old, new = (self.evidence.runs(end, doing="comparing draws")[0] for end in same)
+        if old.draws is None or old.draws != new.draws:
+            self._other_draws = Lens().difference(old, new) in ("output", "values")
             return varied
         fixed = Behaviours(self.evidence, question, same)
-        return (
-            fixed if fixed.differ(*same) and (not differ or fixed.depth < varied.depth) else varied
-        )
-
-
-_RANDOM = (
-    "Values that differ from run to run were not compared: these releases may draw other random"
-    " numbers. Give the script fixed inputs and weights to compare them."
-)
+        better = fixed.differ(*same) and (not differ or fixed.depth < varied.depth)
+        return fixed if better else varied

@@ -60,6 +60,10 @@ class Predicate:
         about = {"shape": self.shape, "dtype": self.dtype, "output": self.output}
         return tuple(kind for kind, part in about.items() if part is not None)
 
+    def fails(self, seen: Observation) -> bool:
+        """An expected error is still a failure, and its absence is none."""
+        return seen.status != "ok" or (self.error is None and not self.holds(seen))
+
     def holds(self, seen: Observation) -> bool | None:
         """None if the run ended before there was anything to judge."""
         watched, error = seen.watched, seen.error

@@ -25,16 +25,31 @@ _ALWAYS = re.compile(
     r"|(?<![\d.])\d+\.\d+\.\d+[\w.+]*"  # versions
     r"|(?:<\w+>|site-packages|\b[A-Za-z]:|~|(?<![\w)\]]))(?:[/\\]+[\w.@+-]+){2,}(?::\d+)?"  # paths
 )
+_BLOCKS = re.compile(
+    r"^ *File \".*\", line \d+.*\n(?: {4}.*\n)*"  # a traceback's frames
+    r"|^(?:PyTorch built with|ATen/Parallel):\n(?:.+\n)*?(?=\n|\Z)"  # torch.__config__
+    r"|^PyTorch version: .*\nIs debug build(?:.*\n)*?(?:\[conda\].*\n)+"  # collect_env
+    r"|^.*% +[\d.]+[mnu]?s +.*% +[\d.]+[mnu]?s .*\n",  # a profiler's rows, sorted by time
+    re.M,
+)
+_REPORTED = re.compile(
+    r"^Traceback \(most recent call last\):\n(?: .*\n)*(?P<error>.+)"
+    r"|^(?P<logged>(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):(?:root|__main__):.*)",
+    re.M,
+)
+_SIZE = re.compile(r" ?[kKMG]i?B\b")
+_ROUGH = "~"
+"""Marks an amount of memory, which is never quite the same twice."""
 _GRAD_FN = re.compile(r",\s*grad_fn=<[^>]*>")
 _TOKEN = re.compile(
     r"(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)|(?P<bracket>[][()])"
     r"|\w+|(?P<symbol>[^\s,])(?P=symbol)*"
 )
-_UNIT = re.compile(r"\s*([mnuµ]?s|secs?|(milli|micro)?seconds?|min(utes?)?|it/s|\w+/s(ec)?)\b")
-_NAMES_VERSION = re.compile(r"(?i)(?<![a-z])(version|cudnn|pid)_*\W*(is\W*)?$")
+_UNIT = re.compile(r"\s*([mnuµ]?s|secs?|(milli|micro)?seconds?|minutes?|it/s|\w+/s(ec)?)\b")
+_NAMES_VERSION = re.compile(r"(?i)(?<![a-z])(version|pid)_*\W*(is\W*)?$")
 _NAMES_TIME = re.compile(
     r"(?i)(?<![a-z])((run)?time|timing|took|elapsed|duration|latency|speed(up)?|throughput)"
-    r"(?![a-z])[^\d,;]{0,30}$"
+    r"(?![a-z]|[ _]?step)[^\d,;]{0,30}$"
 )
 
 
@@ -51,6 +66,13 @@ def without_noise(text: str) -> str:
     return _ALWAYS.sub("_", text)
 
 
+def cuts_versions(source: str) -> bool:
+    """Whether the script may print a version in a form that looks like any other number."""
+    return bool(
+        re.search(r"version_*\)?(\[|\.(split|r?partition|cuda|major|release)|_info)", source)
+    )
+
+
 def read(seen: Observation, *, versions: bool) -> Printed:
     """With `versions`, a number that is the release's own, such as 1.4, matches anything."""
     setting, own = seen.setting, set()
@@ -59,11 +81,16 @@ def read(seen: Observation, *, versions: bool) -> Printed:
         for version in (setting.python, cuda, *setting.packages.values()):
             parts = tuple(version.partition("+")[0].split("."))
             own |= {(".".join(parts[:2]),), parts[:2], parts[:3]}
-    return _parse(f"{seen.stdout}\n{seen.value}", frozenset(own))
+    # Of standard error, only what the script itself chose to report.
+    errors = seen.stderr if seen.status == "ok" else ""
+    return _parse(f"{seen.stdout}\n{seen.value}\n", errors, setting.commit, frozenset(own))
 
 
 @functools.lru_cache(maxsize=256)
-def _parse(text: str, own: frozenset[tuple[str, ...]]) -> Printed:
+def _parse(text: str, errors: str, commit: str, own: frozenset[tuple[str, ...]]) -> Printed:
+    text += "".join(f"{error or logged}\n" for error, logged in _REPORTED.findall(errors))
+    text = re.sub(rf"{commit[:7]}[0-9a-f]*", "_", text) if commit else text
+    text = _BLOCKS.sub("", text)
     return tuple(
         Line(
             line,
@@ -93,7 +120,8 @@ def _items(line: str) -> Iterator[Item]:
         text = token["symbol"] or token[0]  # a rule is as long as its table is wide
         ignored = token["number"] and not group[1:] and _is_incidental(token)
         if (token["number"] or token["bracket"]) and not ignored:
-            group.append(text)
+            rough = token["number"] and not group and _SIZE.match(line, token.end())
+            group += [_ROUGH, text] if rough else [text]
             depth = max(depth + (text in "[(") - (text in "])"), 0)
             if depth:
                 continue
@@ -108,12 +136,14 @@ def _items(line: str) -> Iterator[Item]:
 def _is_incidental(number: re.Match[str]) -> bool:
     """A time or a version, going by the words around it."""
     before = number.string[max(number.start() - 50, 0) : number.start()]
+    if re.fullmatch(r"\d{4,5}", number[0]) and re.search(r"(?i)cudnn\W*$", before):
+        return True
     timed = "." in number[0] and _NAMES_TIME.search(before)
     return bool(timed or _NAMES_VERSION.search(before) or _UNIT.match(number.string, number.end()))
 
 
 def _numbers(group: Sequence[str]) -> tuple[str, ...]:
-    return tuple(text for text in group if text not in "[]()")
+    return tuple(text for text in group if text not in f"[](){_ROUGH}")
 
 
 def first_difference(one: Printed, other: Printed, noise: Noise) -> tuple[str, str] | None:
@@ -180,6 +210,8 @@ def _same(a: Item, b: Item, noise: str | None) -> bool:
         return _coarse(a) == _coarse(b)
     if isinstance(a, str) or isinstance(b, str):
         return False
+    if a[0] == b[0] == _ROUGH and len(a) == len(b) == 2:
+        return math.isclose(float(a[1]), float(b[1]), rel_tol=0.3)
     return len(a) == len(b) and all(map(_close, a, b))
 
 

@@ -8,7 +8,7 @@ import re
 import sys
 import zlib
 from types import FrameType
-from typing import Any
+from typing import Any, Callable
 
 from .imports import Hooks
 
@@ -16,9 +16,14 @@ _FACTORY = re.compile(r"(rand|randn|randint|randperm)(_like)?")
 _IN_PLACE = re.compile(
     r"(uniform|normal|random|bernoulli|exponential|geometric|cauchy|log_normal)_"
 )
-_OPAQUE = re.compile(
-    r"normal|bernoulli|multinomial|poisson|binomial|_standard_gamma|_sample_dirichlet"
-)
+_SAMPLERS: dict[str, Callable[[Any, int], Any]] = {
+    "normal": lambda torch, size: torch.normal(torch.zeros(size), 1.0),
+    "bernoulli": lambda torch, size: torch.bernoulli(torch.ones(size) / 2),
+    "multinomial": lambda torch, size: torch.multinomial(torch.ones(size), size),
+    "poisson": lambda torch, size: torch.poisson(torch.ones(size) * 5),
+    "randint": lambda torch, size: torch.randint(99, (size,)),
+}
+_OPAQUE = re.compile(r"binomial|_standard_gamma|_sample_dirichlet")
 
 
 class Dice:
@@ -54,8 +59,9 @@ class Dice:
             for name in sorted(self._factories):
                 for size in (3, 40):  # short and long tensors are filled by different code
                     torch.default_generator.manual_seed(0)
-                    arguments = {"randint": (99, (size,))}.get(name, (size,))
-                    samples.append([round(x, 4) for x in getattr(torch, name)(*arguments).tolist()])
+                    draw = _SAMPLERS.get(name)
+                    drawn = draw(torch, size) if draw else getattr(torch, name)(size)
+                    samples.append([round(x, 4) for x in drawn.tolist()])
             return str(zlib.crc32(repr((samples, self._drawn)).encode()))
         return None
 
@@ -88,7 +94,7 @@ class Dice:
         if event != "c_return":
             return
         name = function.__name__
-        if _FACTORY.fullmatch(name):
+        if _FACTORY.fullmatch(name) or name in _SAMPLERS:
             self._factories.add(name.replace("_like", ""))
         elif _OPAQUE.fullmatch(name):
             self._drawn.append(None)

@@ -22,15 +22,27 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
-def compile_script(path: str, watcher: Watcher, *, time_imports: bool) -> CodeType:
+def compile_script(
+    path: str,
+    watcher: Watcher,
+    *,
+    time_imports: bool = False,
+    last_pass: ast.NodeTransformer | None = None,
+) -> CodeType:
     source = Path(path).read_bytes()
     try:
-        return _instrumented(source, path, watcher, time_imports)
+        return _instrumented(source, path, watcher, time_imports, last_pass)
     except RecursionError:  # Python compiles deeper expressions than its syntax trees can hold
         return compile(source, path, "exec", dont_inherit=True)
 
 
-def _instrumented(source: bytes, path: str, watcher: Watcher, time_imports: bool) -> CodeType:
+def _instrumented(
+    source: bytes,
+    path: str,
+    watcher: Watcher,
+    time_imports: bool,
+    last_pass: ast.NodeTransformer | None,
+) -> CodeType:
     tree = ast.parse(source, path)
     lines = decode_source(source).split("\n")
     functions = _continuations(tree)
@@ -51,6 +63,8 @@ def _instrumented(source: bytes, path: str, watcher: Watcher, time_imports: bool
         if function.body[start:]:
             wrapped = ast.Try(function.body[start:], [], [], [leave])
             function.body[start:] = [ast.copy_location(wrapped, function.body[start])]
+    if last_pass:
+        tree = last_pass.visit(ast.fix_missing_locations(tree))
     return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
 
 

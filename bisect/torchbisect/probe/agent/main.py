@@ -61,8 +61,11 @@ def _run(job: dict[str, Any], record: dict[str, Any]) -> None:
     record["warnings"] = _collect_warnings()
     pid, started = os.getpid(), time.perf_counter()
     try:
-        with dice, study or contextlib.nullcontext():
-            exec(code, vars(module))
+        with dice:
+            if study:
+                study.run(code, vars(module), watcher)
+            else:
+                exec(code, vars(module))
     except SystemExit as stop:
         record["exit"] = (
             int(stop.code) if isinstance(stop.code, int) else stop.code and str(stop.code)

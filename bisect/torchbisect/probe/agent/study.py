@@ -7,7 +7,6 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import sys
 import warnings
@@ -19,6 +18,7 @@ from . import instrument, steps, torch_study
 from .imports import Hooks
 from .tracer import Halt, Tracer
 from .trail import Trail
+from .watch import Watcher
 
 
 class Study:
@@ -29,30 +29,28 @@ class Study:
         self._tracer: Tracer | None = None
         hooks.after("torch", self._torch)
 
-    def __enter__(self) -> None:
-        """Runs the rewritten script in place of the plain one, and then exits as it would."""
+    def run(self, code: CodeType, names: dict[str, Any], watcher: Watcher) -> None:
+        """`code` is the plain script. To be followed, it is compiled again with calls added."""
         if "trail" not in self._orders and "trace" not in self._orders:
-            return
-        code, sites = _rewritten(self._job["script"])
-        self._found["sites"] = sites
+            return exec(code, names)
+        script = self._job["script"]
+        rewriter = steps.Rewriter(functions=not torch_study.may_capture(Path(script).read_bytes()))
+        code = instrument.compile_script(script, watcher, last_pass=rewriter)
+        self._found["sites"] = sites = rewriter.sites
         if "trail" in self._orders:
             setattr(builtins, steps.HANDLE, Trail(self._job["stack"], sites))
-            exec(code, vars(sys.modules["__main__"]))
-            raise SystemExit
-        self._tracer = tracer = Tracer(self._job["script"], len(sites), self._orders["trace"])
+            return exec(code, names)
+        self._tracer = tracer = Tracer(script, len(sites), self._orders["trace"])
         setattr(builtins, steps.HANDLE, tracer)
         _report_warnings(tracer)
         try:
-            exec(code, vars(sys.modules["__main__"]))
+            exec(code, names)
         except Halt:
             self._found["halted"] = True
         finally:
             tracer.unwind(sys.exc_info()[1], set())
             tracer.stopped = True
-        raise SystemExit
-
-    def __exit__(self, *_: object) -> None:
-        pass
+        return None
 
     def findings(self) -> dict[str, Any]:
         return {**self._found, **(self._tracer.findings() if self._tracer else {})}
@@ -60,18 +58,6 @@ class Study:
     def _torch(self, torch: Any) -> None:
         sys.setprofile(None)  # the fingerprint of the draws would count the tracer's own calls
         torch_study.choose_backend(torch, self._orders["backend"], self._found["compiled"])
-
-
-def _rewritten(script: str) -> tuple[CodeType, list[tuple[int, str, str]]]:
-    """The script as `instrument` compiles it, with the rewriter as a last pass."""
-    rewriter = steps.Rewriter(functions=not torch_study.may_capture(Path(script).read_bytes()))
-
-    def last_pass(tree: ast.Module, *rest: Any, **named: Any) -> Any:
-        return compile(ast.fix_missing_locations(rewriter.visit(tree)), *rest, **named)
-
-    vars(instrument)["compile"] = last_pass
-    watcher = getattr(builtins, instrument.HANDLE).watcher
-    return instrument.compile_script(script, watcher, time_imports=False), rewriter.sites
 
 
 def _report_warnings(tracer: Tracer) -> None:
