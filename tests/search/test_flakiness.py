@@ -65,3 +65,18 @@ def test_a_stray_failure_does_not_hide_a_change_of_shape():
             9, lambda place, _, d=dice: raised() if d.random() < 0.1 else ok(shape=[place >= 4])
         )
         assert edges(search) == [(3, 4)]
+
+
+@pytest.mark.parametrize(
+    ("source", "runs"),
+    [
+        ("import torch\nfrom torch import nn\nnn.Linear(1, 2)(torch.ones(1))", 3),
+        ("import torch, os\ntorch.ones(os.getpid() % 2)", 5),
+        ("import torch\nfrom time import time_ns\ntorch.ones(time_ns() % 2)", 5),
+        ("import torch\ntorch.ones(torch.randint(2, ()))", 5),
+        ("import torch\nw = torch.nn.Linear(1, 1).weight\nw[w > 0]", 5),
+    ],
+)
+def test_a_shape_takes_fewer_runs_only_where_chance_has_no_way_in(source, runs):
+    search = simulate(2, lambda place, _: ok(shape=[place]), source=source)
+    assert [len(ran) for ran in search.evidence.trials.values()] == [runs, runs]

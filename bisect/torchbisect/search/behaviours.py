@@ -16,6 +16,7 @@ from torchbisect.search.judge import SLOW_SECONDS, Edge, Question
 from torchbisect.search.lens import FAILURES, KINDS, SUBTLE, glance
 
 CONFIRMING_RUNS = 4
+PLAIN_RUNS = 2
 CLEAN_RUNS = 15
 """A failure that comes 30% of the time shows in these 199 times out of 200."""
 _SIGNIFICANT = 0.0005
@@ -130,6 +131,9 @@ class Behaviours:
     def confirm(self, edge: Edge, before: Trial, after: Trial, *, controlled: bool) -> None:
         sides = (after, before)
         counts = self._confirming(after, not controlled), self._confirming(before, not controlled)
+        certain = self._question.plain and edge.kind in ("shape", "dtype") and not edge.basis.flaky
+        if certain and not self._question.repeat:
+            counts = (PLAIN_RUNS + (not controlled),) * 2
         host = self._evidence.shared_host(sides, counts)
         # One side after the other: in turns, a file that each run toggles would follow the release.
         for trial, count in zip(sides, counts, strict=True):
@@ -140,7 +144,7 @@ class Behaviours:
             return self._confirm_flaky(edge, before, after)
         runs = [*self._runs(before), *self._runs(after)]
         stray = sum(len(self._evidence.of(trial)) for trial in sides) - len(runs)
-        few = len(runs) < 2 * CONFIRMING_RUNS and not self._question.repeat
+        few = len(runs) < 2 * CONFIRMING_RUNS and not (self._question.repeat or certain)
         edge.evidence.append(
             self._counts(before, after)
             + f", of which {stray} failed and were left out" * bool(stray)

@@ -14,6 +14,10 @@ from torchbisect.search.predicate import Predicate
 
 SLOW_SECONDS = 15
 """A script that takes longer is repeated less."""
+_CHANCE = re.compile(
+    r"(?i)rand|seed|empty|sample|multinomial|load|open|__import__"  # sources
+    r"|[<>]|==|\b(if|while|try|int|gt|lt|ge|le)\b|nonzero|unique|where|item|argm"  # ways in
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +33,14 @@ class Question:
     @property
     def seeded(self) -> bool:
         return bool(re.search(r"seed\w*\(", self.source))
+
+    @property
+    def plain(self) -> bool:
+        """Whether the script has no way to make a shape depend on chance or on an earlier run."""
+        imports = re.findall(r"\bfrom\s+(\w+)[\w.]*\s+import.*|\bimport\s+(.+)", self.source)
+        names = [name for one, many in imports for name in (one or many).split(",")]
+        known = all(re.match(r"\s*(torch|numpy)\b", name) for name in names)
+        return bool(names) and known and not _CHANCE.search(self.source)
 
     def excuse(self, seen: Observation) -> str:
         """Why a run can't be judged."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from torchbisect import units
-from torchbisect.search.behaviours import CONFIRMING_RUNS, OTHER_DRAWS, Behaviours
+from torchbisect.search.behaviours import CONFIRMING_RUNS, OTHER_DRAWS, PLAIN_RUNS, Behaviours
 from torchbisect.search.controls import CanHold, Controls
 from torchbisect.search.costs import NOISY, Costs
 from torchbisect.search.evidence import Evidence, Need, Trial
@@ -113,7 +113,9 @@ class Search:
         if waiting and not self.evidence.closed:
             steps = math.ceil(math.log2(len(waiting) + 1))
             early = (after, before) if len(waiting) <= 2 and not self._question.metric else ()
-            count = self._question.repeat or CONFIRMING_RUNS
+            count = self._question.repeat or (
+                PLAIN_RUNS if self._question.plain else CONFIRMING_RUNS
+            )
             meanwhile = tuple(trial for trial in early if len(self.evidence.of(trial)) < count)
             raise Need(self._gains(waiting), meanwhile=meanwhile, doing=f"about {steps} to go")
         edge = judge.describe(before, after)
