@@ -169,3 +169,10 @@ def test_a_cache_folder_that_is_a_file_is_bad_input(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="--cache-dir"):
         Cache(tmp_path / "file")
+
+
+def test_releases_share_one_copy_of_a_dependency(index, bench):
+    index.add(wheel("cublas", "1.0"), *(torch(v, requires=["cublas"]) for v in ("7.0", "7.1")))
+    for version in ("7.0", "7.1"):
+        bench.install(version)
+    assert list(bench.cache.unpacked().values()).count("cublas==1.0") == 1

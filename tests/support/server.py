@@ -185,8 +185,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_response(status)
             self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(body)))
-            if path.endswith(".whl") and status == 200:
-                self.send_header("Cache-Control", "max-age=365000000, immutable")
             self.end_headers()
             if self.command == "GET":
                 self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)

@@ -108,7 +108,8 @@ def _install(uv: Uv, recipe: Recipe, chosen: Build, python: Interpreter, lock: L
         ) from None
     try:
         target = environment.venv_python(venv)
-        uv("pip", "install", "--quiet", "--no-build", "--python", target, "-r", lock.file)
+        flags = "--quiet", "--no-deps", *uv.source_flags()
+        uv("pip", "install", *flags, "--python", target, "-r", lock.file, cwd=lock.file.parent)
     except (Refused, Failed) as error:
         raise Unusable(_explain(uv, recipe, chosen, error)) from None
     site = environment.site_packages(venv)

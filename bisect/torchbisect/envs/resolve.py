@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
+from typing import Any
 
 import tomli
 
@@ -23,6 +24,7 @@ _MOST_ATTEMPTS = 12
 @dataclass(frozen=True)
 class Lock:
     file: Path
+    """Requirements, each with its exact version and hashes."""
     sizes: dict[str, int]
     """Download size by ``name==version``; 0 where the index doesn't say."""
 
@@ -97,7 +99,20 @@ def _compile(
     file = folder / "pylock.toml"
     file.unlink(missing_ok=True)
     uv("pip", "compile", "wanted.txt", f"--output-file={file.name}", *flags, cwd=folder)
-    return Lock(file, _sizes(file, recipe.package, wheel.size or 0))
+    entries = tomli.loads(file.read_text(encoding="utf-8"))["packages"]
+    # Installed from pylock.toml, shared libraries are downloaded again for each environment unless
+    # the server sends cache headers. By name, uv finds the copy that it has.
+    pins = [wanted if entry["name"] == recipe.package else _pinned(entry) for entry in entries]
+    _write(folder / "pins.txt", pins)
+    return Lock(folder / "pins.txt", _sizes(entries, recipe.package, wheel.size or 0))
+
+
+def _pinned(entry: dict[str, Any]) -> str:
+    if archive := entry.get("archive"):  # --with NAME @ URL
+        return f"{entry['name']} @ {archive.get('url') or archive['path']}"
+    digests = [wheel.get("hashes", {}).get("sha256") for wheel in entry.get("wheels", [])]
+    hashes = [f"--hash=sha256:{digest}" for digest in digests] if all(digests) else []
+    return " ".join([f"{entry['name']}=={entry['version']}", *hashes])
 
 
 def _limits(recipe: Recipe) -> list[str]:
@@ -110,9 +125,9 @@ def _limits(recipe: Recipe) -> list[str]:
     return [limit for limit in recipe.constraints if name(limit) not in chosen]
 
 
-def _sizes(file: Path, package: str, own_size: int) -> dict[str, int]:
+def _sizes(entries: list[dict[str, Any]], package: str, own_size: int) -> dict[str, int]:
     sizes = {}
-    for entry in tomli.loads(file.read_text(encoding="utf-8"))["packages"]:
+    for entry in entries:
         size = max((wheel.get("size", 0) for wheel in entry.get("wheels", [])), default=0)
         with contextlib.suppress(KeyError):
             sizes[pin(entry["name"], entry["version"])] = (
