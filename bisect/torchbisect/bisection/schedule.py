@@ -15,8 +15,8 @@ from torchbisect.search.evidence import Trial
 from torchbisect.search.lens import glance
 
 _INSTALL_SECONDS = 25
-_SIBLING_SECONDS = 10
-"""For a release whose series is installed already, where a series shares its CUDA libraries."""
+_SIBLING_SECONDS = 14
+"""For a release whose CUDA libraries are installed already."""
 _WORTH_GUESSING_SECONDS = 10
 _SPARE_SECONDS = 4
 """A run that is this short fits in the wait for a download."""
@@ -174,9 +174,10 @@ class Schedule:
         job, seconds = inquiry.job(trial), self._seconds(inquiry)
         if self._present(job):
             return seconds
-        series = trial.version.split(".")[:2]
+        flavour, series = job.recipe.builds[0].flavour, trial.version.split(".")[:2]
         shares = job in self._guesses or any(
-            seen.setting.pinned and other.version.split(".")[:2] == series
+            seen.setting.pinned
+            and (seen.setting.flavour == flavour or other.version.split(".")[:2] == series)
             for other, seen in inquiry.evidence.log
         )
         return seconds + (_SIBLING_SECONDS if shares else _INSTALL_SECONDS)
