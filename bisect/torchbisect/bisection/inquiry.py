@@ -170,7 +170,7 @@ class Inquiry:
             self._timeout = LONG_TIMEOUT
         elif seconds:
             self._timeout = min(max(round(20 * max(seconds), -1), SHORT_TIMEOUT), LONG_TIMEOUT)
-        elif len(ran) >= 2:  # neither end has shown how long the script takes
+        elif len(ran) >= 2 and all(seen.status == "timeout" for seen in ran):  # it is just slow
             self._timeout = LONG_TIMEOUT
         self.evidence.forget_timeouts(shorter_than=self._timeout / 1.5)
 
