@@ -13,7 +13,7 @@ from support.simulation import edges, flaky
 
 for rates, count in (
     *(((rate, rate), 3000) for rate in (0.1, 0.3, 0.5, 0.7)),
-    *((pair, 1000) for pair in ((0, 0.3), (0, 0.5), (0, 0.8), (0.3, 0))),
+    *((pair, 300) for pair in ((0, 0.3), (0, 0.8), (0.3, 0))),
 ):
     right = wrong = 0
     for seed in range(count):
