@@ -165,7 +165,7 @@ class Inquiry:
         if self.options.timeout:
             return
         ran = [seen for _, seen in self.evidence.log if seen.status != "skipped"]
-        seconds = [seen.seconds for seen in ran if seen.status == "ok"]
+        seconds = [seen.seconds - seen.import_seconds for seen in ran if seen.status == "ok"]
         if self.options.metric or re.search(r"compile|cpp_extension", self.script.source):
             self._timeout = LONG_TIMEOUT
         elif seconds:

@@ -64,7 +64,8 @@ class Cache:
             self.root / name for name in ("envs", "uv", "pythons", "pages", "journals", "locks")
         )
         self._opened = time.time() - 0.1  # file times come from a coarser clock
-        self._tight = False
+        self._tight = self._overfull = False
+        self._measured: set[str] = set()
         try:
             for part in (self.envs, self.pythons, self.pages, self.journals, self._locks):
                 part.mkdir(parents=True, exist_ok=True)
@@ -102,7 +103,9 @@ class Cache:
             lock.release()
             with contextlib.suppress(OSError):
                 file.unlink()
-        if self._tight:  # what was in use when the limit was passed, or has since written bytecode
+        # Measuring takes seconds, so only once for the bytecode that a first run writes.
+        if self._overfull or (self._tight and key not in self._measured):
+            self._measured.add(key)
             with self.locked("cache"):
                 self._evict(0)
 
@@ -225,7 +228,7 @@ class Cache:
             used, free = usage(self.root), shutil.disk_usage(self.root).free
             spare = min(_LEFT_FREE, (used + free) // 10)
             room = min(self.limit - used, free - spare)
-            self._tight = room < used // 50
+            self._tight, self._overfull = room < used // 50, room < 0
             if room >= wanted or not idle or hopeless > room + used:
                 return room
             self._remove(idle.pop(0).key)

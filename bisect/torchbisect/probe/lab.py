@@ -157,6 +157,7 @@ class LocalLab:
                 finally:
                     self._events.end("run")
                 seen = reading.observe(outcome, job, setting)
+                seen = replace(seen, import_seconds=checkup["import_seconds"])
                 if seen.status == "ok" or last_try or not self._store.distrust(env):
                     break
         return seen

@@ -78,6 +78,8 @@ class Observation:
     """Why --expect or --watch could not be evaluated."""
     draws: str | None = None
     seconds: float = 0
+    import_seconds: float = 0
+    """What the package took to import when it was checked. The timeout does not count that."""
     timeout: float = 0
     peak_memory: int | None = None
     cost: float | None = None

@@ -154,7 +154,11 @@ class Behaviours:
         limit = max((run.timeout for run in runs if run.status == "timeout"), default=math.inf)
         if limit < math.inf:
             edge.evidence.append("A hang may be only a long wait: `--timeout` allows more time.")
-        if slow := [run for run in runs if run.status == "ok" and run.seconds > limit / 2]:
+        if slow := [
+            run
+            for run in runs
+            if run.status == "ok" and run.seconds - run.import_seconds > limit / 2
+        ]:
             edge.doubt = (
                 f"one side times out, but the other takes {units.duration(slow[0].seconds)} itself:"
                 " raise --timeout, or use --metric time"
