@@ -31,7 +31,7 @@ def test_two_edges(torchbisect):
     assert ran.edges == [EDGE, ("1.5.0", "1.5.1")], ran
 
 
-@pytest.mark.parametrize("file", sorted((DATA / "pasted").iterdir()), ids=lambda file: file.name)
+@pytest.mark.parametrize("file", sorted(DATA.glob("pasted/[!.]*")), ids=lambda file: file.name)
 def test_as_it_was_pasted(torchbisect, file):
     device = ("--device", "cpu") * file.name.startswith("hard_coded")
     assert torchbisect(file, *RANGE, *device, "--no-explain").edges == [EDGE]
