@@ -1,7 +1,9 @@
+import os
 import random
 import shutil
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +12,9 @@ import pytest
 
 from support import posix, torch, wheel
 from support.bench import Bench
-from torchbisect.envs.cache import Cache, usage
+from torchbisect.envs.cache import Cache
 from torchbisect.envs.store import Store
+from torchbisect.envs.usage import Gauge, usage
 from torchbisect.errors import InputError, MachineError
 
 MB = 1_000_000
@@ -176,3 +179,25 @@ def test_releases_share_one_copy_of_a_dependency(index, bench):
     for version in ("7.0", "7.1"):
         bench.install(version)
     assert list(bench.cache.unpacked().values()).count("cublas==1.0") == 1
+
+
+def test_the_gauge_follows_links_removals_and_touched_folders(tmp_path):
+    copy, env = tmp_path / "copy", tmp_path / "env"
+    for folder in (copy, env / "deep"):
+        folder.mkdir(parents=True)
+    (copy / "library").write_bytes(os.urandom(MB))
+    os.link(copy / "library", env / "deep" / "library")
+    gauge = Gauge(tmp_path)
+    first = gauge.read([copy, env])
+    assert MB < first == usage(tmp_path) < 2 * MB
+
+    (env / "deep" / "bytecode").write_bytes(os.urandom(MB))
+    assert gauge.read([copy, env]) == first, "a settled folder is not walked again"
+    time.sleep(0.02)
+    os.utime(env)
+    assert gauge.read([copy, env]) == usage(tmp_path) > 2 * MB
+
+    shutil.rmtree(copy)
+    assert gauge.read([copy, env]) == usage(tmp_path) > 2 * MB
+    shutil.rmtree(env)
+    assert gauge.read([copy, env]) < MB

@@ -25,7 +25,7 @@ def list_(**given: Any) -> None:
     from torchbisect import units
     from torchbisect.cli import terminal
     from torchbisect.envs import environment
-    from torchbisect.envs.cache import usage
+    from torchbisect.envs.usage import usage
 
     store, rows = _open(given), []
     for entry in store.entries():
@@ -70,7 +70,7 @@ def _open(given: dict[str, Any]) -> Cache:
 def _free(store: Cache, *, everything: bool) -> None:
     from torchbisect import units
     from torchbisect.cli import terminal
-    from torchbisect.envs.cache import usage
+    from torchbisect.envs.usage import usage
 
     before, busy = usage(store.root), 0
     if everything:

@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 
 from torchbisect import units
 from torchbisect.envs import environment
+from torchbisect.envs.usage import Gauge, usage
 from torchbisect.errors import InputError, MachineError
 from torchbisect.files import write_whole
 from torchbisect.processes import Cancelled
@@ -65,6 +66,7 @@ class Cache:
         )
         self._opened = time.time() - 0.1  # file times come from a coarser clock
         self._tight = self._overfull = False
+        self._gauge = Gauge(self.root)
         self._measured: set[str] = set()
         try:
             for part in (self.envs, self.pythons, self.pages, self.journals, self._locks):
@@ -103,7 +105,7 @@ class Cache:
             lock.release()
             with contextlib.suppress(OSError):
                 file.unlink()
-        # Measuring takes seconds, so only once for the bytecode that a first run writes.
+        # Only once, for the bytecode that a first run writes: runs are many, and can be short.
         if self._overfull or (self._tight and key not in self._measured):
             self._measured.add(key)
             with self.locked("cache"):
@@ -222,10 +224,12 @@ class Cache:
         """Evict what was last used `before` until `wanted` bytes are free. Returns how many are."""
         self._sweep()
         # Unfinished ones first: nothing will ever use them.
-        idle = [e for e in self._entries() if not e.in_use and e.last_used < before]
-        idle.sort(key=lambda entry: entry.finished)
+        unused = [entry for entry in self._entries() if not entry.in_use]
+        idle = sorted((e for e in unused if e.last_used < before), key=lambda e: e.finished)
+        # uv's copies never change, and the end of a lease touches the environment's folder.
+        settled = [*self.unpacked(), *(self.envs / e.key for e in unused if e.finished)]
         while True:
-            used, free = usage(self.root), shutil.disk_usage(self.root).free
+            used, free = self._gauge.read(settled), shutil.disk_usage(self.root).free
             spare = min(_LEFT_FREE, (used + free) // 10)
             room = min(self.limit - used, free - spare)
             self._tight, self._overfull = room < used // 50, room < 0
@@ -273,24 +277,6 @@ class Cache:
             f" {units.size(max(room, 0))}.",
             "Free some space, or point --cache-dir at another disk.",
         )
-
-
-def usage(folder: Path) -> int:
-    """Bytes on disk as `du` counts them: hard links once, symbolic links not followed."""
-    total, seen, pending = 0, set(), [str(folder)]
-    with contextlib.suppress(OSError, AttributeError):
-        total = folder.stat().st_blocks * 512
-    while pending:
-        with contextlib.suppress(OSError), os.scandir(pending.pop()) as children:
-            for child in children:
-                with contextlib.suppress(OSError):
-                    if child.inode() not in seen:
-                        seen.add(child.inode())
-                        status = child.stat(follow_symlinks=False)
-                        total += getattr(status, "st_blocks", status.st_size // 512 + 1) * 512
-                        if child.is_dir(follow_symlinks=False):
-                            pending.append(child.path)
-    return total
 
 
 def _edited(copy: Path) -> bool:
