@@ -24,7 +24,16 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+    return measured(seconds, "time")
+
+
+def measured(value: float, metric: str | None) -> str:
+    """Bytes for ``memory``, else seconds, to three digits."""
+    units = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")]
+    if metric != "memory":
+        units = [(1, "s"), (1e-3, "ms"), (1e-6, "µs")]
+    scale, unit = next((u for u in units if value >= u[0] * 0.9995), units[-1])
+    return f"{float(f'{value / scale:.3g}'):g} {unit}" if value else "0"
 
 
 def plural(count: int, noun: str) -> str:

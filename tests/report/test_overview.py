@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from report.examples import BATCH, CHANGED, GROWS, HOSTILE, SEVERAL, filled
 from report.parsed import Parsed
 from torchbisect.report import Entry, to_overview
@@ -32,6 +34,27 @@ def test_duplicates_stand_together():
     ]
     text = Parsed(to_overview(entries)).text
     assert in_order(text, "_conv_forward", "2 alike", "a.py", "d.py", "max_pool2d", "b.py", "c.py")
+
+
+def test_changes_with_no_cause_are_not_called_alike():
+    result = replace(CHANGED, changes=[replace(GROWS, explanation=Explanation())])
+    text = Parsed(to_overview([Entry("a.py", result), Entry("b.py", result)])).text
+    assert in_order(text, "2 repros: 2 changed", "No cause found", "a.py", "b.py")
+    assert "alike" not in text
+    assert "0 with no change" not in text
+
+
+@pytest.mark.parametrize(
+    ("names", "shown"),
+    [
+        (["in/box/aa.py", "in/box/ab.py"], ["aa.py", "ab.py"]),
+        (["in/one/a.py", "in/other/a.py"], ["one/a.py", "other/a.py"]),
+        (["https://a.test/1", "https://a.test/2"], ["https://a.test/1", "https://a.test/2"]),
+    ],
+)
+def test_a_folder_that_all_share_is_left_out(names, shown):
+    page = to_overview([Entry(name, CHANGED) for name in names])
+    assert all(f"<span>{name}</span>" in page for name in shown)
 
 
 def test_names_stay_text_and_links_stay_relative():

@@ -1,7 +1,9 @@
 """Many results on one page, with duplicates standing together."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import os
+import re
+from collections.abc import Iterable, Sized
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from torchbisect.report.page import templates
@@ -26,7 +28,7 @@ class Entry:
 def to_overview(entries: Iterable[Entry]) -> str:
     edges: dict[tuple[str, str, str], dict[str, list[tuple[Entry, Change]]]] = {}
     changed, unchanged, unclear = [], [], []
-    for entry in entries:
+    for entry in _without_shared_folder(list(entries)):
         result = entry.result
         if result and result.verdict == "changed" and result.changes:
             changed.append(entry)
@@ -41,7 +43,7 @@ def to_overview(entries: Iterable[Entry]) -> str:
     order = sorted(edges, key=lambda e: (e[0], release_order(e[2]), release_order(e[1])))
     template = templates().get_template("overview.html")
     return template.render(
-        edges=[(e, sorted(edges[e].items(), key=lambda cause: -len(cause[1]))) for e in order],
+        edges=[(e, sorted(edges[e].items(), key=_largest_first)) for e in order],
         changed=changed,
         unchanged=unchanged,
         unclear=unclear,
@@ -50,8 +52,20 @@ def to_overview(entries: Iterable[Entry]) -> str:
     )
 
 
+def _largest_first(group: tuple[str, Sized]) -> int:
+    cause, members = group
+    return -len(members) if cause else 0
+
+
+def _without_shared_folder(entries: list[Entry]) -> list[Entry]:
+    shared = os.path.commonprefix([entry.name for entry in entries])  # noqa: RUF071 (cut below)
+    folder = "" if "://" in shared else re.sub(r"[^/\\]*\Z", "", shared)
+    return [replace(entry, name=entry.name.removeprefix(folder) or entry.name) for entry in entries]
+
+
 def _cause(change: Change) -> str:
+    """Empty if none was found: changes of one kind are not therefore alike."""
     explanation = change.explanation
     if explanation.suspects:
         return f"{explanation.suspects[0].function} in {explanation.suspects[0].file}"
-    return explanation.operation or change.kind
+    return explanation.operation

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torchbisect import units
 from torchbisect.report import view
 from torchbisect.report.fit import Room, fit
 from torchbisect.report.plot import plot
@@ -32,7 +33,7 @@ def templates() -> "Environment":
         # Folding constants takes longer than the one rendering that it would speed up.
         optimized=False,
     )
-    environment.globals["view"] = view
+    environment.globals |= {"view": view, "units": units}
     environment.filters.update(letter=letter, short=short, prose=_prose)
     environment.tests["web_link"] = is_web_link
     return environment

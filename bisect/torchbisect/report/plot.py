@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from statistics import median
 
-from torchbisect.report.view import quantity, runs, samples
+from torchbisect import units
+from torchbisect.report.view import runs, samples
 from torchbisect.result import Probe, Result
 
 
@@ -38,7 +39,7 @@ def plot(result: Result) -> Plot | None:
     series = []
     for probe, values in measured:
         middle = median(values)
-        label = quantity(middle, result.metric)
+        label = units.measured(middle, result.metric)
         series.append(Series(probe, list(map(place, values)), place(middle), label))
-    ticks = [(place(step * n), quantity(step * n, result.metric)) for n in range(steps + 1)]
+    ticks = [(place(step * n), units.measured(step * n, result.metric)) for n in range(steps + 1)]
     return Plot(series, ticks)

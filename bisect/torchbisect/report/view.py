@@ -115,14 +115,6 @@ def streams(probe: Probe) -> dict[str, str]:
     }
 
 
-def quantity(value: float, metric: str | None) -> str:
-    units = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")]
-    if metric != "memory":
-        units = [(1, "s"), (1e-3, "ms"), (1e-6, "µs")]
-    size, unit = next((u for u in units if value >= u[0] * 0.9995), units[-1])
-    return f"{float(f'{value / size:.3g}'):g} {unit}" if value else "0"
-
-
 def samples(probe: Probe) -> list[float]:
     return [sample for sample in probe.samples if math.isfinite(sample) and sample >= 0]
 
@@ -158,7 +150,7 @@ def _facts(probe: Probe, result: Result) -> dict[str, str]:
         more = f" (and {len(probe.warnings) - 1} more)" if probe.warnings[1:] else ""
         found["Warning"] = probe.warnings[0][:300] + more
     if values := samples(probe):
-        middle, low, high = (quantity(f(values), result.metric) for f in (median, min, max))
+        middle, low, high = (units.measured(f(values), result.metric) for f in (median, min, max))
         found["Median"] = f"{middle} ({low} to {high}, {len(values)} samples)"
     if probe.holds is not None:
         found["Predicate"] = "holds" if probe.holds else "does not hold"

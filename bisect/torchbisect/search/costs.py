@@ -124,7 +124,7 @@ class Costs:
         )
 
     def _amount(self, samples: list[float]) -> str:
-        return (units.duration if self._metric == "time" else units.size)(median(samples))
+        return units.measured(median(samples), self._metric)
 
     def _threshold(self) -> str:
         factor, amount = _THRESHOLDS[self._metric]
