@@ -88,7 +88,7 @@ def run(
             # By the kernel's clock, which can be far from the wall's after a suspend.
             since = psutil.Process(child.pid).create_time() - 1
             if idle:
-                psutil.Process(child.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
+                _give_way(child.pid)
         waiter = threading.Thread(target=child.wait, daemon=True)
         waiter.start()
         while waiter.is_alive() and not timed_out:
@@ -106,6 +106,13 @@ def run(
             with watchdog:
                 watchdog.kill()
     return Finished(child.returncode, out.text(), err.text(), seconds, timed_out)
+
+
+def _give_way(pid: int) -> None:
+    psutil.Process(pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
+    with contextlib.suppress(OSError):
+        # Linux may share the CPU between sessions first, and the child has one of its own.
+        Path(f"/proc/{pid}/autogroup").write_text("19")
 
 
 def _watchdog(group: int) -> subprocess.Popen[bytes] | None:

@@ -77,10 +77,20 @@ class Inquiry:
         self.explanations = self.journal.explanations
         self.need: Need | None = self.search.next()
 
+    @property
+    def seconds(self) -> float:
+        """How long the next run may take, going by the last few."""
+        return max([0.1, *(seen.seconds for _, seen in self.evidence.log[-4:])])
+
+    @property
+    def own_seconds(self) -> float:
+        """The same, without the package's import."""
+        return max([0, *(s.seconds - s.import_seconds for _, s in self.evidence.log[-4:])])
+
     def outlook(self) -> str:
         """Roughly how much work is coming."""
         trials = [Trial(v) for v in self._versions if not self.evidence.skip(Trial(v))]
-        missing = [trial for trial in trials if not self._lab.has(self.job(trial))]
+        missing = [trial for trial in trials if not self._lab.has(self.recipe(trial))]
         steps = len(trials) if self.options.all else 2 + max(len(trials) - 2, 0).bit_length()
         count = min(steps, len(missing))
         text = f"{self.options.package} {self._versions[0]} to {self._versions[-1]}"
@@ -125,8 +135,8 @@ class Inquiry:
         return seen
 
     def explain(self, starting: Callable[[Edge], object]) -> None:
-        found = self.search.findings()
-        if not self.options.explain or not isinstance(found.judge, Behaviours):
+        found = self.search.findings() if self.options.explain else None
+        if not found or not isinstance(found.judge, Behaviours):
             return
         for edge in (edge for edge in found.edges if edge.after not in self.explanations):
             from torchbisect.explain import explain

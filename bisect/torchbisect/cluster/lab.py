@@ -21,6 +21,7 @@ from torchbisect.events import Events
 from torchbisect.probe.observation import Job, Observation
 from torchbisect.processes import Cancelled
 from torchbisect.releases.machines import Machine
+from torchbisect.releases.recipe import Recipe
 from torchbisect.repro.siblings import siblings
 
 T = TypeVar("T")
@@ -66,14 +67,16 @@ class ClusterLab:
             )
         return self._machines[device, sandboxed]
 
-    def has(self, job: Job) -> bool:
-        key = job.recipe.key
-        return any(key in keys for keys in list(self._environments.values()))
+    def has(self, recipe: Recipe) -> bool:
+        return any(recipe.key in keys for keys in list(self._environments.values()))
+
+    def preparing(self, recipe: Recipe) -> bool:
+        return False  # only the worker knows, and a run waits there
 
     def prepare(self, needed: Sequence[Job], guesses: Sequence[Job]) -> None:
         for job in needed:
             with self._lock:
-                if not self.has(job) and job.recipe.key not in self._building:
+                if not self.has(job.recipe) and job.recipe.key not in self._building:
                     name, sent = self._choose(job), _portable(job)
                     self._on([name], worker.prepare, sent)
 

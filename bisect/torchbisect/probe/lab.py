@@ -36,8 +36,11 @@ class Lab(Protocol):
     def machine(self, device: str, sandboxed: bool) -> Machine:
         """The machine that will run jobs for `device`. Raises `InputError` if there is none."""
 
-    def has(self, job: Job) -> bool:
-        """Whether the job's environment exists already."""
+    def has(self, recipe: Recipe) -> bool:
+        """Whether its environment exists already."""
+
+    def preparing(self, recipe: Recipe) -> bool:
+        """Whether it is known that a run would have to wait for `prepare`."""
 
     def prepare(self, needed: Sequence[Job], guesses: Sequence[Job]) -> None:
         """Start on environments in the background, and drop earlier guesses that are in neither."""
@@ -84,8 +87,12 @@ class LocalLab:
             )
         return machine
 
-    def has(self, job: Job) -> bool:
-        return self._store.has(job.recipe)
+    def has(self, recipe: Recipe) -> bool:
+        return self._store.has(recipe)
+
+    def preparing(self, recipe: Recipe) -> bool:
+        errand = self._errands.get(recipe.key)
+        return bool(errand and errand.thread.is_alive())
 
     def prepare(self, needed: Sequence[Job], guesses: Sequence[Job]) -> None:
         wanted = {job.recipe.key for job in (*needed, *guesses)}
@@ -164,7 +171,7 @@ class LocalLab:
 
     def _start(self, job: Job, *, guess: bool) -> None:
         key, stop = job.recipe.key, threading.Event()
-        if key in self._errands or self.has(job):
+        if key in self._errands or self.has(job.recipe):
             return
 
         def work() -> None:

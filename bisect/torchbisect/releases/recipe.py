@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 from torchbisect.releases.index import Wheel
 from torchbisect.releases.machines import Python
@@ -35,7 +36,7 @@ class Recipe:
     date: str | None = None
     """Dependencies are those of this day."""
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The environment's folder name."""
         first = self.builds[0]

@@ -6,6 +6,7 @@ The search keeps no state but its evidence. It is written as if every run it wan
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 from torchbisect.probe.observation import Observation, Seeding
@@ -23,18 +24,30 @@ class Trial:
     """For measurements: the release that these runs take turns with."""
 
 
+Choices = dict[Trial, float]
+"""Any one will do. Each comes with the bits of information that it is expected to give."""
+
+
+def gains(stretch: list[Trial]) -> Choices:
+    """For a change somewhere in `stretch`. Nightly builds come last: they may not be needed."""
+    stretch = [trial for trial in stretch if ".dev" not in trial.version] or stretch
+    shares = {trial: (place + 1) / (len(stretch) + 1) for place, trial in enumerate(stretch)}
+    return {t: -p * math.log2(p) - (1 - p) * math.log2(1 - p) for t, p in shares.items()}
+
+
 @dataclass
 class Need(Exception):
-    choices: dict[Trial, float]
-    """Any one will do. Each comes with the bits of information that it is expected to give."""
+    choices: Choices
     soon: tuple[Trial, ...] = ()
     """Certain to be needed too."""
-    later: dict[Trial, float] = field(default_factory=dict)
+    later: Choices = field(default_factory=dict)
     """The likely next choices."""
     meanwhile: tuple[Trial, ...] = ()
     """Likely to be needed too, and worth running while there is nothing else to do."""
     host: str = ""
     doing: str = ""
+    counts: bool = False
+    """`doing` tells how many steps are left."""
 
 
 class Evidence:

@@ -11,7 +11,7 @@ from torchbisect import units
 from torchbisect.search.behaviours import CONFIRMING_RUNS, OTHER_DRAWS, PLAIN_RUNS, Behaviours
 from torchbisect.search.controls import CanHold, Controls
 from torchbisect.search.costs import NOISY, Costs
-from torchbisect.search.evidence import Evidence, Need, Trial
+from torchbisect.search.evidence import Evidence, Need, Trial, gains
 from torchbisect.search.judge import Edge, Judge, Question
 from torchbisect.search.lens import KINDS, Lens
 
@@ -70,7 +70,8 @@ class Search:
         if self._question.everything:
             waiting = [Trial(v) for v in self._versions if not self.evidence.of(Trial(v))]
             if waiting and not self.evidence.closed:
-                raise Need({waiting[0]: 1}, soon=tuple(waiting[1:2]), doing=f"{len(waiting)} to go")
+                doing = f"{len(waiting)} to go"
+                raise Need({waiting[0]: 1}, soon=tuple(waiting[1:2]), doing=doing, counts=True)
         judge = found.judge = self._judge(*ends)
         inside = self._versions[self._versions.index(ends[0]) : self._versions.index(ends[1]) + 1]
         trials = [Trial(version, judge.seeding) for version in inside]
@@ -117,7 +118,8 @@ class Search:
                 PLAIN_RUNS if self._question.plain else CONFIRMING_RUNS
             )
             meanwhile = tuple(trial for trial in early if len(self.evidence.of(trial)) < count)
-            raise Need(self._gains(waiting), meanwhile=meanwhile, doing=f"about {steps} to go")
+            doing = f"about {steps} to go"
+            raise Need(gains(waiting), meanwhile=meanwhile, doing=doing, counts=True)
         edge = judge.describe(before, after)
         if not edge.asked:
             found.notes.append(
@@ -146,12 +148,6 @@ class Search:
         except Need as need:
             if not self.evidence.closed:
                 raise replace(need, soon=control) from None
-
-    def _gains(self, waiting: list[Trial]) -> dict[Trial, float]:
-        """Releases come before nightly builds, which may not be needed at all."""
-        waiting = [t for t in waiting if ".dev" not in t.version] or waiting
-        shares = {trial: (place + 1) / (len(waiting) + 1) for place, trial in enumerate(waiting)}
-        return {t: -p * math.log2(p) - (1 - p) * math.log2(1 - p) for t, p in shares.items()}
 
     def _ends(self) -> tuple[str, str] | None:
         """The oldest and the newest release that can be tested."""
@@ -195,7 +191,7 @@ class Search:
                 raise Need(
                     {Trial(version): 1},
                     soon=tuple(rest[:1]),
-                    later=self._gains(rest[1:]),
+                    later=gains(rest[1:]),
                     doing="an end of the range",
                 )
             if any(seen.blocked for seen in runs):

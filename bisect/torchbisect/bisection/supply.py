@@ -1,0 +1,162 @@
+"""Deciding which releases to install, so that the searches wait as little as they can."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import groupby
+
+from torchbisect.bisection.inquiry import Inquiry
+from torchbisect.probe.lab import Lab
+from torchbisect.probe.observation import Job
+from torchbisect.releases.recipe import Recipe
+from torchbisect.search.evidence import Choices, Trial, gains
+
+_INSTALL_SECONDS = 25
+_SIBLING_SECONDS = 14
+"""For a release whose CUDA libraries are installed already."""
+_WORTH_GUESSING_SECONDS = 10
+_AT_ONCE = 2
+"""uv unpacks a wheel on one core, so a second download nearly doubles the pace."""
+_ENDS_DIFFER = 0.7
+
+
+class Supply:
+    """The searches vote for the releases that they would learn most from, for their cost."""
+
+    def __init__(self, lab: Lab, inquiries: Collection[Inquiry], *, may_guess: bool) -> None:
+        self._lab, self._inquiries, self._may_guess = lab, inquiries, may_guess
+        self._ordered: dict[str, Job] = {}
+        self._guesses: dict[str, Job] = {}
+        self._unusable: set[str] = set()
+        self._full = False
+
+    def best(self, inquiry: Inquiry, choices: Choices) -> Trial:
+        if len(choices) == 1:
+            return next(iter(choices))
+        return max(choices, key=lambda trial: choices[trial] / self._cost(inquiry, trial))
+
+    def offer(self, inquiry: Inquiry) -> Trial | None:
+        """What `inquiry` should run now. None if it had better wait for an install."""
+        assert inquiry.need
+        choices = inquiry.need.choices
+        if self._full:  # the next download need not wait for the runs in between
+            self._vote()
+        trial = self.best(inquiry, choices)
+        if not self._ready(inquiry.recipe(trial)):
+            if trial.held:  # it shares its wheel with an environment that exists
+                self.order(inquiry, trial)
+            elif not any(self._coming(inquiry.recipe(other)) for other in choices):
+                self._vote()
+        return trial if self._ready(inquiry.recipe(trial)) else None
+
+    def wait(self) -> None:
+        """Until a search can go on, or there is room for another download."""
+        self._vote()
+        before = self._progress()
+        if self._inquiries and not any(map(self.offer, self._inquiries)):
+            while any(before) and self._progress() == before:
+                time.sleep(0.02)
+
+    def order(self, inquiry: Inquiry, trial: Trial) -> None:
+        assert inquiry.need
+        jobs = [inquiry.job(one, inquiry.need.host) for one in (trial, *inquiry.need.soon)]
+        self._ordered |= {job.recipe.key: job for job in jobs}
+        self._prepare()
+
+    def used(self, recipe: Recipe, *, skipped: bool) -> None:
+        self._ordered.pop(recipe.key, None)
+        if skipped and not self._lab.has(recipe):
+            self._unusable.add(recipe.key)
+
+    def drop_guesses(self) -> None:
+        if self._guesses:
+            self._guesses = {}
+            self._prepare()
+
+    def _prepare(self) -> None:
+        self._lab.prepare(list(self._ordered.values()), list(self._guesses.values()))
+
+    def _vote(self) -> None:
+        for _ in range(_AT_ONCE):
+            if self._downloads() >= _AT_ONCE or not (wish := self._winner()):
+                break
+            guesses = map(wish[0].job, self._guess(*wish))
+            self._guesses = {job.recipe.key: job for job in guesses}
+            self.order(*wish)
+        self._full = self._downloads() >= _AT_ONCE
+
+    def _guess(self, inquiry: Inquiry, trial: Trial) -> list[Trial]:
+        """The midpoint while the ends install; after that, both next steps if runs are slow."""
+        need = inquiry.need
+        if not need or not self._may_guess or inquiry.options.metric:
+            return []
+        if need.later:
+            return [self.best(inquiry, need.later)]
+        if inquiry.seconds < _WORTH_GUESSING_SECONDS:
+            return []
+        choices = list(need.choices)
+        halves = choices[: choices.index(trial)], choices[choices.index(trial) + 1 :]
+        return [half[len(half) // 2] for half in halves if half]
+
+    def _winner(self) -> tuple[Inquiry, Trial] | None:
+        """A release is no guess if at least one search, on average, will want it or a neighbour."""
+        votes, demand = defaultdict[str, float](float), defaultdict[str, float](float)
+        wishes: dict[str, tuple[Inquiry, Trial]] = {}
+        for inquiry in self._inquiries:
+            for chance, choices in self._stretches(inquiry):
+                if self._ready(inquiry.recipe(self.best(inquiry, choices))):
+                    continue
+                for trial, gain in choices.items():
+                    if not self._ready(recipe := inquiry.recipe(trial)):
+                        votes[recipe.key] += chance * gain / self._cost(inquiry, trial)
+                        demand[recipe.key] += chance
+                        wishes.setdefault(recipe.key, (inquiry, trial))
+        wanted = max((key for key in votes if demand[key] >= 1), key=votes.__getitem__, default="")
+        return wishes.get(wanted)
+
+    def _stretches(self, inquiry: Inquiry) -> Iterator[tuple[float, Choices]]:
+        """What it may have to choose among once the installs under way are in, and how likely."""
+        if not (need := inquiry.need):
+            return
+        chance, choices = 1.0, need.choices
+
+        def settled(trial: Trial) -> bool:
+            return self._coming(inquiry.recipe(trial)) or self._ready(inquiry.recipe(trial))
+
+        if need.later and all(map(settled, (*choices, *need.soon))):
+            chance, choices = _ENDS_DIFFER, need.later
+        if not any(self._coming(inquiry.recipe(trial)) for trial in choices):
+            yield chance, choices
+            return
+        for known, trials in groupby(choices, settled):
+            if not known and (stretch := gains(list(trials))):
+                yield chance * (len(stretch) + 1) / (len(choices) + 1), stretch
+
+    def _cost(self, inquiry: Inquiry, trial: Trial) -> float:
+        recipe = inquiry.recipe(trial)
+        if self._ready(recipe) or self._lab.has(recipe):
+            return inquiry.seconds
+        flavour, series = recipe.builds[0].flavour, trial.version.split(".")[:2]
+        cheaper = self._lab.preparing(recipe) or any(
+            seen.setting.pinned
+            and (seen.setting.flavour == flavour or other.version.split(".")[:2] == series)
+            for other, seen in inquiry.evidence.log
+        )
+        return inquiry.seconds + (_SIBLING_SECONDS if cheaper else _INSTALL_SECONDS)
+
+    def _ready(self, recipe: Recipe) -> bool:
+        """Whether a run need not wait. After a failed install it is the run that reports why."""
+        asked = recipe.key in self._ordered or recipe.key in self._unusable
+        return not self._lab.preparing(recipe) and (asked or self._lab.has(recipe))
+
+    def _coming(self, recipe: Recipe) -> bool:
+        return recipe.key in self._ordered and self._lab.preparing(recipe)
+
+    def _progress(self) -> tuple[int, int]:
+        return sum(self._coming(job.recipe) for job in self._ordered.values()), self._downloads()
+
+    def _downloads(self) -> int:
+        recipes = [job.recipe for job in self._ordered.values() if not job.recipe.held]
+        return sum(self._lab.preparing(one) and not self._lab.has(one) for one in recipes)
