@@ -16,26 +16,23 @@ from torchbisect.search.judge import Edge
 
 def next_steps(case: Case, result: Result) -> list[Command]:
     options, steps = case.options, {}
+    every = case.inquiries[0].catalog.versions(None, None)
     if result.interrupted:
         steps["Go on from here"] = options
     elif result.changes:
-        last = result.changes[-1].after
-        newest = case.inquiries[0].catalog.versions(None, None)[-1]
-        if newest not in {mark.version for mark in result.releases}:
-            later = replace(options, from_=last, to=None, all=False)
-            steps[f"See whether the newest release, {newest}, has fixed it or changed it again"] = (
-                later
-            )
-        first = result.changes[0].before
-        if options.from_ is None and first != case.inquiries[0].catalog.versions(None, None)[0]:
-            steps["If that is not the change you are after, search further back"] = replace(
-                options, to=first, all=False
-            )
+        first, last = result.changes[0].before, result.changes[-1].after
+        if every[-1] not in {mark.version for mark in result.releases}:
+            text = f"See whether the newest release, {every[-1]}, has fixed it or changed it again"
+            steps[text] = replace(options, from_=last, to=None, all=False)
+        if options.from_ is None and first != every[0]:
+            text = "If that is not the change you are after, search further back"
+            steps[text] = replace(options, to=first, all=False)
     elif result.verdict == "unchanged":
+        first = result.releases[0].version
         if any(mark.state == "inferred" for mark in result.releases):
-            every = replace(options, from_=result.releases[0].version, all=True)
-            steps["Run every release, to find a bug that came and went"] = every
-        if case.inquiries[0].catalog.versions(None, None)[0] != result.releases[0].version:
+            text = "Run every release, to find a bug that came and went"
+            steps[text] = replace(options, from_=first, all=True)
+        if first != every[0]:
             steps["Search further back"] = replace(options, from_=None, all=False)
     return [
         Command(purpose=text, text=step.command(case.reference)) for text, step in steps.items()

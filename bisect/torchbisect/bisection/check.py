@@ -23,6 +23,7 @@ from torchbisect.probe.observation import Job, Observation, Setting
 from torchbisect.probe.reading import observe
 from torchbisect.releases.recipe import Recipe
 from torchbisect.releases.sources import Sources
+from torchbisect.repro.devices import MOVED
 from torchbisect.result import Change, Probe, Result
 from torchbisect.search.behaviours import CLEAN_RUNS
 from torchbisect.search.focus import lens_of
@@ -66,7 +67,7 @@ def check(reference: str, saved: Path, release: str | None, given: Options) -> t
     stored["arguments"] = given.arguments or stored.get("arguments", ())
     options = replace(given, package=result.package, metric=result.metric, **stored).checked()
     script = repro.load(reference, package=result.package)
-    if any(text.startswith("Moved the script") for text in result.script.repairs):
+    if any(text.startswith(MOVED) for text in result.script.repairs):
         script = repro.on_device(script, change.device)
     env = _current(result.package, change.basis.module or result.package, script.folder)
     if env is None:

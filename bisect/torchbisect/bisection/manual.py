@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 from torchbisect.bisection.options import Options
 from torchbisect.bisection.workbench import Workbench
-from torchbisect.envs.store import Store
 from torchbisect.errors import InputError
 from torchbisect.events import Events
 from torchbisect.probe.lab import LocalLab
@@ -36,7 +35,6 @@ class Planned:
 def plan(options: Options, platform: str | None, events: Events) -> list[Planned]:
     options = options.checked()
     bench, rows = Workbench(options, events), []
-    store = Store(bench.cache, events)
     for device in options.device or ["cpu"]:
         machine = planned_machine(platform) if platform else this_machine(with_gpu=device == "cuda")
         if not platform and not machine.has(device):
@@ -65,7 +63,7 @@ def plan(options: Options, platform: str | None, events: Events) -> list[Planned
                     wheel=build.wheel.filename,
                     python=f"3.{build.python[1]}",
                     size=build.wheel.size,
-                    cached=store.has(recipe),
+                    cached=bench.lab.has(recipe),
                 )
             )
     return rows

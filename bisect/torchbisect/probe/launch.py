@@ -25,6 +25,7 @@ from torchbisect.probe import sandbox
 from torchbisect.probe.observation import Job
 from torchbisect.releases import torch
 from torchbisect.repro import siblings
+from torchbisect.repro.text import declare_utf8
 
 _AGENT = Path(__file__).resolve().parent / "agent"
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "Python")
@@ -164,14 +165,9 @@ def _place_script(job: Job, work: Path) -> Path:
     script = job.script
     if script.path and not job.sandbox:
         return script.path
-    # A coding line would lie about the copy, which is UTF-8.
-    first, *rest = re.split(r"(?<=\n)", script.source, maxsplit=2)
-    head = [
-        re.sub(r"^(\s*#.*coding[:=]\s*)[-\w.]+", r"\1utf-8", line) for line in (first, *rest[:1])
-    ]
     # Under the package's own name it would be imported in the package's place.
     name = f"_{script.name}" if script.name == f"{job.recipe.package}.py" else script.name
-    (work / name).write_bytes("".join([*head, *rest[1:]]).encode())
+    (work / name).write_bytes(declare_utf8(script.source).encode())
     if job.sandbox:
         siblings.place(siblings.siblings(script), work)
     return work / name

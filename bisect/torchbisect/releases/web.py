@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from concurrent.futures import Future
-from threading import Thread
+from functools import partial
 
 import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
+from torchbisect.deadline import within
 from torchbisect.releases.sources import Sources
 
 _QUICK_SECONDS = 4
@@ -34,30 +34,20 @@ def request(
         retry = _Retry(total=3, backoff_factor=0.3, status_forcelist=(429, *range(500, 600)))
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=retry))
-    outcome: Future[requests.Response] = Future()
-
-    def send() -> None:
-        try:
-            outcome.set_result(
-                session.request(
-                    method,
-                    url,
-                    headers={"Accept": accept},
-                    stream=True,
-                    timeout=(10, 30),
-                    verify=sources.cert or True,
-                    proxies=dict.fromkeys(("http", "https"), sources.proxy)
-                    if sources.proxy
-                    else {},
-                )
-            )
-        except Exception as error:
-            outcome.set_exception(requests.RequestException(error))
-
-    # A socket's timeout does not cover a name lookup that hangs, so the wait is on a thread.
-    thread = Thread(target=send, daemon=True)
-    thread.start()
-    thread.join(_QUICK_SECONDS if quick else None)
+    send = partial(
+        session.request,
+        method,
+        url,
+        headers={"Accept": accept},
+        stream=True,
+        timeout=(10, 30),
+        verify=sources.cert or True,
+        proxies=dict.fromkeys(("http", "https"), sources.proxy) if sources.proxy else {},
+    )
+    # A socket's timeout does not cover a name lookup that hangs.
+    outcome = within(_QUICK_SECONDS if quick else None, send)
     if not outcome.done():
         raise requests.Timeout(f"no answer in {_QUICK_SECONDS} s")
+    if error := outcome.exception():
+        raise requests.RequestException(error)
     return outcome.result()

@@ -12,6 +12,8 @@ from torchbisect.repro.script import Script
 from torchbisect.repro.syntax import Editor, parse, syntax_error
 from torchbisect.repro.text import declare_utf8
 
+MOVED = "Moved the script"
+"""How the repair begins. `check` looks for it in stored results."""
 _HOUSEKEEPING = re.compile(
     r"synchronize|empty_cache|set_device|init|ipc_collect|reset_\w+|seed(_all)?|nvtx\.(range_p|m)\w+"
     r"|set_per_process_memory_fraction|set_sync_debug_mode|memory_summary|profiler\.(start|stop)"
@@ -50,7 +52,7 @@ def on_device(script: Script, device: str) -> Script:
         source=declare_utf8(source),
         path=None,
         device=device,
-        repairs=(*script.repairs, f"Moved the script from {origins} to {device}."),
+        repairs=(*script.repairs, f"{MOVED} from {origins} to {device}."),
     )
 
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import queue
 import re
-import threading
 import time
 from urllib.parse import unquote, urljoin, urlsplit
 
 import requests
 from requests.auth import HTTPBasicAuth
 
+from torchbisect.deadline import within
 from torchbisect.errors import InputError, MachineError
 from torchbisect.repro.text import MAX_BYTES
 
@@ -56,30 +55,19 @@ class Client:
 
     def _within_deadline(self, url: str, shown: str) -> tuple[requests.Response, bytes]:
         # The timeout of requests is per read, so a server that drips bytes never meets it.
-        answers: queue.SimpleQueue[tuple[requests.Response, bytes] | Exception]
-        answers = queue.SimpleQueue()
-
-        def work() -> None:
-            try:
-                answers.put(_request(url))
-            except Exception as error:
-                answers.put(error)
-
-        threading.Thread(target=work, daemon=True).start()
-        try:
-            answer = answers.get(timeout=max(0, self._deadline - time.monotonic()))
-        except queue.Empty:
-            raise MachineError(f"{shown} took more than {SECONDS:g} s.", _RETRY_HINT) from None
-        if isinstance(answer, ValueError):
+        outcome = within(self._deadline - time.monotonic(), lambda: _request(url))
+        if not outcome.done():
+            raise MachineError(f"{shown} took more than {SECONDS:g} s.", _RETRY_HINT)
+        if isinstance(error := outcome.exception(), ValueError):
             raise InputError(f"{shown} does not lead to a valid http(s) address.", "Check it.")
-        if isinstance(answer, Exception):
+        if error:
             # The text of these errors repeats the address, with its secrets.
-            cause = re.search(r"\[(?:Errno -?\d+|SSL: \w+)\] ([\w :]+\w)", str(answer))
-            reason = cause[1] if cause else type(answer).__name__
+            cause = re.search(r"\[(?:Errno -?\d+|SSL: \w+)\] ([\w :]+\w)", str(error))
+            reason = cause[1] if cause else type(error).__name__
             raise MachineError(f"Could not fetch {shown}: {reason}.", _RETRY_HINT)
-        if len(answer[1]) > MAX_BYTES:
+        if len(outcome.result()[1]) > MAX_BYTES:
             raise InputError(f"{shown} is larger than 5 MB.", "Save just the code to a file.")
-        return answer
+        return outcome.result()
 
 
 def _request(url: str) -> tuple[requests.Response, bytes]:

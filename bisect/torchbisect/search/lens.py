@@ -90,7 +90,9 @@ class Lens:
             x, y = self._values(one, other) or (0, 0)
             return f"{x:.6g}", f"{y:.6g}"
         if kind == "warnings":
-            return clip(_unmatched(one, other) or "none"), clip(_unmatched(other, one) or "none")
+            return _one_line(_unmatched(one, other) or "none"), _one_line(
+                _unmatched(other, one) or "none"
+            )
         return _spelled(getattr(one.watched, kind)), _spelled(getattr(other.watched, kind))
 
     def _lines(self, one: Observation, other: Observation) -> tuple[str, str] | None:
@@ -124,15 +126,15 @@ def glance(seen: Observation) -> str:
     if seen.status == "timeout":
         return f"still running after {units.duration(seen.timeout)}"
     if seen.status == "raised":
-        return f"raises {clip(messages.headline(seen.error))}" if seen.error else "fails"
+        return f"raises {_one_line(messages.headline(seen.error))}" if seen.error else "fails"
     lines, watched = printed.read(seen, versions=False), seen.watched
     shown = watched and watched.chosen in ("--watch", "last expression", "last shape printed")
     if watched and (shown or not lines):
         return f"shape {_spelled(watched.shape)}"
-    return f"prints {clip(lines[-1].text)}" if lines else "runs to the end"
+    return f"prints {_one_line(lines[-1].text)}" if lines else "runs to the end"
 
 
-def clip(text: str) -> str:
+def _one_line(text: str) -> str:
     text = " ".join(text.split())
     return text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…"
 
@@ -140,7 +142,7 @@ def clip(text: str) -> str:
 def _around(text: str, other: str) -> str:
     """`text`, cut so that its first difference from `other` shows."""
     same = next((n for n, (a, b) in enumerate(zip(text, other, strict=False)) if a != b), 0)
-    return clip(text if len(text) <= _WIDTH or same < 60 else "…" + text[same - 40 :])
+    return _one_line(text if len(text) <= _WIDTH or same < 60 else "…" + text[same - 40 :])
 
 
 def _spelled(value: object) -> str:
