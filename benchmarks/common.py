@@ -25,6 +25,7 @@ RELEASES: list[str] = TRUTH["releases"]
 class Timed:
     seconds: float
     installs: int
+    tested: int
     edges: list[tuple[str, str]]
     memory: int = 0
     result: Any = None
@@ -59,7 +60,9 @@ def bisect(script: Path, *options: object) -> Timed:
         saved = Path(folder, "result.json")
         seconds, _, peak, said = command(script, *options, "--json", saved, "--report", os.devnull)
         result = json.loads(saved.read_bytes())
-    return Timed(seconds, len(downloaded(said)), edges_of(result), peak, result)
+    return Timed(
+        seconds, len(downloaded(said)), len(result["probes"]), edges_of(result), peak, result
+    )
 
 
 def downloaded(said: str) -> list[str]:
@@ -76,10 +79,11 @@ def by_hand(script: Path, versions: Sequence[str], python: str, folder: Path) ->
     """
     variables = {**os.environ, "UV_CACHE_DIR": str(folder / "uv")}
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    started, installs = time.perf_counter(), 0
+    started, installs, tested = time.perf_counter(), 0, []
 
     def outcome(place: int) -> object:
         nonlocal installs
+        tested.append(place)
         venv = folder / f"torch-{versions[place]}"
         if not venv.exists():
             installs += 1
@@ -95,9 +99,8 @@ def by_hand(script: Path, versions: Sequence[str], python: str, folder: Path) ->
     while differ and high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if outcome(middle) == old else (low, middle)
-    return Timed(
-        time.perf_counter() - started, installs, [(versions[low], versions[high])] * differ
-    )
+    edges = [(versions[low], versions[high])] * differ
+    return Timed(time.perf_counter() - started, installs, len(tested), edges)
 
 
 def python_for(version: str) -> str:

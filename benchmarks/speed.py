@@ -29,7 +29,8 @@ def show(work: str, ours: Timed, theirs: Timed) -> None:
     print(
         f"{work}: {ours.seconds:.1f} s against {theirs.seconds:.1f} s,"
         f" ratio {ours.seconds / theirs.seconds:.2f}; {ours.installs} installs against"
-        f" {theirs.installs}; {ours.memory / 1e6:.0f} MB; {ours.edges} against {theirs.edges}",
+        f" {theirs.installs}, which tests {theirs.tested}; {ours.memory / 1e6:.0f} MB;"
+        f" {ours.edges} against {theirs.edges}",
         flush=True,
     )
 

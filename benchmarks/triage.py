@@ -39,7 +39,9 @@ def real() -> None:
     total = 0.0
     for script in scripts:
         with tempfile.TemporaryDirectory() as folder:
-            total += by_hand(script, versions, python_for("3.8"), Path(folder)).seconds
+            loop = by_hand(script, versions, python_for("3.8"), Path(folder))
+        total += loop.seconds
+        print(f"{script.stem} by hand: {loop.seconds:.0f} s, {loop.installs} installs", flush=True)
     print(f"ten cold loops: {total:.0f} s, ratio {seconds / total:.2f}")
 
 

@@ -108,6 +108,18 @@ def run(
     return Finished(child.returncode, out.text(), err.text(), seconds, timed_out)
 
 
+def cores_used(*arguments: str) -> float:
+    """By this process's children whose arguments begin so. Measuring takes a moment."""
+    with contextlib.suppress(psutil.Error):
+        children = psutil.Process().children()
+        found = [c for c in children if tuple(c.cmdline()[1 : len(arguments) + 1]) == arguments]
+        for child in found:
+            child.cpu_percent()
+        time.sleep(0.3 * bool(found))
+        return sum(child.cpu_percent() for child in found) / 100
+    return 0
+
+
 def _give_way(pid: int) -> None:
     psutil.Process(pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
     with contextlib.suppress(OSError):

@@ -5,6 +5,7 @@ import time
 
 from support import posix
 from support.history import EDGE, SCRIPT, history
+from support.waiting import eventually
 
 
 def result(torchbisect, stem):
@@ -38,6 +39,18 @@ def test_a_batch(torchbisect, index):
     page = (torchbisect.folder / "out" / "index.html").read_text("utf-8")
     assert page.count("pad in torch/__init__.py") == 1
     assert all(name in page for name in ("grows-2.html", "broken.py", "gone.py", "same.html"))
+
+
+def test_scripts_run_while_another_release_downloads(torchbisect, index):
+    index.add(*history())
+    torchbisect.write(f"import torch\nopen('ran', 'a').write('x')\n{SCRIPT}", "a.py")
+    torchbisect.write(f"import torch\nopen('ran', 'a').write('x')\n{SCRIPT}", "b.py")
+    index.fail("GET /files/torch-1.10.0", "stall")
+    process = torchbisect.start("triage", "a.py", "b.py", "--from", "1.0", "--out", "out")
+    ran = torchbisect.folder / "ran"
+    assert eventually(lambda: ran.exists() and ran.read_text() == "xx")
+    index.heal()
+    assert torchbisect.finish(process).code == 0
 
 
 @posix

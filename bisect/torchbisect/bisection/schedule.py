@@ -37,8 +37,10 @@ class Schedule:
         if self._width > 1 and not self._alone:
             return self._run_side_by_side()
         while self._active:
-            for inquiry in list(self._active):
-                self._attempt(inquiry, self._advance)
+            # All narrow before any confirms, so that the next downloads are known early.
+            for work in (self._narrow, self._advance):
+                for inquiry in list(self._active):
+                    self._attempt(inquiry, work)
             self._supply.wait()
         return None
 
@@ -64,6 +66,10 @@ class Schedule:
             problem = error
         del self._active[inquiry]
         self._finished(inquiry, problem)
+
+    def _narrow(self, inquiry: Inquiry) -> None:
+        while inquiry.need and inquiry.need.counts and (trial := self._supply.offer(inquiry)):
+            self._step(inquiry, trial)
 
     def _advance(self, inquiry: Inquiry) -> None:
         while need := inquiry.need:

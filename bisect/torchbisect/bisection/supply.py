@@ -49,7 +49,8 @@ class Supply:
                 self.order(inquiry, trial)
             elif not any(self._coming(inquiry.recipe(other)) for other in choices):
                 self._vote()
-        return trial if self._ready(inquiry.recipe(trial)) else None
+        spare = [other for other in inquiry.need.soon if not inquiry.evidence.of(other)]
+        return next((one for one in (trial, *spare) if self._ready(inquiry.recipe(one))), None)
 
     def wait(self) -> None:
         """Until a search can go on, or there is room for another download."""

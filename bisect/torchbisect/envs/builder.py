@@ -37,8 +37,8 @@ def build(uv: Uv, recipe: Recipe, pythons: Interpreters, events: Events) -> Envi
         (cache.envs / key).mkdir(exist_ok=True)
         chosen, interpreter, lock = _choose(uv, recipe, pythons)
         events.end(key)
-        while not uv.may_download():
-            if uv.stop.wait(0.02):
+        while uv.idle and not uv.bandwidth_to_spare():
+            if uv.stop.wait(0.1):
                 raise Cancelled
         _make_room(uv, recipe, chosen, lock, events)
         env = _install(uv, recipe, chosen, interpreter, lock)

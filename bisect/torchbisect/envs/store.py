@@ -6,6 +6,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
+from torchbisect import processes
 from torchbisect.envs import builder, environment
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.environment import Environment
@@ -14,6 +15,8 @@ from torchbisect.envs.uv import NotCached, Uv
 from torchbisect.events import Events
 from torchbisect.releases.catalog import Unusable
 from torchbisect.releases.recipe import Recipe
+
+_BUSY = 0.6
 
 
 class Store:
@@ -65,12 +68,16 @@ class Store:
             self.cache.discard(recipe.key, damaged=env is not None)
         return None
 
+    def _bandwidth_to_spare(self) -> bool:
+        """Downloads that keep a core busy with unpacking are not waiting for the network."""
+        needed = len(self._urgent)
+        return not needed or processes.cores_used("pip", "install") > _BUSY * needed
+
     def _build(self, recipe: Recipe, stop: threading.Event, idle: bool) -> Environment:
         if recipe.key not in self._unusable:
             try:
                 self._urgent.update([] if idle else [recipe.key])
-                # A guess would take bandwidth from what is needed now.
-                uv = Uv(self.cache, recipe.sources, stop, idle, lambda: not (idle and self._urgent))
+                uv = Uv(self.cache, recipe.sources, stop, idle, self._bandwidth_to_spare)
                 env = builder.build(uv, recipe, self._pythons, self._events)
             except Unusable as problem:
                 self._unusable[recipe.key] = str(problem)

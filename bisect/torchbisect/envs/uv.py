@@ -58,7 +58,8 @@ class Uv:
     sources: Sources
     stop: threading.Event
     idle: bool = False
-    may_download: Callable[[], bool] = lambda: True
+    """It serves a guess, which must not slow down what is needed now."""
+    bandwidth_to_spare: Callable[[], bool] = lambda: True
 
     def variables(self) -> dict[str, str]:
         sources = self.sources

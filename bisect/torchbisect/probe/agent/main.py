@@ -27,10 +27,10 @@ def main(job_file: str) -> None:
     pid = os.getpid()
     try:
         if job["script"] is None:
-            record.update(checkup.check(job))
-        else:
-            _write(job, {"started": True})
-            _run(job, record)
+            _write(job, checkup.check(job))
+            os._exit(0)  # taking torch apart again takes a fifth as long as importing it
+        _write(job, {"started": True})
+        _run(job, record)
     finally:
         if os.getpid() == pid:  # a forked child may fall out of the script too
             _write(job, record)
