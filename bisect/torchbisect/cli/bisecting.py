@@ -92,7 +92,13 @@ Example:
   git bisect run torchbisect check ../repro.py --result ../result.json""",
 )
 @click.argument("repro")
-@flags("result", "change", "timeout", "env")
+@flags(
+    "result",
+    "change",
+    "timeout",
+    "env",
+    timeout="Seconds until a run counts as hung. Default: 300, or the result's own if it hung.",
+)
 def check(repro: str, result: str, change: str | None, **given: Any) -> None:
     """Judge the current Python's torch, for git bisect run."""
     from torchbisect.bisection.check import check as judge

@@ -49,7 +49,7 @@ def list_(**given: Any) -> None:
 @cache.command()
 @flags(*CACHE)
 def prune(**given: Any) -> None:
-    """Remove leftovers, then the least recently used until the limit holds."""
+    """Remove leftovers, and the oldest until the limit holds."""
     _free(_open(given), everything=False)
 
 

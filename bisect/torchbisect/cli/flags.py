@@ -25,7 +25,7 @@ _define("from", "A", "The oldest release; 1.4 is the first 1.4.x. Default: searc
 _define("to", "B", "The newest release; 1.6 is the last 1.6.x. Default: the newest.")
 _switch("all", "Run every release in the range, to find a bug that came and went.")
 _switch("nightly", "Go on through nightly builds. A date works as a bound.")
-_define("package", "NAME", "Bisect this package. Default: torch.", default="torch")
+_define("package", "NAME", "The package, such as numpy. Default: torch.", default="torch")
 _define("expect-shape", "S", "The tensor's shape, such as 1,10,26,26; * is any size.")
 _define("expect-dtype", "D", "The tensor's dtype.")
 _define("expect", "EXPR", "A Python expression over the script's globals that should be true.")
@@ -81,13 +81,16 @@ SEARCH = (
 OUTPUTS = ("report", "markdown", "json")
 
 
-def flags(*names: str) -> Callable[[Function], Function]:
+def flags(*names: str, **texts: str) -> Callable[[Function], Function]:
+    """`texts` replace the help of options that mean something else in this command."""
+
     def decorate(function: Function) -> Function:
         for name in reversed(names):
             flag, text, settings = _FLAGS[name]
             word = name.replace("-", "_")
             parameter = word + "_" * keyword.iskeyword(word)
             variable = f"TORCHBISECT_{word.upper()}"
+            text = texts.get(parameter, text)
             option = click.option(f"--{flag}", parameter, help=text, envvar=variable, **settings)
             function = option(function)
         return function

@@ -12,7 +12,16 @@ from torchbisect.cli.flags import ENVIRONMENT, OUTPUTS, flags
 
 
 @click.command(epilog="\b\nExample:\n  torchbisect releases --from 2.0 --platform macos-arm64")
-@flags("from", "to", "nightly", "platform", *ENVIRONMENT, "json")
+@flags(
+    "from",
+    "to",
+    "nightly",
+    "platform",
+    *ENVIRONMENT,
+    "json",
+    from_="The oldest release; 1.4 is the first 1.4.x. Default: the oldest.",
+    device="Plan for this device. Repeatable. Default: cpu.",
+)
 def releases(platform: str | None, json: str | None, **given: Any) -> None:
     """Show what would be tested. Installs nothing."""
     from json import dumps
@@ -51,7 +60,7 @@ Example:
 )
 @click.argument("version")
 @click.argument("arguments", nargs=-1, metavar="[-- PYTHON_ARGS]")
-@flags(*ENVIRONMENT, "env")
+@flags(*ENVIRONMENT, "env", device="Use the build for this device. Default: cpu.")
 def exec_(version: str, **given: Any) -> None:
     """Run one release's Python, for a closer look by hand."""
     from torchbisect.bisection.manual import execute
