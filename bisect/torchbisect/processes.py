@@ -66,9 +66,12 @@ def run(
     cwd: Path | None = None,
     timeout: float | None = None,
     on_timeout: Callable[[list[psutil.Process]], None] | None = None,
-    idle: bool = False,
+    idle: Callable[[], bool] = lambda: False,
 ) -> Finished:
-    """Run `command` with no input. Nothing that it started outlives this call."""
+    """Run `command` with no input. Nothing that it started outlives this call.
+
+    For as long as `idle()` holds, it gives way to other processes.
+    """
     mark = os.urandom(8).hex()
     started, since = time.perf_counter(), 0.0
     child = subprocess.Popen(
@@ -80,20 +83,21 @@ def run(
         stderr=subprocess.PIPE,
         start_new_session=True,
     )
-    timed_out, watchdog = False, None
+    timed_out, lowered, watchdog = False, False, None
     try:
         watchdog = _watchdog(child.pid)
         out, err = _Drain(child.stdout), _Drain(child.stderr)
         with contextlib.suppress(psutil.Error):
             # By the kernel's clock, which can be far from the wall's after a suspend.
             since = psutil.Process(child.pid).create_time() - 1
-            if idle:
-                _give_way(child.pid)
         waiter = threading.Thread(target=child.wait, daemon=True)
         waiter.start()
         while waiter.is_alive() and not timed_out:
             if stop.is_set():
                 raise Cancelled
+            if idle() != lowered:
+                lowered = not lowered
+                _prioritise(child.pid, low=lowered)
             waiter.join(0.1)
             seconds = time.perf_counter() - started
             timed_out = waiter.is_alive() and timeout is not None and seconds > timeout
@@ -120,11 +124,15 @@ def cores_used(*arguments: str) -> float:
     return 0
 
 
-def _give_way(pid: int) -> None:
-    psutil.Process(pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
+def _prioritise(pid: int, *, low: bool) -> None:
+    """Most users can't take a nice value back, so the low one still leaves a tenth of a core."""
+    nice = 10 * low
+    with contextlib.suppress(psutil.Error):
+        windows = "IDLE_PRIORITY_CLASS" if low else "NORMAL_PRIORITY_CLASS"
+        psutil.Process(pid).nice(getattr(psutil, windows, nice))
     with contextlib.suppress(OSError):
         # Linux may share the CPU between sessions first, and the child has one of its own.
-        Path(f"/proc/{pid}/autogroup").write_text("19")
+        Path(f"/proc/{pid}/autogroup").write_text(str(nice))
 
 
 def _watchdog(group: int) -> subprocess.Popen[bytes] | None:

@@ -5,6 +5,7 @@ import pytest
 
 from support import torch, wheel
 from support.history import EDGE, SCRIPT, VERSIONS, history, pad
+from support.waiting import eventually
 
 RANGE = ("--from", "1.0", "--to", "1.10")
 
@@ -195,3 +196,11 @@ def test_a_newly_failing_test_beside_one_that_always_fails(torchbisect):
     """
     ran = torchbisect(torchbisect.write(source), "--from", "1.1", "--to", "1.2.0", "--no-explain")
     assert ran.result["changes"][0]["summary"].endswith("failing test_1, test_2"), ran
+
+
+def test_every_release_is_downloaded_two_at_a_time(torchbisect, index):
+    index.fail("GET /files/torch-1.2.0", "stall")
+    process = torchbisect.start("repro.py", *RANGE, "--all")
+    assert eventually(lambda: any("1.2.1" in name for name in index.downloads()))
+    index.heal()
+    assert torchbisect.finish(process).code == 0

@@ -4,7 +4,7 @@ import signal
 import time
 
 from support import posix
-from support.history import EDGE, SCRIPT, history
+from support.history import EDGE, SCRIPT, heavy, history, pad
 from support.waiting import eventually
 
 
@@ -39,6 +39,15 @@ def test_a_batch(torchbisect, index):
     page = (torchbisect.folder / "out" / "index.html").read_text("utf-8")
     assert page.count("pad in torch/__init__.py") == 1
     assert all(name in page for name in ("grows-2.html", "broken.py", "gone.py", "same.html"))
+
+
+def test_a_batch_shares_installs_in_a_cache_that_holds_two(torchbisect, index):
+    index.add(*(heavy(f"1.{minor}.0", pad(minor >= 2)) for minor in range(4)))
+    for number in range(6):
+        torchbisect.write(SCRIPT, f"inbox/{number}.py")
+    ran = torchbisect("triage", "inbox", "--from", "1.0", "--out", "out", "--cache-limit", "11MB")
+    assert ran.code == 0, ran
+    assert ran.stderr.count("downloading") <= 5, ran
 
 
 def test_scripts_run_while_another_release_downloads(torchbisect, index):

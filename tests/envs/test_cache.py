@@ -1,5 +1,4 @@
 import os
-import random
 import shutil
 import subprocess
 import threading
@@ -12,18 +11,13 @@ import pytest
 
 from support import posix, torch, wheel
 from support.bench import Bench
+from support.history import heavy
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.store import Store
 from torchbisect.envs.usage import Gauge, usage
 from torchbisect.errors import InputError, MachineError
 
 MB = 1_000_000
-
-
-def heavy(version):
-    """Compresses fourfold, as torch does, and takes a little over 4 MB."""
-    data = random.Random(version).randbytes(MB) + bytes(3 * MB)
-    return torch(version, files={"torch/lib.bin": data})
 
 
 def kept(bench):
@@ -67,11 +61,21 @@ def test_a_build_waits_for_room_rather_than_evict_what_is_in_use(index, another)
     assert kept(first) == ["1.1"]
 
 
+def test_offline_evicts_nothing_for_a_download_that_it_cannot_make(index, another):
+    index.add(heavy("1.0"), heavy("1.1"))
+    bench = another(6 * MB)
+    gone = bench.recipe("1.0")
+    for version in ("1.0", "1.1"):
+        bench.install(version)
+    seen = bench.run(replace(gone, sources=replace(gone.sources, offline=True)))
+    assert (seen.status, kept(bench)) == ("skipped", ["1.1"])
+
+
 def test_a_guess_evicts_nothing_that_this_command_used(index, another):
     index.add(heavy("1.0"), heavy("1.1"))
     bench = another(6 * MB)
     bench.install("1.0")
-    guess = Store(bench.cache, bench).use(bench.recipe("1.1"), threading.Event(), idle=True)
+    guess = Store(bench.cache, bench).use(bench.recipe("1.1"), threading.Event(), idle=lambda: True)
     with pytest.raises(MachineError), guess:
         pass
     assert kept(bench) == ["1.0"]

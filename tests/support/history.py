@@ -1,5 +1,7 @@
 """A short history of the stand-in torch, with one change in it."""
 
+import random
+
 from support.wheels import torch
 
 VERSIONS = ("1.0.0", "1.1.0", "1.2.0", "1.2.1", "1.10.0")
@@ -14,3 +16,9 @@ def pad(new):
 def history(**options):
     """``torch.pad`` adds 4 and not 2 from 1.2.0 on, where ``torch.NEW`` is true."""
     return [torch(version, pad(place >= 2), **options) for place, version in enumerate(VERSIONS)]
+
+
+def heavy(version, source=""):
+    """Compresses fourfold, as torch does, and takes a little over 4 MB."""
+    data = random.Random(version).randbytes(1_000_000) + bytes(3_000_000)
+    return torch(version, source, files={"torch/lib.bin": data})

@@ -13,9 +13,6 @@ from torchbisect.probe.lab import Lab
 from torchbisect.search.evidence import Trial
 from torchbisect.search.lens import glance
 
-_SPARE_SECONDS = 4
-"""A script that is this short fits in the wait for a download."""
-
 
 class Schedule:
     """Every search goes as far as the cache lets it, while the most wanted releases install."""
@@ -72,13 +69,8 @@ class Schedule:
             self._step(inquiry, trial)
 
     def _advance(self, inquiry: Inquiry) -> None:
-        while need := inquiry.need:
-            if trial := self._supply.offer(inquiry):
-                self._step(inquiry, trial)
-            elif self._alone and need.meanwhile and inquiry.own_seconds < _SPARE_SECONDS:
-                self._step(inquiry, need.meanwhile[0])
-            else:
-                return
+        while inquiry.need and (trial := self._supply.offer(inquiry)):
+            self._step(inquiry, trial)
 
     def _explain(self, inquiry: Inquiry) -> None:
         self._supply.drop_guesses()

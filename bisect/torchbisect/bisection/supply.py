@@ -17,6 +17,8 @@ _INSTALL_SECONDS = 25
 _SIBLING_SECONDS = 14
 """For a release whose CUDA libraries are installed already."""
 _WORTH_GUESSING_SECONDS = 10
+_SPARE_SECONDS = 4
+"""A script that is this short fits in the wait for a download."""
 _AT_ONCE = 2
 """uv unpacks a wheel on one core, so a second download nearly doubles the pace."""
 _ENDS_DIFFER = 0.7
@@ -27,7 +29,7 @@ class Supply:
 
     def __init__(self, lab: Lab, inquiries: Collection[Inquiry], *, may_guess: bool) -> None:
         self._lab, self._inquiries, self._may_guess = lab, inquiries, may_guess
-        self._ordered: dict[str, Job] = {}
+        self._ordered: dict[str, Recipe] = {}
         self._guesses: dict[str, Job] = {}
         self._unusable: set[str] = set()
         self._full = False
@@ -39,17 +41,20 @@ class Supply:
 
     def offer(self, inquiry: Inquiry) -> Trial | None:
         """What `inquiry` should run now. None if it had better wait for an install."""
-        assert inquiry.need
-        choices = inquiry.need.choices
+        need = inquiry.need
+        assert need
         if self._full:  # the next download need not wait for the runs in between
             self._vote()
-        trial = self.best(inquiry, choices)
-        if not self._ready(inquiry.recipe(trial)):
-            if trial.held:  # it shares its wheel with an environment that exists
+        trial = self.best(inquiry, need.choices)
+        if not self._ready(recipe := inquiry.recipe(trial)):
+            # One that is held equal shares its wheel with an environment that exists.
+            if trial.held or (self._coming(recipe) and self._downloads() < _AT_ONCE):
                 self.order(inquiry, trial)
-            elif not any(self._coming(inquiry.recipe(other)) for other in choices):
+            elif not any(self._coming(inquiry.recipe(other)) for other in need.choices):
                 self._vote()
-        spare = [other for other in inquiry.need.soon if not inquiry.evidence.of(other)]
+        spare = [other for other in need.soon if not inquiry.evidence.of(other)]
+        if self._may_guess and inquiry.own_seconds < _SPARE_SECONDS:
+            spare += need.meanwhile
         return next((one for one in (trial, *spare) if self._ready(inquiry.recipe(one))), None)
 
     def wait(self) -> None:
@@ -63,8 +68,8 @@ class Supply:
     def order(self, inquiry: Inquiry, trial: Trial) -> None:
         assert inquiry.need
         jobs = [inquiry.job(one, inquiry.need.host) for one in (trial, *inquiry.need.soon)]
-        self._ordered |= {job.recipe.key: job for job in jobs}
-        self._prepare()
+        self._ordered |= {job.recipe.key: job.recipe for job in jobs}
+        self._lab.prepare(jobs, list(self._guesses.values()))
 
     def used(self, recipe: Recipe, *, skipped: bool) -> None:
         self._ordered.pop(recipe.key, None)
@@ -74,10 +79,7 @@ class Supply:
     def drop_guesses(self) -> None:
         if self._guesses:
             self._guesses = {}
-            self._prepare()
-
-    def _prepare(self) -> None:
-        self._lab.prepare(list(self._ordered.values()), list(self._guesses.values()))
+            self._lab.prepare([], [])
 
     def _vote(self) -> None:
         for _ in range(_AT_ONCE):
@@ -149,15 +151,19 @@ class Supply:
 
     def _ready(self, recipe: Recipe) -> bool:
         """Whether a run need not wait. After a failed install it is the run that reports why."""
-        asked = recipe.key in self._ordered or recipe.key in self._unusable
-        return not self._lab.preparing(recipe) and (asked or self._lab.has(recipe))
+        if self._lab.preparing(recipe):
+            return False
+        if self._lab.has(recipe):
+            self._ordered.pop(recipe.key, None)  # once evicted, it has to be ordered again
+            return True
+        return recipe.key in self._ordered or recipe.key in self._unusable
 
     def _coming(self, recipe: Recipe) -> bool:
         return recipe.key in self._ordered and self._lab.preparing(recipe)
 
     def _progress(self) -> tuple[int, int]:
-        return sum(self._coming(job.recipe) for job in self._ordered.values()), self._downloads()
+        return sum(map(self._coming, self._ordered.values())), self._downloads()
 
     def _downloads(self) -> int:
-        recipes = [job.recipe for job in self._ordered.values() if not job.recipe.held]
+        recipes = [recipe for recipe in self._ordered.values() if not recipe.held]
         return sum(self._lab.preparing(one) and not self._lab.has(one) for one in recipes)

@@ -74,8 +74,9 @@ class ClusterLab:
         return False  # only the worker knows, and a run waits there
 
     def prepare(self, needed: Sequence[Job], guesses: Sequence[Job]) -> None:
-        for job in needed:
-            with self._lock:
+        # An install would disturb a measurement. What fails here, the run meets again and reports.
+        for job in (job for job in needed if not job.metric):
+            with self._lock, contextlib.suppress(Failure):
                 if not self.has(job.recipe) and job.recipe.key not in self._building:
                     name, sent = self._choose(job), _portable(job)
                     self._on([name], worker.prepare, sent)

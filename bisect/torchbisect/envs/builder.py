@@ -37,7 +37,7 @@ def build(uv: Uv, recipe: Recipe, pythons: Interpreters, events: Events) -> Envi
         (cache.envs / key).mkdir(exist_ok=True)
         chosen, interpreter, lock = _choose(uv, recipe, pythons)
         events.end(key)
-        while uv.idle and not uv.bandwidth_to_spare():
+        while uv.idle() and not uv.bandwidth_to_spare():
             if uv.stop.wait(0.1):
                 raise Cancelled
         _make_room(uv, recipe, chosen, lock, events)
@@ -79,12 +79,14 @@ def _interpreters(
 def _make_room(uv: Uv, recipe: Recipe, chosen: Build, lock: Lock, events: Events) -> None:
     present = uv.cache.reusable(list(lock.sizes))
     missing = {wheel: size for wheel, size in lock.sizes.items() if wheel not in present}
+    if uv.sources.offline and not chosen.wheel.url.startswith("file:"):
+        missing = {}  # nothing can be downloaded, so nothing is evicted for it
     own = next((wheel for wheel in missing if wheel.startswith(f"{recipe.package}==")), None)
     if own and not missing[own]:
         missing[own] = downloads.size(chosen.wheel, uv.sources)
     download = sum(missing.values())
     likely = sum(unpacked_size(*item) for item in missing.items()) + _VENV_BYTES
-    need = Need(recipe.key, list(lock.sizes), download, likely, guess=uv.idle)
+    need = Need(recipe.key, list(lock.sizes), download, likely, guess=uv.idle())
     while not uv.cache.reserve(need, uv.stop):
         events.begin(recipe.key, f"{recipe.title}: waiting for room in the cache")
         if uv.stop.wait(0.5):
@@ -93,7 +95,7 @@ def _make_room(uv: Uv, recipe: Recipe, chosen: Build, lock: Lock, events: Events
     if missing and not uv.sources.offline:
         amount = f" {units.size(download)}, about {units.size(likely)} on disk" if download else ""
         doing = f"downloading{amount}"
-        events.say(f"{recipe.title}: {doing}{', in case it is needed' if uv.idle else ''}")
+        events.say(f"{recipe.title}: {doing}{', in case it is needed' if uv.idle() else ''}")
     events.begin(recipe.key, f"{recipe.title}: {doing}")
 
 

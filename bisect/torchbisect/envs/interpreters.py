@@ -93,7 +93,7 @@ def _fetch(uv: Uv, python: Python, events: Events) -> Interpreter:
             return found
         events.say(f"Python {name} is not installed: fetching it from {source}.")
         try:
-            way(replace(uv, idle=False), name)
+            way(replace(uv, idle=lambda: False), name)
         except (Refused, Failed) as error:
             tried.append(f"{source}: {error.args[0]}")
     if found := _installed(uv, python):

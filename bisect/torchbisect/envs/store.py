@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from torchbisect import processes
 from torchbisect.envs import builder, environment
@@ -28,7 +28,7 @@ class Store:
         self._events = events
         self._pythons = Interpreters(events)
         self._checked: set[str] = set()
-        self._urgent: set[str] = set()
+        self._building: dict[str, Callable[[], bool]] = {}
         self._unusable: dict[str, str] = {}
 
     def has(self, recipe: Recipe) -> bool:
@@ -36,7 +36,7 @@ class Store:
 
     @contextlib.contextmanager
     def use(
-        self, recipe: Recipe, stop: threading.Event, *, idle: bool = False
+        self, recipe: Recipe, stop: threading.Event, *, idle: Callable[[], bool] = lambda: False
     ) -> Iterator[Environment]:
         """The environment, safe from eviction until the block ends. Raises `Unusable`."""
         with self.cache.lease(recipe.key):
@@ -70,13 +70,15 @@ class Store:
 
     def _bandwidth_to_spare(self) -> bool:
         """Downloads that keep a core busy with unpacking are not waiting for the network."""
-        needed = len(self._urgent)
+        needed = sum(not idle() for idle in list(self._building.values()))
         return not needed or processes.cores_used("pip", "install") > _BUSY * needed
 
-    def _build(self, recipe: Recipe, stop: threading.Event, idle: bool) -> Environment:
+    def _build(
+        self, recipe: Recipe, stop: threading.Event, idle: Callable[[], bool]
+    ) -> Environment:
         if recipe.key not in self._unusable:
             try:
-                self._urgent.update([] if idle else [recipe.key])
+                self._building[recipe.key] = idle
                 uv = Uv(self.cache, recipe.sources, stop, idle, self._bandwidth_to_spare)
                 env = builder.build(uv, recipe, self._pythons, self._events)
             except Unusable as problem:
@@ -88,5 +90,5 @@ class Store:
                 self._checked.add(env.venv)
                 return env
             finally:
-                self._urgent.discard(recipe.key)
+                del self._building[recipe.key]
         raise Unusable(self._unusable[recipe.key])

@@ -57,8 +57,8 @@ class Uv:
     cache: Cache
     sources: Sources
     stop: threading.Event
-    idle: bool = False
-    """It serves a guess, which must not slow down what is needed now."""
+    idle: Callable[[], bool] = lambda: False
+    """Whether it still serves a guess, which must not slow down what is needed now."""
     bandwidth_to_spare: Callable[[], bool] = lambda: True
 
     def variables(self) -> dict[str, str]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import re
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -27,6 +29,7 @@ from torchbisect.releases.machines import Machine, this_machine
 from torchbisect.releases.recipe import Recipe
 
 _LARGEST_SOURCE = 2_000_000
+_PAUSE_SECONDS = 1
 
 
 class Lab(Protocol):
@@ -43,7 +46,7 @@ class Lab(Protocol):
         """Whether it is known that a run would have to wait for `prepare`."""
 
     def prepare(self, needed: Sequence[Job], guesses: Sequence[Job]) -> None:
-        """Start on environments in the background, and drop earlier guesses that are in neither."""
+        """Start on environments in the background. Guesses that are in neither are given up."""
 
     def run(self, job: Job) -> Observation: ...
 
@@ -53,11 +56,16 @@ class Lab(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Errand:
-    thread: threading.Thread
-    stop: threading.Event
     guess: bool
+    stop: threading.Event = field(default_factory=threading.Event)
+    done: threading.Event = field(default_factory=threading.Event)
+    failure: Failure | None = None
+
+    def wait(self) -> None:
+        while not self.done.wait(0.2):  # in slices, or Windows would not deliver Ctrl-C
+            pass
 
 
 class LocalLab:
@@ -68,7 +76,8 @@ class LocalLab:
         self._events = events
         self._stop = threading.Event()
         self._errands: dict[str, _Errand] = {}
-        self._failures: dict[str, Failure] = {}
+        self._threads: list[threading.Thread] = []
+        self._last_run = 0.0
         self._checkups: dict[tuple[str, str], dict[str, Any]] = {}
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
@@ -92,24 +101,24 @@ class LocalLab:
 
     def preparing(self, recipe: Recipe) -> bool:
         errand = self._errands.get(recipe.key)
-        return bool(errand and errand.thread.is_alive())
+        return bool(errand and not errand.done.is_set())
 
     def prepare(self, needed: Sequence[Job], guesses: Sequence[Job]) -> None:
-        wanted = {job.recipe.key for job in (*needed, *guesses)}
+        for job in needed:
+            self._start(job, guess=False)
+        wanted = {job.recipe.key for job in guesses}
         for key, errand in list(self._errands.items()):
             if errand.guess and key not in wanted:
                 errand.stop.set()
-                errand.thread.join()
+                errand.wait()
                 del self._errands[key]
-        for job in needed:
-            self._start(job, guess=False)
         for job in guesses:
             self._start(job, guess=True)
 
     def run(self, job: Job) -> Observation:
         if job.metric:
-            for errand in self._errands.values():
-                errand.thread.join()
+            for errand in list(self._errands.values()):
+                errand.wait()
         try:
             seen = self._run(job)
             newest = max(job.recipe.builds, key=lambda build: build.python)
@@ -136,18 +145,20 @@ class LocalLab:
             yield env
 
     def close(self) -> None:
-        for stop in (self._stop, *(errand.stop for errand in self._errands.values())):
-            stop.set()
-        for errand in self._errands.values():
-            errand.thread.join()
+        self._stop.set()
+        for errand in list(self._errands.values()):
+            errand.stop.set()
+        for thread in self._threads:
+            thread.join()
 
     def _run(self, job: Job) -> Observation:
         key = job.recipe.key
         if errand := self._errands.get(key):
-            while errand.thread.is_alive():
-                errand.thread.join(0.2)  # in slices, or Windows would not deliver Ctrl-C
-        if failure := self._failures.pop(key, None):
-            raise failure
+            errand.guess = False
+            errand.wait()
+            del self._errands[key]
+            if errand.failure:
+                raise errand.failure
         for last_try in (False, True):
             with self._store.use(job.recipe, self._stop) as env:
                 checkup = self._checkup(env, job, self._stop)
@@ -157,11 +168,13 @@ class LocalLab:
                         status="skipped", reason=str(checkup["skip"])[:600], setting=setting
                     )
                 self._events.begin("run", f"{job.recipe.title}: running {job.script.name}")
+                self._last_run = math.inf
                 try:
                     outcome = launch(
                         env, job, self._stop, checkup=False, grace=checkup["import_seconds"]
                     )
                 finally:
+                    self._last_run = time.monotonic()
                     self._events.end("run")
                 seen = reading.observe(outcome, job, setting)
                 seen = replace(seen, import_seconds=checkup["import_seconds"])
@@ -170,22 +183,29 @@ class LocalLab:
         return seen
 
     def _start(self, job: Job, *, guess: bool) -> None:
-        key, stop = job.recipe.key, threading.Event()
-        if key in self._errands or self.has(job.recipe):
-            return
+        if errand := self._errands.get(job.recipe.key):
+            errand.guess &= guess
+        elif not self.has(job.recipe):
+            errand = self._errands[job.recipe.key] = _Errand(guess)
+            self._threads.append(threading.Thread(target=self._go, args=(errand, job), daemon=True))
+            self._threads[-1].start()
 
-        def work() -> None:
-            try:
-                with self._store.use(job.recipe, stop, idle=guess) as env:
-                    self._checkup(env, job, stop)
-            except Failure as failure:
-                if not guess:
-                    self._failures[key] = failure
-            except (Unusable, processes.Cancelled, OSError):
-                pass  # the run that needs it will meet the same, and report it
-
-        self._errands[key] = _Errand(threading.Thread(target=work, daemon=True), stop, guess)
-        self._errands[key].thread.start()
+    def _go(self, errand: _Errand, job: Job) -> None:
+        try:
+            with self._store.use(job.recipe, errand.stop, idle=lambda: errand.guess) as env:
+                self._checkup(env, job, errand.stop)
+                errand.done.set()
+                # In a small cache the next install would evict it before every script had its turn.
+                built = time.monotonic()
+                while not errand.guess and not self._stop.wait(0.05):
+                    if time.monotonic() > max(built, self._last_run) + _PAUSE_SECONDS:
+                        break
+        except Failure as failure:
+            errand.failure = None if errand.guess else failure
+        except (Unusable, processes.Cancelled, OSError):
+            pass  # the run that needs it will meet the same, and report it
+        finally:
+            errand.done.set()
 
     def _checkup(self, env: Environment, job: Job, stop: threading.Event) -> dict[str, Any]:
         """A passed import is remembered with the environment. A device can change, and is not."""
