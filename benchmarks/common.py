@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,10 +46,14 @@ def command(*words: object) -> tuple[float, float, int, str]:
     with tempfile.TemporaryFile("w+") as errors:
         started, cpu, peak = time.perf_counter(), 0.0, 0
         line = [sys.executable, "-m", "torchbisect", *map(str, words)]
-        child = psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=errors)
-        while child.poll() is None:
-            cpu, peak = sum(child.cpu_times()[:2]), max(peak, child.memory_info().rss)
-            time.sleep(0.02)
+        child = subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=errors)
+        waiter = threading.Thread(target=child.wait)
+        own = psutil.Process(child.pid)
+        waiter.start()
+        while waiter.is_alive():
+            with contextlib.suppress(psutil.Error):
+                cpu, peak = sum(own.cpu_times()[:2]), max(peak, own.memory_info().rss)
+            waiter.join(0.1)
         seconds = time.perf_counter() - started
         errors.seek(0)
         if child.returncode not in (0, 1, 3):

@@ -73,7 +73,7 @@ def run(
     For as long as `idle()` holds, it gives way to other processes.
     """
     mark = os.urandom(8).hex()
-    started, since = time.perf_counter(), 0.0
+    older, started = set(psutil.pids()), time.perf_counter()
     child = subprocess.Popen(
         command,
         env={**env, _MARK: mark},
@@ -87,9 +87,6 @@ def run(
     try:
         watchdog = _watchdog(child.pid)
         out, err = _Drain(child.stdout), _Drain(child.stderr)
-        with contextlib.suppress(psutil.Error):
-            # By the kernel's clock, which can be far from the wall's after a suspend.
-            since = psutil.Process(child.pid).create_time() - 1
         waiter = threading.Thread(target=child.wait, daemon=True)
         waiter.start()
         while waiter.is_alive() and not timed_out:
@@ -103,9 +100,9 @@ def run(
             timed_out = waiter.is_alive() and timeout is not None and seconds > timeout
         seconds = time.perf_counter() - started
         if timed_out and on_timeout:
-            on_timeout(_family(child.pid, mark, since))
+            on_timeout(_family(child.pid, mark, older))
     finally:
-        _kill(child, mark, since)
+        _kill(child, mark, older)
         if watchdog:
             with watchdog:
                 watchdog.kill()
@@ -148,9 +145,9 @@ def _watchdog(group: int) -> subprocess.Popen[bytes] | None:
     )
 
 
-def _kill(child: subprocess.Popen[bytes], mark: str, since: float) -> None:
+def _kill(child: subprocess.Popen[bytes], mark: str, older: set[int]) -> None:
     for _ in range(10):  # a process can fork between the search and the kill
-        family = _family(child.pid if child.returncode is None else None, mark, since)
+        family = _family(child.pid if child.returncode is None else None, mark, older)
         if sys.platform != "win32":
             with contextlib.suppress(OSError):
                 os.killpg(child.pid, signal.SIGKILL)
@@ -163,14 +160,14 @@ def _kill(child: subprocess.Popen[bytes], mark: str, since: float) -> None:
         time.sleep(0.01)
 
 
-def _family(pid: int | None, mark: str, since: float) -> list[psutil.Process]:
+def _family(pid: int | None, mark: str, older: set[int]) -> list[psutil.Process]:
     """The process and its descendants, also those that left its group and lost their parent."""
     found = []
     with contextlib.suppress(psutil.Error):
         found += [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)] if pid else []
-    for other in psutil.pids():
+    for other in set(psutil.pids()) - older:
         with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(other)
-            if process.create_time() >= since and process.environ().get(_MARK) == mark:
+            if process.environ().get(_MARK) == mark:
                 found.append(process)
     return list(dict.fromkeys(found))

@@ -34,11 +34,16 @@ class Schedule:
         if self._width > 1 and not self._alone:
             return self._run_side_by_side()
         while self._active:
-            # All narrow before any confirms, so that the next downloads are known early.
-            for work in (self._narrow, self._advance):
-                for inquiry in list(self._active):
-                    self._attempt(inquiry, work)
-            self._supply.wait()
+            # Narrowing comes first, so that the next downloads are known early.
+            for inquiry in list(self._active):
+                self._attempt(inquiry, self._narrow)
+            under_way = self._supply.under_way()
+            for inquiry in list(self._active):
+                self._attempt(inquiry, self._advance)
+                if under_way - self._supply.under_way():
+                    break
+            else:
+                self._supply.wait()
         return None
 
     def _run_side_by_side(self) -> None:

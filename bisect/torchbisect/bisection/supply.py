@@ -10,12 +10,12 @@ from itertools import groupby
 from torchbisect.bisection.inquiry import Inquiry
 from torchbisect.probe.lab import Lab
 from torchbisect.probe.observation import Job
+from torchbisect.releases import torch
 from torchbisect.releases.recipe import Recipe
 from torchbisect.search.evidence import Choices, Trial, gains
 
-_INSTALL_SECONDS = 25
-_SIBLING_SECONDS = 14
-"""For a release whose CUDA libraries are installed already."""
+_WHEEL_SECONDS = 14
+_LIBRARY_SECONDS = 11
 _WORTH_GUESSING_SECONDS = 10
 _SPARE_SECONDS = 4
 """A script that is this short fits in the wait for a download."""
@@ -64,6 +64,10 @@ class Supply:
         if self._inquiries and not any(map(self.offer, self._inquiries)):
             while any(before) and self._progress() == before:
                 time.sleep(0.02)
+
+    def under_way(self) -> set[str]:
+        """The releases that are being installed."""
+        return {key for key, one in self._ordered.items() if not one.held and self._coming(one)}
 
     def order(self, inquiry: Inquiry, trial: Trial) -> None:
         assert inquiry.need
@@ -141,13 +145,16 @@ class Supply:
         recipe = inquiry.recipe(trial)
         if self._ready(recipe) or self._lab.has(recipe):
             return inquiry.seconds
+        if self._lab.preparing(recipe):
+            return inquiry.seconds + _WHEEL_SECONDS / 2
         flavour, series = recipe.builds[0].flavour, trial.version.split(".")[:2]
-        cheaper = self._lab.preparing(recipe) or any(
+        lacks = recipe.package == "torch" and torch.brings_libraries(trial.version, flavour)
+        lacks = lacks and not any(
             seen.setting.pinned
             and (seen.setting.flavour == flavour or other.version.split(".")[:2] == series)
             for other, seen in inquiry.evidence.log
         )
-        return inquiry.seconds + (_SIBLING_SECONDS if cheaper else _INSTALL_SECONDS)
+        return inquiry.seconds + _WHEEL_SECONDS + _LIBRARY_SECONDS * lacks
 
     def _ready(self, recipe: Recipe) -> bool:
         """Whether a run need not wait. After a failed install it is the run that reports why."""
