@@ -199,6 +199,7 @@ def test_the_gauge_follows_links_removals_and_touched_folders(tmp_path):
     assert gauge.read([copy, env]) == first, "a settled folder is not walked again"
     time.sleep(0.02)
     os.utime(env)
+    assert gauge.read([copy, env], roughly=True) == first
     assert gauge.read([copy, env]) == usage(tmp_path) > 2 * MB
 
     shutil.rmtree(copy)

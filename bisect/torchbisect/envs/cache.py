@@ -223,20 +223,27 @@ class Cache:
     def _evict(self, wanted: int, hopeless: int = 0, before: float = float("inf")) -> int:
         """Evict what was last used `before` until `wanted` bytes are free. Returns how many are."""
         self._sweep()
-        # Unfinished ones first: nothing will ever use them.
         unused = [entry for entry in self._entries() if not entry.in_use]
+        # Unfinished ones first: nothing will ever use them.
         idle = sorted((e for e in unused if e.last_used < before), key=lambda e: e.finished)
-        # uv's copies never change, and the end of a lease touches the environment's folder.
-        settled = [*self.unpacked(), *(self.envs / e.key for e in unused if e.finished)]
         while True:
-            used, free = self._gauge.read(settled), shutil.disk_usage(self.root).free
-            spare = min(_LEFT_FREE, (used + free) // 10)
-            room = min(self.limit - used, free - spare)
+            # Use adds only bytecode, so far from the limit it is not worth another walk.
+            used, room = self._measure(roughly=True)
+            if room < wanted + used // 20:
+                used, room = self._measure(roughly=False)
             self._tight, self._overfull = room < used // 50, room < 0
             if room >= wanted or not idle or hopeless > room + used:
                 return room
             self._remove(idle.pop(0).key)
             self._sweep()
+
+    def _measure(self, *, roughly: bool) -> tuple[int, int]:
+        """The bytes used, and those left."""
+        # uv's copies never change, and the end of a lease touches the environment's folder.
+        finished = (file.parent for file in self.envs.glob(f"*/{environment.MANIFEST}"))
+        parts = [*self.unpacked(), *finished]
+        used, free = self._gauge.read(parts, roughly=roughly), shutil.disk_usage(self.root).free
+        return used, min(self.limit - used, free - min(_LEFT_FREE, (used + free) // 10))
 
     def _remove(self, key: str) -> None:
         (self.envs / key / environment.MANIFEST).unlink(missing_ok=True)

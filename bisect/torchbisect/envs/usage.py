@@ -18,45 +18,43 @@ class Gauge:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._parts: dict[tuple[Path, int], tuple[array[int], array[int]]] = {}
+        self._parts: dict[Path, tuple[int, array[int], array[int]]] = {}
 
-    def read(self, settled: Iterable[Path]) -> int:
-        """A subfolder in `settled` is walked only if it has been touched since the last reading."""
+    def read(self, settled: Iterable[Path], *, roughly: bool = False) -> int:
+        """A subfolder in `settled` is walked again only if it was touched, and never `roughly`."""
         earlier, self._parts, sizes = self._parts, {}, dict[int, int]()
         for part in settled:
             with contextlib.suppress(OSError):
-                stamp = part, part.stat().st_ctime_ns
-                if stamp not in earlier:
+                touched = part.stat().st_ctime_ns
+                if part not in earlier or not (roughly or earlier[part][0] == touched):
                     found = _sizes(part, sizes)
-                    earlier[stamp] = array("Q", found), array("Q", found.values())
-                self._parts[stamp] = earlier[stamp]
-                sizes.update(zip(*earlier[stamp], strict=True))
+                    earlier[part] = touched, array("Q", found), array("Q", found.values())
+                self._parts[part] = earlier[part]
+                sizes.update(zip(*earlier[part][1:], strict=True))
         sizes.update(_sizes(self._folder, sizes))
         return sum(sizes.values())
 
 
 def _sizes(folder: Path, known: Mapping[int, int]) -> dict[int, int]:
-    """Bytes by inode. What is `known` is neither measured again nor entered."""
+    """Bytes by inode. What is `known` is neither measured again nor entered.
+
+    Inodes are hashed, because ReFS numbers its files with 128 bits.
+    """
     found, pending = {}, [str(folder)]
     with contextlib.suppress(OSError):
         status = folder.stat()
-        found[_short(status.st_ino)] = _bytes(status)
+        found[hash(status.st_ino)] = _bytes(status)
     while pending:
         with contextlib.suppress(OSError), os.scandir(pending.pop()) as children:
             for child in children:
                 with contextlib.suppress(OSError):
-                    if (inode := _short(child.inode())) in known:
+                    if (inode := hash(child.inode())) in known:
                         found[inode] = known[inode]
                     elif inode not in found:
                         found[inode] = _bytes(child.stat(follow_symlinks=False))
                         if child.is_dir(follow_symlinks=False):
                             pending.append(child.path)
     return found
-
-
-def _short(inode: int) -> int:
-    """ReFS numbers its files with 128 bits."""
-    return hash(inode)
 
 
 def _bytes(status: os.stat_result) -> int:
