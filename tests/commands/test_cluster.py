@@ -93,3 +93,10 @@ def test_no_scheduler(torchbisect, unreachable):
     ran = torchbisect(torchbisect.write(SCRIPT), "--cluster", unreachable.replace("http", "tcp"))
     assert ran.code == 4, ran
     assert "No Dask scheduler answers" in ran.stderr
+
+
+def test_tls_without_certificates(torchbisect, unreachable):
+    ran = torchbisect(torchbisect.write(SCRIPT), "--cluster", unreachable.replace("http", "tls"))
+    assert ran.code == 2, ran
+    assert "TLS__CA_FILE" in ran.stderr
+    assert "Traceback" not in ran.stderr

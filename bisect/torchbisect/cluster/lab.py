@@ -28,6 +28,7 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 8
 _RESTART_SECONDS = 8
 _MOST_LOSSES = 3
+_TLS_FILES = ("CA_FILE", "CLIENT__CERT", "CLIENT__KEY")
 
 
 class ClusterLab:
@@ -209,13 +210,16 @@ def _connect(address: str) -> Any:
             "--cluster needs Dask, which is not installed.", "Install torchbisect[cluster]."
         ) from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    client: Any = Client
+    # One that failed to start would, when collected, wait long and then print a traceback.
+    client: Any = type("Client", (Client,), {"__del__": lambda _: None})
     try:
         return client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(
-            f"--cluster {address} can't be used: {error}", "Give an address like tcp://host:8786."
-        ) from None
+        hint = "Give an address like tcp://host:8786."
+        if address.startswith("tls://"):
+            names = (f"DASK_DISTRIBUTED__COMM__TLS__{end}" for end in _TLS_FILES)
+            hint = f"Name your certificates in {', '.join(names)}."
+        raise InputError(f"--cluster {address} can't be used: {error}", hint) from None
     except OSError:
         raise MachineError(
             f"No Dask scheduler answers at {address}.",
