@@ -8,6 +8,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 import tempfile
 from collections import Counter
@@ -49,6 +50,7 @@ def scale() -> None:
     sys.path.insert(0, str(CASES.parents[1]))
     from support import torch
 
+    os.environ.pop("TORCHBISECT_INDEX", None)  # or real releases would join the tiny ones
     for count in (25, 100):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)

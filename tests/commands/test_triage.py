@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import time
 
@@ -48,6 +49,17 @@ def test_a_batch_shares_installs_in_a_cache_that_holds_two(torchbisect, index):
     ran = torchbisect("triage", "inbox", "--from", "1.0", "--out", "out", "--cache-limit", "11MB")
     assert ran.code == 0, ran
     assert ran.stderr.count("downloading") <= 5, ran
+
+
+def test_all_scripts_use_the_ends_before_a_small_cache_loses_them(torchbisect, index):
+    index.add(*(heavy(f"1.{minor}.0", f"MINOR = {minor}") for minor in range(9)))
+    for number in range(8):
+        torchbisect.write(f"import torch\ntorch.ones(1 + (torch.MINOR > {number}))", f"{number}.py")
+    options = "--from", "1.0", "--out", "out", "--cache-limit", "20MB", "--no-explain"
+    ran = torchbisect("triage", ".", *options)
+    assert ran.code == 0, ran
+    ends = re.findall(r"torch 1\.[08]\.0: (downloading|shape)", ran.stderr)
+    assert ends[:18].count("downloading") == 2, ran
 
 
 def test_scripts_run_while_another_release_downloads(torchbisect, index):

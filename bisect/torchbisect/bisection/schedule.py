@@ -70,7 +70,7 @@ class Schedule:
         self._finished(inquiry, problem)
 
     def _narrow(self, inquiry: Inquiry) -> None:
-        while inquiry.need and inquiry.need.counts and (trial := self._supply.offer(inquiry)):
+        while inquiry.need and not inquiry.need.confirms and (trial := self._supply.offer(inquiry)):
             self._step(inquiry, trial)
 
     def _advance(self, inquiry: Inquiry) -> None:

@@ -52,7 +52,7 @@ class Supply:
                 self.order(inquiry, trial)
             elif not any(self._coming(inquiry.recipe(other)) for other in need.choices):
                 self._vote()
-        spare = [other for other in need.soon if not inquiry.evidence.of(other)]
+        spare = _soon(inquiry)
         if self._may_guess and inquiry.own_seconds < _SPARE_SECONDS:
             spare += need.meanwhile
         return next((one for one in (trial, *spare) if self._ready(inquiry.recipe(one))), None)
@@ -71,7 +71,7 @@ class Supply:
 
     def order(self, inquiry: Inquiry, trial: Trial) -> None:
         assert inquiry.need
-        jobs = [inquiry.job(one, inquiry.need.host) for one in (trial, *inquiry.need.soon)]
+        jobs = [inquiry.job(one, inquiry.need.host) for one in (trial, *_soon(inquiry))]
         self._ordered |= {job.recipe.key: job.recipe for job in jobs}
         self._lab.prepare(jobs, list(self._guesses.values()))
 
@@ -132,7 +132,7 @@ class Supply:
         def settled(trial: Trial) -> bool:
             return self._coming(inquiry.recipe(trial)) or self._ready(inquiry.recipe(trial))
 
-        if need.later and all(map(settled, (*choices, *need.soon))):
+        if need.later and all(map(settled, (*choices, *_soon(inquiry)))):
             chance, choices = _ENDS_DIFFER, need.later
         if not any(self._coming(inquiry.recipe(trial)) for trial in choices):
             yield chance, choices
@@ -174,3 +174,8 @@ class Supply:
     def _downloads(self) -> int:
         recipes = [recipe for recipe in self._ordered.values() if not recipe.held]
         return sum(self._lab.preparing(one) and not self._lab.has(one) for one in recipes)
+
+
+def _soon(inquiry: Inquiry) -> list[Trial]:
+    soon = inquiry.need.soon if inquiry.need else ()
+    return [trial for trial in soon if not inquiry.evidence.of(trial)]

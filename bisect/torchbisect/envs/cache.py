@@ -91,7 +91,7 @@ class Cache:
             lock.release()
 
     @contextlib.contextmanager
-    def lease(self, key: str) -> Iterator[None]:
+    def lease(self, key: str, *, uses: bool = True) -> Iterator[None]:
         """Keeps `key` from eviction. The lock dies with the process, so it never goes stale."""
         file = self._locks / f"{key}.{uuid.uuid4().hex}.lease"
         lock = FileLock(file)
@@ -101,7 +101,8 @@ class Cache:
             yield
         finally:
             with contextlib.suppress(OSError):
-                os.utime(self.envs / key)
+                if uses:
+                    os.utime(self.envs / key)
             lock.release()
             with contextlib.suppress(OSError):
                 file.unlink()
@@ -229,7 +230,7 @@ class Cache:
         while True:
             # Use adds only bytecode, so far from the limit it is not worth another walk.
             used, room = self._measure(roughly=True)
-            if room < wanted + used // 20:
+            if room < wanted + used // 8:
                 used, room = self._measure(roughly=False)
             self._tight, self._overfull = room < used // 50, room < 0
             if room >= wanted or not idle or hopeless > room + used:

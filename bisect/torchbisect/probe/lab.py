@@ -29,7 +29,7 @@ from torchbisect.releases.machines import Machine, this_machine
 from torchbisect.releases.recipe import Recipe
 
 _LARGEST_SOURCE = 2_000_000
-_PAUSE_SECONDS = 1
+_PAUSE_SECONDS, _UNUSED_SECONDS = 1, 30
 
 
 class Lab(Protocol):
@@ -61,6 +61,7 @@ class _Errand:
     guess: bool
     stop: threading.Event = field(default_factory=threading.Event)
     done: threading.Event = field(default_factory=threading.Event)
+    built: bool = False
     failure: Failure | None = None
 
     def wait(self) -> None:
@@ -77,7 +78,7 @@ class LocalLab:
         self._stop = threading.Event()
         self._errands: dict[str, _Errand] = {}
         self._threads: list[threading.Thread] = []
-        self._last_run = 0.0
+        self._last_runs: dict[str, float] = {}
         self._checkups: dict[tuple[str, str], dict[str, Any]] = {}
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
@@ -168,13 +169,13 @@ class LocalLab:
                         status="skipped", reason=str(checkup["skip"])[:600], setting=setting
                     )
                 self._events.begin("run", f"{job.recipe.title}: running {job.script.name}")
-                self._last_run = math.inf
+                self._last_runs[key] = math.inf
                 try:
                     outcome = launch(
                         env, job, self._stop, checkup=False, grace=checkup["import_seconds"]
                     )
                 finally:
-                    self._last_run = time.monotonic()
+                    self._last_runs[key] = time.monotonic()
                     self._events.end("run")
                 seen = reading.observe(outcome, job, setting)
                 seen = replace(seen, import_seconds=checkup["import_seconds"])
@@ -183,29 +184,41 @@ class LocalLab:
         return seen
 
     def _start(self, job: Job, *, guess: bool) -> None:
-        if errand := self._errands.get(job.recipe.key):
-            errand.guess &= guess
-        elif not self.has(job.recipe):
+        errand = self._errands.get(job.recipe.key)
+        # A guess may have been refused for lack of room, and what was built may be evicted by now.
+        spent = errand and errand.done.is_set() and (errand.guess or errand.built) and not guess
+        if (not errand or spent) and not self.has(job.recipe):
             errand = self._errands[job.recipe.key] = _Errand(guess)
             self._threads.append(threading.Thread(target=self._go, args=(errand, job), daemon=True))
             self._threads[-1].start()
+        elif errand:
+            errand.guess &= guess
 
     def _go(self, errand: _Errand, job: Job) -> None:
+        key, was_guess = job.recipe.key, errand.guess
         try:
-            with self._store.use(job.recipe, errand.stop, idle=lambda: errand.guess) as env:
-                self._checkup(env, job, errand.stop)
+            with self._store.cache.lease(key, uses=False):
+                with self._store.use(job.recipe, errand.stop, idle=lambda: errand.guess) as env:
+                    self._checkup(env, job, errand.stop)
+                errand.built = True
                 errand.done.set()
-                # In a small cache the next install would evict it before every script had its turn.
-                built = time.monotonic()
-                while not errand.guess and not self._stop.wait(0.05):
-                    if time.monotonic() > max(built, self._last_run) + _PAUSE_SECONDS:
-                        break
+                if not errand.guess:
+                    self._linger(key)
         except Failure as failure:
-            errand.failure = None if errand.guess else failure
+            errand.failure = None if was_guess else failure
         except (Unusable, processes.Cancelled, OSError):
             pass  # the run that needs it will meet the same, and report it
         finally:
             errand.done.set()
+
+    def _linger(self, key: str) -> None:
+        """Or, in a small cache, the next install would evict it before each script had its turn."""
+        built = time.monotonic()
+        while not self._stop.wait(0.05):
+            pause = time.monotonic() - max([built, *self._last_runs.values()])
+            unused = time.monotonic() - max(built, self._last_runs.get(key, 0))
+            if pause > _PAUSE_SECONDS or unused > _UNUSED_SECONDS:
+                return
 
     def _checkup(self, env: Environment, job: Job, stop: threading.Event) -> dict[str, Any]:
         """A passed import is remembered with the environment. A device can change, and is not."""

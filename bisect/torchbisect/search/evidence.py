@@ -48,6 +48,8 @@ class Need(Exception):
     doing: str = ""
     counts: bool = False
     """`doing` tells how many steps are left."""
+    confirms: bool = False
+    """It tests an edge that has been found, so no download depends on it."""
 
 
 class Evidence:

@@ -147,7 +147,7 @@ class Search:
                 controls.apply(edge, before, after)
         except Need as need:
             if not self.evidence.closed:
-                raise replace(need, soon=control) from None
+                raise replace(need, soon=control, confirms=True) from None
 
     def _ends(self) -> tuple[str, str] | None:
         """The oldest and the newest release that can be tested."""
