@@ -24,7 +24,9 @@ _NAMES = (
 
 
 def real() -> None:
-    scripts, versions = [CASES / f"{name}.py" for name in _NAMES], between("1.4.0", "1.13.1")
+    """Half of the loops run before the batch and half after, as the machine's speed drifts."""
+    scripts = [CASES / f"{name}.py" for name in _NAMES]
+    total = sum(map(_loop, scripts[:5]))
     with tempfile.TemporaryDirectory() as folder:
         options = "--from", "1.4", "--to", "1.13", "--cache-dir", folder
         seconds, _, peak, said = command("triage", *scripts, "--out", folder, *options)
@@ -37,13 +39,15 @@ def real() -> None:
             together = edges_of(json.loads(Path(folder, f"{script.stem}.json").read_bytes()))
             alone = bisect(script, *options, "--no-explain").edges
             print(script.stem, together, "as alone" if alone == together else f"BUT ALONE {alone}")
-    total = 0.0
-    for script in scripts:
-        with tempfile.TemporaryDirectory() as folder:
-            loop = by_hand(script, versions, python_for("3.8"), Path(folder))
-        total += loop.seconds
-        print(f"{script.stem} by hand: {loop.seconds:.0f} s, {loop.installs} installs", flush=True)
+    total += sum(map(_loop, scripts[5:]))
     print(f"ten cold loops: {total:.0f} s, ratio {seconds / total:.2f}")
+
+
+def _loop(script: Path) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        loop = by_hand(script, between("1.4.0", "1.13.1"), python_for("3.8"), Path(folder))
+    print(f"{script.stem} by hand: {loop.seconds:.0f} s, {loop.installs} installs", flush=True)
+    return loop.seconds
 
 
 def scale() -> None:

@@ -6,6 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.simulation import SKIPPED, edges, ok, raised, simulate
+from torchbisect.search.judge import Question
+from torchbisect.search.narrowing import Search
 
 quick = settings(derandomize=True, deadline=None, max_examples=120, database=None)
 skips = st.sets(st.integers(0, 29), max_size=12)
@@ -79,3 +81,15 @@ def test_findings_can_be_taken_at_any_moment(behaviours, skipped, backwards):
         assert all(edge.before != edge.after for edge in whole.findings().edges)
         whole.evidence.record(trial, seen)
     assert whole.findings().edges == expected
+
+
+def test_a_confirmation_can_wait_only_if_no_gap_is_left_behind_it():
+    search = Search("torch", [f"1.{n}.0" for n in range(9)], Question(), lambda *_: True)
+    waits = {}
+    while need := search.next():
+        trial = max(need.choices, key=need.choices.get)
+        place = int(trial.version.split(".")[1])
+        if need.doing == "confirming":
+            waits[place] = need.confirms
+        search.evidence.record(trial, ok(shape=[(place >= 2) + (place >= 7)]))
+    assert waits == {1: False, 2: False, 6: True, 7: True}

@@ -49,7 +49,7 @@ class Need(Exception):
     counts: bool = False
     """`doing` tells how many steps are left."""
     confirms: bool = False
-    """It tests an edge that has been found, so no download depends on it."""
+    """It tests an edge, and no narrowing comes after it, so no download depends on it."""
 
 
 class Evidence:

@@ -147,7 +147,17 @@ class Search:
                 controls.apply(edge, before, after)
         except Need as need:
             if not self.evidence.closed:
-                raise replace(need, soon=control, confirms=True) from None
+                last = not self._open_after(judge, after)
+                raise replace(need, soon=control, confirms=last) from None
+
+    def _open_after(self, judge: Judge, trial: Trial) -> bool:
+        """Whether a later gap looks as if it had yet to be narrowed."""
+        tested, place = self._found.tested, self._versions.index
+        return not self._question.metric and any(
+            place(b.version) - place(a.version) > 1 and judge.behaviour(a) != judge.behaviour(b)
+            for a, b in pairwise(tested[tested.index(trial) :])
+            if self.evidence.of(a) and self.evidence.of(b)
+        )
 
     def _ends(self) -> tuple[str, str] | None:
         """The oldest and the newest release that can be tested."""
