@@ -71,6 +71,8 @@ def test_a_stray_failure_does_not_hide_a_change_of_shape():
     ("source", "runs"),
     [
         ("import torch\nfrom torch import nn\nnn.Linear(1, 2)(torch.ones(1))", 3),
+        ("# where a load is empty\nimport torch\ntorch.ones(1)", 3),
+        ("import torch\ntorch.ones(len(f'''\n# {torch.rand(())}'''))", 5),
         ("import torch, os\ntorch.ones(os.getpid() % 2)", 5),
         ("import torch\nfrom time import time_ns\ntorch.ones(time_ns() % 2)", 5),
         ("import torch\ntorch.ones(torch.randint(2, ()))", 5),

@@ -40,7 +40,8 @@ class Question:
         imports = re.findall(r"\bfrom\s+(\w+)[\w.]*\s+import.*|\bimport\s+(.+)", self.source)
         names = [name for one, many in imports for name in (one or many).split(",")]
         known = all(re.match(r"\s*(torch|numpy)\b", name) for name in names)
-        return bool(names) and known and not _CHANCE.search(self.source)
+        code = re.sub(r"(?m)^\s*#[^{\n]*$", "", self.source)  # with a brace it may be an f-string's
+        return bool(names) and known and not _CHANCE.search(code)
 
     def excuse(self, seen: Observation) -> str:
         """Why a run can't be judged."""
