@@ -83,13 +83,14 @@ def test_findings_can_be_taken_at_any_moment(behaviours, skipped, backwards):
     assert whole.findings().edges == expected
 
 
-def test_a_confirmation_can_wait_only_if_no_gap_is_left_behind_it():
+def test_a_confirmation_tells_of_the_gaps_behind_it():
     search = Search("torch", [f"1.{n}.0" for n in range(9)], Question(), lambda *_: True)
-    waits = {}
+    ahead = {}
     while need := search.next():
         trial = max(need.choices, key=need.choices.get)
         place = int(trial.version.split(".")[1])
-        if need.doing == "confirming":
-            waits[place] = need.confirms
+        if need.confirms:
+            ahead[place] = [[one.version for one in gap] for gap in need.ahead]
         search.evidence.record(trial, ok(shape=[(place >= 2) + (place >= 7)]))
-    assert waits == {1: False, 2: False, 6: True, 7: True}
+    later = [["1.5.0", "1.6.0", "1.7.0"]]
+    assert ahead == {1: later, 2: later, 6: [], 7: []}

@@ -28,7 +28,7 @@ class Schedule:
         self._active = dict.fromkeys(inquiries)
         self._alone, self._width = len(inquiries) == 1, lab.width
         self._named = len({inquiry.script.name for inquiry in inquiries}) > 1
-        self._supply = Supply(lab, self._active, may_guess=self._alone)
+        self._supply = Supply(lab, self._active, alone=self._alone)
 
     def run(self) -> None:
         if self._width > 1 and not self._alone:
@@ -70,7 +70,10 @@ class Schedule:
         self._finished(inquiry, problem)
 
     def _narrow(self, inquiry: Inquiry) -> None:
-        while inquiry.need and not inquiry.need.confirms and (trial := self._supply.offer(inquiry)):
+        while need := inquiry.need:
+            trial = self._supply.ahead(inquiry) if need.confirms else self._supply.offer(inquiry)
+            if not trial:
+                return
             self._step(inquiry, trial)
 
     def _advance(self, inquiry: Inquiry) -> None:
@@ -97,7 +100,8 @@ class Schedule:
         self._supply.order(inquiry, trial)
         title = recipe.title + f" on {inquiry.device}" * (inquiry.device != "cpu")
         title = f"{inquiry.script.name}: " * self._named + title
-        self._events.begin("search", f"{title}: {need.doing or 'run'} (run {earlier + 1})")
+        doing = need.doing if trial in need.choices else ""
+        self._events.begin("search", f"{title}: {doing or 'run'} (run {earlier + 1})")
         seen = inquiry.run(trial)
         self._supply.used(recipe, skipped=seen.status == "skipped")
         if not earlier and trial == Trial(trial.version):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 
 from torchbisect.bisection.inquiry import Inquiry
@@ -27,8 +27,8 @@ _ENDS_DIFFER = 0.7
 class Supply:
     """The searches vote for the releases that they would learn most from, for their cost."""
 
-    def __init__(self, lab: Lab, inquiries: Collection[Inquiry], *, may_guess: bool) -> None:
-        self._lab, self._inquiries, self._may_guess = lab, inquiries, may_guess
+    def __init__(self, lab: Lab, inquiries: Collection[Inquiry], *, alone: bool) -> None:
+        self._lab, self._inquiries, self._alone = lab, inquiries, alone
         self._ordered: dict[str, Recipe] = {}
         self._guesses: dict[str, Job] = {}
         self._unusable: set[str] = set()
@@ -53,9 +53,13 @@ class Supply:
             elif not any(self._coming(inquiry.recipe(other)) for other in need.choices):
                 self._vote()
         spare = _soon(inquiry)
-        if self._may_guess and inquiry.own_seconds < _SPARE_SECONDS:
+        if self._alone and inquiry.own_seconds < _SPARE_SECONDS:
             spare += need.meanwhile
-        return next((one for one in (trial, *spare) if self._ready(inquiry.recipe(one))), None)
+        return self._first_ready(inquiry, (trial, *spare)) or self.ahead(inquiry)
+
+    def ahead(self, inquiry: Inquiry) -> Trial | None:
+        """A step in a later gap that can be run now."""
+        return self._first_ready(inquiry, (self.best(inquiry, gap) for gap in self._gaps(inquiry)))
 
     def wait(self) -> None:
         """Until a search can go on, or there is room for another download."""
@@ -97,7 +101,7 @@ class Supply:
     def _guess(self, inquiry: Inquiry, trial: Trial) -> list[Trial]:
         """The midpoint while the ends install; after that, both next steps if runs are slow."""
         need = inquiry.need
-        if not need or not self._may_guess or inquiry.options.metric:
+        if not need or not self._alone or inquiry.options.metric:
             return []
         if need.later:
             return [self.best(inquiry, need.later)]
@@ -115,9 +119,12 @@ class Supply:
             for chance, choices in self._stretches(inquiry):
                 if self._ready(inquiry.recipe(self.best(inquiry, choices))):
                     continue
+                # Searches near their end go first: their many confirming runs then overlap with
+                # the downloads that remain.
+                weight = chance / len(choices).bit_length()
                 for trial, gain in choices.items():
                     if not self._ready(recipe := inquiry.recipe(trial)):
-                        votes[recipe.key] += chance * gain / self._cost(inquiry, trial)
+                        votes[recipe.key] += weight * gain / self._cost(inquiry, trial)
                         demand[recipe.key] += chance
                         wishes.setdefault(recipe.key, (inquiry, trial))
         wanted = max((key for key in votes if demand[key] >= 1), key=votes.__getitem__, default="")
@@ -134,12 +141,20 @@ class Supply:
 
         if need.later and all(map(settled, (*choices, *_soon(inquiry)))):
             chance, choices = _ENDS_DIFFER, need.later
-        if not any(self._coming(inquiry.recipe(trial)) for trial in choices):
-            yield chance, choices
-            return
-        for known, trials in groupby(choices, settled):
-            if not known and (stretch := gains(list(trials))):
-                yield chance * (len(stretch) + 1) / (len(choices) + 1), stretch
+        for gap in (choices, *self._gaps(inquiry)):
+            if not any(self._coming(inquiry.recipe(trial)) for trial in gap):
+                yield chance, gap
+                continue
+            for known, trials in groupby(gap, settled):
+                if not known and (stretch := gains(list(trials))):
+                    yield chance * (len(stretch) + 1) / (len(gap) + 1), stretch
+
+    def _gaps(self, inquiry: Inquiry) -> tuple[Choices, ...]:
+        """A lone search takes one gap at a time: it has fewer environments to keep that way."""
+        return inquiry.need.ahead if inquiry.need and not self._alone else ()
+
+    def _first_ready(self, inquiry: Inquiry, trials: Iterable[Trial]) -> Trial | None:
+        return next((trial for trial in trials if self._ready(inquiry.recipe(trial))), None)
 
     def _cost(self, inquiry: Inquiry, trial: Trial) -> float:
         recipe = inquiry.recipe(trial)

@@ -42,6 +42,8 @@ class Need(Exception):
     """Certain to be needed too."""
     later: Choices = field(default_factory=dict)
     """The likely next choices."""
+    ahead: tuple[Choices, ...] = ()
+    """The next step in each later gap between behaviours."""
     meanwhile: tuple[Trial, ...] = ()
     """Likely to be needed too, and worth running while there is nothing else to do."""
     host: str = ""
@@ -49,7 +51,7 @@ class Need(Exception):
     counts: bool = False
     """`doing` tells how many steps are left."""
     confirms: bool = False
-    """It tests an edge, and no narrowing comes after it, so no download depends on it."""
+    """It tests an edge, so no download depends on it."""
 
 
 class Evidence:

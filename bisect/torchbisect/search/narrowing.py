@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -11,7 +11,7 @@ from torchbisect import units
 from torchbisect.search.behaviours import CONFIRMING_RUNS, OTHER_DRAWS, PLAIN_RUNS, Behaviours
 from torchbisect.search.controls import CanHold, Controls
 from torchbisect.search.costs import NOISY, Costs
-from torchbisect.search.evidence import Evidence, Need, Trial, gains
+from torchbisect.search.evidence import Choices, Evidence, Need, Trial, gains
 from torchbisect.search.judge import Edge, Judge, Question
 from torchbisect.search.lens import KINDS, Lens
 
@@ -83,10 +83,13 @@ class Search:
             elif runs or (self._question.everything and plain):
                 found.tested.append(trial)
         for before, after in pairwise(found.tested):
-            if judge.differ(before, after):
-                self._narrow(judge, before, after, trials)
-            else:
-                found.alike.append((before.version, after.version))
+            try:
+                if judge.differ(before, after):
+                    self._narrow(judge, before, after, trials)
+                else:
+                    found.alike.append((before.version, after.version))
+            except Need as need:
+                raise replace(need, ahead=tuple(self._gaps(judge, after, trials))) from None
         if len(found.alike) == len(found.tested) - 1:
             self._conclude(judge, *ends)
 
@@ -147,17 +150,21 @@ class Search:
                 controls.apply(edge, before, after)
         except Need as need:
             if not self.evidence.closed:
-                last = not self._open_after(judge, after)
-                raise replace(need, soon=control, confirms=last) from None
+                raise replace(need, soon=control, confirms=True) from None
 
-    def _open_after(self, judge: Judge, trial: Trial) -> bool:
-        """Whether a later gap looks as if it had yet to be narrowed."""
-        tested, place = self._found.tested, self._versions.index
-        return not self._question.metric and any(
-            place(b.version) - place(a.version) > 1 and judge.behaviour(a) != judge.behaviour(b)
-            for a, b in pairwise(tested[tested.index(trial) :])
-            if self.evidence.of(a) and self.evidence.of(b)
-        )
+    def _gaps(self, judge: Judge, start: Trial, trials: list[Trial]) -> Iterator[Choices]:
+        """Those from `start` on whose sides differ, going by the runs that they have had."""
+        found = self._found
+        for before, after in pairwise(found.tested[found.tested.index(start) :]):
+            between = trials[trials.index(before) + 1 : trials.index(after)]
+            waiting = [trial for trial in between if trial.version not in found.skipped]
+            if (
+                waiting
+                and not self._question.metric
+                and all(self.evidence.of(side) and judge.steady(side) for side in (before, after))
+                and judge.behaviour(before) != judge.behaviour(after)
+            ):
+                yield gains(waiting)
 
     def _ends(self) -> tuple[str, str] | None:
         """The oldest and the newest release that can be tested."""
