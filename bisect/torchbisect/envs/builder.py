@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import uuid
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from torchbisect import units
 from torchbisect.envs import environment
-from torchbisect.envs.cache import Need
+from torchbisect.envs.cache import Cache, Need
 from torchbisect.envs.environment import Environment
 from torchbisect.envs.interpreters import Interpreter, Interpreters
 from torchbisect.envs.resolve import Lock, resolve, unpacked_size
@@ -23,6 +24,7 @@ from torchbisect.releases.catalog import Unusable
 from torchbisect.releases.recipe import Build, Recipe
 
 _VENV_BYTES = 200_000
+_DONORS = 2
 _MALFORMED = re.compile(r"\bzip\b|extract|invalid|malformed|METADATA|RECORD|incompatible", re.I)
 _ACCIDENT = re.compile(r"os error|decoding response|sending request|Hash mismatch|timed out")
 
@@ -131,8 +133,21 @@ def _install(uv: Uv, recipe: Recipe, chosen: Build, python: Interpreter, lock: L
         pinned=environment.exact_pins(info),
         seal=environment.seal(site),
     )
+    _borrow_bytecode(uv.cache, env)
     env.save()
     return env
+
+
+def _borrow_bytecode(cache: Cache, env: Environment) -> None:
+    """From environments with the same wheels: compiling takes as long again as importing."""
+    others = [
+        o for o in map(environment.load, cache.envs.iterdir()) if o and o.python == env.python
+    ]
+    for name, (version, info) in environment.distributions(env.site).items():
+        for other in [other for other in others if other.packages.get(name) == version][:_DONORS]:
+            with contextlib.suppress(StopIteration, OSError):  # evicted this moment
+                if environment.share_bytecode(other.site, info):
+                    break
 
 
 def _explain(uv: Uv, recipe: Recipe, chosen: Build, error: Refused | Failed) -> str:

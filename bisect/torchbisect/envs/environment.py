@@ -102,6 +102,21 @@ def seal(site: Path) -> str:
     return digest.hexdigest()
 
 
+def share_bytecode(source: Path, info: Path) -> bool:
+    """Link a distribution's bytecode from the site-packages `source`. False if that has none."""
+    linked = False
+    for folder in {name.rpartition("/")[0] for name in _files(info) if name.endswith(".py")}:
+        theirs, ours = source / folder, info.parent / folder
+        for compiled in theirs.glob("__pycache__/*.pyc"):
+            module = compiled.name.partition(".")[0] + ".py"
+            with contextlib.suppress(OSError):
+                if (theirs / module).samefile(ours / module):
+                    (ours / "__pycache__").mkdir(exist_ok=True)
+                    os.link(compiled, ours / "__pycache__" / compiled.name)
+                    linked = True
+    return linked
+
+
 def import_name(package: str, info: Path) -> str:
     """``tvm`` for apache-tvm: the top-level module most like the name, else the largest."""
     tops = Counter(
