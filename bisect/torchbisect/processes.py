@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -66,11 +67,11 @@ def run(
     cwd: Path | None = None,
     timeout: float | None = None,
     on_timeout: Callable[[list[psutil.Process]], None] | None = None,
-    idle: Callable[[], bool] = lambda: False,
+    nice: Callable[[], int] = lambda: 0,
 ) -> Finished:
     """Run `command` with no input. Nothing that it started outlives this call.
 
-    For as long as `idle()` holds, it gives way to other processes.
+    Its priority follows `nice()` while it runs.
     """
     mark = os.urandom(8).hex()
     older, started = set(psutil.pids()), time.perf_counter()
@@ -83,7 +84,7 @@ def run(
         stderr=subprocess.PIPE,
         start_new_session=True,
     )
-    timed_out, lowered, watchdog = False, False, None
+    timed_out, level, watchdog = False, 0, None
     try:
         watchdog = _watchdog(child.pid)
         out, err = _Drain(child.stdout), _Drain(child.stderr)
@@ -92,9 +93,8 @@ def run(
         while waiter.is_alive() and not timed_out:
             if stop.is_set():
                 raise Cancelled
-            if idle() != lowered:
-                lowered = not lowered
-                _prioritise(child.pid, low=lowered)
+            if (wanted := nice()) != level and _prioritise(child.pid, wanted):
+                level = wanted
             waiter.join(0.1)
             seconds = time.perf_counter() - started
             timed_out = waiter.is_alive() and timeout is not None and seconds > timeout
@@ -121,15 +121,17 @@ def cores_used(*arguments: str) -> float:
     return 0
 
 
-def _prioritise(pid: int, *, low: bool) -> None:
-    """Most users can't take a nice value back, so the low one still leaves a tenth of a core."""
-    nice = 10 * low
+def _prioritise(pid: int, nice: int) -> bool:
+    """False if it is worth another try. Most users can't take a nice value back."""
     with contextlib.suppress(psutil.Error):
-        windows = "IDLE_PRIORITY_CLASS" if low else "NORMAL_PRIORITY_CLASS"
-        psutil.Process(pid).nice(getattr(psutil, windows, nice))
-    with contextlib.suppress(OSError):
+        windows = "IDLE" if nice >= 10 else "BELOW_NORMAL" if nice else "NORMAL"
+        psutil.Process(pid).nice(getattr(psutil, f"{windows}_PRIORITY_CLASS", nice))
+    try:
         # Linux may share the CPU between sessions first, and the child has one of its own.
         Path(f"/proc/{pid}/autogroup").write_text(str(nice))
+    except OSError as error:
+        return error.errno != errno.EAGAIN  # ten changes a second are allowed
+    return True
 
 
 def _watchdog(group: int) -> subprocess.Popen[bytes] | None:

@@ -25,6 +25,7 @@ class Store:
     def __init__(self, cache: Cache, events: Events) -> None:
         self.cache = cache
         self.built: set[str] = set()
+        self.script_runs = threading.Event()
         self._events = events
         self._pythons = Interpreters(events)
         self._checked: set[str] = set()
@@ -79,7 +80,8 @@ class Store:
         if recipe.key not in self._unusable:
             try:
                 self._building[recipe.key] = idle
-                uv = Uv(self.cache, recipe.sources, stop, idle, self._bandwidth_to_spare)
+                pace = idle, self._bandwidth_to_spare, self.script_runs.is_set
+                uv = Uv(self.cache, recipe.sources, stop, *pace)
                 env = builder.build(uv, recipe, self._pythons, self._events)
             except Unusable as problem:
                 self._unusable[recipe.key] = str(problem)

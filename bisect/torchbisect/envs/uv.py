@@ -60,6 +60,8 @@ class Uv:
     idle: Callable[[], bool] = lambda: False
     """Whether it still serves a guess, which must not slow down what is needed now."""
     bandwidth_to_spare: Callable[[], bool] = lambda: True
+    script_runs: Callable[[], bool] = lambda: False
+    """Scripts run one at a time and so set the pace: installs give way to them."""
 
     def variables(self) -> dict[str, str]:
         sources = self.sources
@@ -95,7 +97,7 @@ class Uv:
                 env=self.variables(),
                 cwd=cwd or self.cache.root,
                 stop=self.stop,
-                idle=self.idle,
+                nice=lambda: 10 * self.idle() + 9 * self.script_runs(),
             )
             if done.code == 0:
                 return done.stdout

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import math
-import os
 import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from torchbisect import processes
 from torchbisect.envs.cache import Cache
@@ -20,9 +17,9 @@ from torchbisect.envs.environment import Environment
 from torchbisect.envs.store import Store
 from torchbisect.errors import Failure, InputError
 from torchbisect.events import Events
-from torchbisect.files import write_whole
 from torchbisect.probe import reading, sandbox
-from torchbisect.probe.launch import launch
+from torchbisect.probe.checkups import Checkup, Checkups
+from torchbisect.probe.launch import Outcome, launch
 from torchbisect.probe.observation import Job, Observation, Setting
 from torchbisect.releases.catalog import Unusable
 from torchbisect.releases.machines import Machine, this_machine
@@ -79,7 +76,7 @@ class LocalLab:
         self._errands: dict[str, _Errand] = {}
         self._threads: list[threading.Thread] = []
         self._last_runs: dict[str, float] = {}
-        self._checkups: dict[tuple[str, str], dict[str, Any]] = {}
+        self._checkups = Checkups(events)
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
         if sandboxed:
@@ -162,26 +159,34 @@ class LocalLab:
                 raise errand.failure
         for last_try in (False, True):
             with self._store.use(job.recipe, self._stop) as env:
-                checkup = self._checkup(env, job, self._stop)
-                setting = self._setting(env, key, checkup)
-                if "skip" in checkup:
-                    return Observation(
-                        status="skipped", reason=str(checkup["skip"])[:600], setting=setting
-                    )
-                self._events.begin("run", f"{job.recipe.title}: running {job.script.name}")
-                self._last_runs[key] = math.inf
-                try:
-                    outcome = launch(
-                        env, job, self._stop, checkup=False, grace=checkup["import_seconds"]
-                    )
-                finally:
-                    self._last_runs[key] = time.monotonic()
-                    self._events.end("run")
-                seen = reading.observe(outcome, job, setting)
-                seen = replace(seen, import_seconds=checkup["import_seconds"])
+                seen = self._observe(env, job)
                 if seen.status == "ok" or last_try or not self._store.distrust(env):
                     break
         return seen
+
+    def _observe(self, env: Environment, job: Job) -> Observation:
+        first = self._checkups.left_to(env, job)
+        outcome = self._launch(env, job, grace=0, first=True) if first else None
+        if outcome and not self._checkups.learn(env, job, outcome):
+            outcome = None
+        checkup = self._checkups.get(env, job, self._stop)
+        setting = self._setting(env, job.recipe.key, checkup)
+        if "skip" in checkup:
+            return Observation(status="skipped", reason=str(checkup["skip"])[:600], setting=setting)
+        seconds = checkup["import_seconds"]
+        outcome = outcome or self._launch(env, job, grace=seconds, first=False)
+        return replace(reading.observe(outcome, job, setting), import_seconds=seconds)
+
+    def _launch(self, env: Environment, job: Job, *, grace: float, first: bool) -> Outcome:
+        self._events.begin("run", f"{job.recipe.title}: running {job.script.name}")
+        self._last_runs[job.recipe.key] = math.inf
+        self._store.script_runs.set()
+        try:
+            return launch(env, job, self._stop, checkup=False, grace=grace, first=first)
+        finally:
+            self._store.script_runs.clear()
+            self._last_runs[job.recipe.key] = time.monotonic()
+            self._events.end("run")
 
     def _start(self, job: Job, *, guess: bool) -> None:
         errand = self._errands.get(job.recipe.key)
@@ -199,7 +204,10 @@ class LocalLab:
         try:
             with self._store.cache.lease(key, uses=False):
                 with self._store.use(job.recipe, errand.stop, idle=lambda: errand.guess) as env:
-                    self._checkup(env, job, errand.stop)
+                    # While another script runs, compiling the bytecode here keeps nobody waiting.
+                    busy = self._store.script_runs.is_set() and not job.recipe.held
+                    if errand.guess or busy or not self._checkups.left_to(env, job):
+                        self._checkups.get(env, job, errand.stop)
                 errand.built = True
                 errand.done.set()
                 if not errand.guess:
@@ -220,26 +228,7 @@ class LocalLab:
             if pause > _PAUSE_SECONDS or unused > _UNUSED_SECONDS:
                 return
 
-    def _checkup(self, env: Environment, job: Job, stop: threading.Event) -> dict[str, Any]:
-        """A passed import is remembered with the environment. A device can change, and is not."""
-        if (env.venv, job.device) in self._checkups:
-            return self._checkups[env.venv, job.device]
-        saved = Path(env.venv, "checkup.json")
-        try:
-            found = json.loads(saved.read_bytes()) if job.device == "cpu" else None
-        except (OSError, ValueError):
-            found = None
-        if not found:
-            self._events.begin(env.venv, f"{job.recipe.title}: first import")
-            try:
-                found = _check(env, job, stop)
-            finally:
-                self._events.end(env.venv)
-            if "skip" not in found:
-                write_whole(saved, json.dumps(found))
-        return self._checkups.setdefault((env.venv, job.device), found)
-
-    def _setting(self, env: Environment, key: str, checkup: dict[str, Any]) -> Setting:
+    def _setting(self, env: Environment, key: str, checkup: Checkup) -> Setting:
         commit, cuda = str(checkup.get("commit", "")), str(checkup.get("cuda", ""))
         return Setting(
             python=env.python,
@@ -252,33 +241,3 @@ class LocalLab:
             commit=commit if re.fullmatch(r"[0-9a-f]{7,40}", commit) else "",
             cached=key not in self._store.built,
         )
-
-
-def _check(env: Environment, job: Job, stop: threading.Event) -> dict[str, Any]:
-    outcome = launch(env, job, stop, checkup=True)
-    found = outcome.record
-    if "import_seconds" not in found:
-        how = reading.signal_name(outcome, job) or outcome.process.stderr.strip()[-300:]
-        reason = str(found.get("skip") or f"importing {env.module} fails: {how}")
-        for path, name in outcome.paths.items():
-            reason = reason.replace(path, name)
-        return {"skip": reason}
-    loaded = [
-        file for file in found.pop("loaded", []) if file.startswith(env.venv) and ".." not in file
-    ]
-    if job.sandbox:
-        # The import could not write bytecode there. With -S no package's start-up hook runs.
-        listing = Path(env.venv, "loaded.txt")
-        write_whole(listing, "\n".join(loaded))
-        command: list[str | Path] = [
-            env.interpreter,
-            "-I",
-            "-S",
-            "-m",
-            "compileall",
-            "-qq",
-            "-i",
-            listing,
-        ]
-        processes.run(command, env=os.environ, stop=stop)
-    return found

@@ -56,9 +56,18 @@ class Outcome:
 
 
 def launch(
-    env: Environment, job: Job, stop: threading.Event, *, checkup: bool, grace: float = 0
+    env: Environment,
+    job: Job,
+    stop: threading.Event,
+    *,
+    checkup: bool,
+    grace: float = 0,
+    first: bool = False,
 ) -> Outcome:
-    """`grace` is added to the timeout. A `checkup` imports the package and runs no script."""
+    """`grace` is added to the timeout. A `checkup` imports the package and runs no script.
+
+    A `first` run also records what a checkup would.
+    """
     with contextlib.ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="tb-", ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(scratch)).resolve()
@@ -80,6 +89,7 @@ def launch(
             "isolated": env.isolated,
             "packages": env.packages,
             "timeout": timeout,
+            "first": first,
             "record": record.name,
             "stack": stacks.name,
         }
@@ -155,6 +165,9 @@ def _variables(env: Environment, job: Job, folder: Path) -> dict[str, str]:
     variables |= {name: str(folder / name.lower()) for name in _CACHES}
     variables |= {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONHASHSEED": str(job.seed)}
     variables |= {"MPLBACKEND": "agg", "PYTHONBREAKPOINT": "0"}
+    if not job.metric:
+        # Or numpy's idle threads each spin for a tenth of a second, at every import.
+        variables.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     if job.device == "cpu":
         # Or a script that asks is_available() would leave the CPU. Windows drops empty variables.
         variables["CUDA_VISIBLE_DEVICES"] = "-1" if sys.platform == "win32" else ""

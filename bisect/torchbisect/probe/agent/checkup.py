@@ -25,17 +25,21 @@ def check(job: dict[str, Any]) -> dict[str, Any]:
     except BaseException as error:
         message = str(error).strip().split("\n")[0]
         return {"skip": f"{doing} fails: {type(error).__name__}: {message}"}
-    version = getattr(package, "version", None)
     files = [
         vars(module).get("__file__")
         for module in list(sys.modules.values())
         if type(module) is type(sys)
     ]
+    loaded = [file for file in files if isinstance(file, str) and file.endswith(".py")]
+    return {**facts(package, seconds), "loaded": loaded}
+
+
+def facts(package: object, seconds: float) -> dict[str, Any]:
+    version = getattr(package, "version", None)
     return {
         "import_seconds": seconds,
         "commit": str(getattr(version, "git_version", "") or getattr(version, "git_revision", "")),
         "cuda": str(getattr(version, "cuda", "") or ""),
-        "loaded": [file for file in files if isinstance(file, str) and file.endswith(".py")],
     }
 
 

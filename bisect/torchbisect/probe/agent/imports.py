@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from importlib.machinery import ModuleSpec, PathFinder
 from types import FrameType, ModuleType
 from typing import Any, Callable, Sequence
@@ -10,6 +11,7 @@ from typing import Any, Callable, Sequence
 
 class Hooks:
     def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
         self._waiting: dict[str, list[Callable[[Any], object]]] = {}
         sys.meta_path.insert(0, self)
 
@@ -27,7 +29,9 @@ class Hooks:
 
         def exec_module(module: ModuleType) -> None:
             del loader.exec_module
+            started = time.perf_counter()
             execute(module)
+            self.seconds[name] = time.perf_counter() - started
             for action in self._waiting.pop(name, []):
                 action(module)
 

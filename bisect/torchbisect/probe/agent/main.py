@@ -51,6 +51,8 @@ def _run(job: dict[str, Any], record: dict[str, Any]) -> None:
     dice = chance.Dice(job, hooks)
     if job["default_device"]:
         hooks.after("torch", lambda torch: checkup.set_default_device(torch, job["device"]))
+    if job["first"]:
+        hooks.after(job["module"], lambda package: _imported(job, record, package, hooks))
     study: Any = None
     if job["study"]:
         from .study import Study
@@ -85,6 +87,14 @@ def _run(job: dict[str, Any], record: dict[str, Any]) -> None:
         record.update(watcher.finish(vars(module), job["expect"]))
     if study:
         record["study"] = study.findings()
+
+
+def _imported(
+    job: dict[str, Any], record: dict[str, Any], package: object, hooks: imports.Hooks
+) -> None:
+    """Written down at once, as the script may go on to crash."""
+    record["imported"] = checkup.facts(package, hooks.seconds[job["module"]])
+    _write(job, record)
 
 
 def _become_script(job: dict[str, Any]) -> types.ModuleType:
