@@ -122,10 +122,13 @@ def cores_used(*arguments: str) -> float:
 
 
 def _prioritise(pid: int, nice: int) -> bool:
-    """False if it is worth another try. Most users can't take a nice value back."""
+    """False if it is worth another try.
+
+    Most users can't take a process's nice value back, so the lowest still leaves a tenth of a core.
+    """
     with contextlib.suppress(psutil.Error):
         windows = "IDLE" if nice >= 10 else "BELOW_NORMAL" if nice else "NORMAL"
-        psutil.Process(pid).nice(getattr(psutil, f"{windows}_PRIORITY_CLASS", nice))
+        psutil.Process(pid).nice(getattr(psutil, f"{windows}_PRIORITY_CLASS", min(nice, 10)))
     try:
         # Linux may share the CPU between sessions first, and the child has one of its own.
         Path(f"/proc/{pid}/autogroup").write_text(str(nice))

@@ -16,7 +16,8 @@ def first(tmp_path, monkeypatch):
     bench = Bench(tmp_path, server.url)
 
     def run(on_import, source, **options):
-        server.add(torch("2.0.0", COUNTS + on_import))
+        if not log.exists():
+            server.add(torch("2.0.0", COUNTS + on_import))
         start = "import os\nopen(os.environ['LOG'], 'a').write('s')\n"
         return bench.run("2.0.0", start + source, **{"timeout": 30, **options}), log.read_text()
 
@@ -25,14 +26,27 @@ def first(tmp_path, monkeypatch):
     server.close()
 
 
-@pytest.mark.parametrize(
-    ("ending", "status"),
-    [("", "ok"), ("1 / 0", "raised"), pytest.param("os.abort()", "crashed", marks=posix)],
-)
-def test_the_package_is_imported_once_however_the_script_ends(first, ending, status):
+@pytest.mark.parametrize(("ending", "status"), [("", "ok"), ("1 / 0", "raised")])
+def test_the_package_is_imported_once(first, ending, status):
     seen, log = first("version.git_version = 'abc1234'", f"import torch\n{ending}")
     assert (seen.status, seen.setting.commit, log) == (status, "abc1234", "si")
     assert seen.import_seconds > 0
+
+
+@posix
+def test_a_crash_after_the_import_is_behaviour(first):
+    assert first("", "import torch\nos.abort()")[0].status == "crashed"
+
+
+@pytest.mark.parametrize("fault", ["os.abort()", "os._exit(1)", "raise OSError"])
+def test_one_scripts_workaround_does_not_vouch_for_a_broken_release(first, fault):
+    broken = f"if 'CURE' not in os.environ: {fault}"
+    assert first(broken, "os.environ['CURE'] = '1'\nimport torch")[0].status == "ok"
+    assert first(broken, "import torch")[0].status == "skipped"
+
+
+def test_warnings_from_compiling_the_package_are_not_the_scripts_output(first):
+    assert first("time is 1", "import torch")[0].stderr == ""
 
 
 @pytest.mark.parametrize("fault", ["raise OSError('no libomp')", "os.abort()"])

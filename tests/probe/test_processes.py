@@ -22,7 +22,7 @@ def test_a_child_that_works_is_told_from_one_that_waits(code, busy):
 
 @posix
 def test_priority_follows_the_callers_wish_while_the_child_runs(tmp_path):
-    code = "import os, time\nopen('up', 'w')\nwhile os.nice(0) < 19: time.sleep(0.01)"
+    code = "import os, time\nopen('up', 'w')\nwhile os.nice(0) < 10: time.sleep(0.01)"
     done = processes.run(
         [sys.executable, "-c", code],
         env=os.environ,

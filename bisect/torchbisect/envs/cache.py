@@ -112,6 +112,10 @@ class Cache:
             with self.locked("cache"):
                 self._evict(0)
 
+    def grew(self, key: str) -> None:
+        """Have the environment measured again when its lease ends."""
+        self._measured.discard(key)
+
     def entries(self) -> list[Entry]:
         """Least recently used first."""
         with self.locked("cache"):

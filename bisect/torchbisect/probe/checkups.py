@@ -32,8 +32,11 @@ class Checkups:
         self._known: dict[tuple[str, str], Checkup] = {}
         self._wasted_a_run = False
 
-    def get(self, env: Environment, job: Job, stop: threading.Event) -> Checkup:
-        if found := self._recall(env, job):
+    def get(
+        self, env: Environment, job: Job, stop: threading.Event, *, alone: bool = False
+    ) -> Checkup:
+        """With `alone`, a script's import is not enough: that script may have had a workaround."""
+        if (found := self._recall(env, job)) and not (alone and "by_script" in found):
             return found
         self._events.begin(env.venv, f"{job.recipe.title}: first import")
         try:
@@ -53,8 +56,9 @@ class Checkups:
         if not outcome.process.timed_out and "blocked" not in outcome.record:
             with contextlib.suppress(KeyError, TypeError, ValueError):
                 told = outcome.record["imported"]
-                found = {name: str(told[name]) for name in ("commit", "cuda")}
-                self._remember(env, job, {**found, "import_seconds": float(told["import_seconds"])})
+                found: Checkup = {name: str(told[name]) for name in ("commit", "cuda")}
+                found |= {"import_seconds": float(told["import_seconds"]), "by_script": True}
+                self._remember(env, job, found)
                 return True
         self._wasted_a_run = True
         return False

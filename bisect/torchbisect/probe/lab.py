@@ -165,17 +165,22 @@ class LocalLab:
         return seen
 
     def _observe(self, env: Environment, job: Job) -> Observation:
-        first = self._checkups.left_to(env, job)
-        outcome = self._launch(env, job, grace=0, first=True) if first else None
-        if outcome and not self._checkups.learn(env, job, outcome):
-            outcome = None
-        checkup = self._checkups.get(env, job, self._stop)
+        checkups, outcome = self._checkups, None
+        if checkups.left_to(env, job):
+            first = self._launch(env, job, grace=0, first=True)
+            self._store.cache.grew(job.recipe.key)
+            outcome = first if checkups.learn(env, job, first) else None
+        checkup = checkups.get(env, job, self._stop)
         setting = self._setting(env, job.recipe.key, checkup)
-        if "skip" in checkup:
-            return Observation(status="skipped", reason=str(checkup["skip"])[:600], setting=setting)
-        seconds = checkup["import_seconds"]
-        outcome = outcome or self._launch(env, job, grace=seconds, first=False)
-        return replace(reading.observe(outcome, job, setting), import_seconds=seconds)
+        if "skip" not in checkup:
+            seconds = checkup["import_seconds"]
+            outcome = outcome or self._launch(env, job, grace=seconds, first=False)
+            seen = replace(reading.observe(outcome, job, setting), import_seconds=seconds)
+            died = seen.status != "ok" and "error" not in outcome.record
+            checkup = checkups.get(env, job, self._stop, alone=died)
+            if "skip" not in checkup:
+                return seen
+        return Observation(status="skipped", reason=str(checkup["skip"])[:600], setting=setting)
 
     def _launch(self, env: Environment, job: Job, *, grace: float, first: bool) -> Outcome:
         self._events.begin("run", f"{job.recipe.title}: running {job.script.name}")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from statistics import median
 
 from torchbisect import units
 from torchbisect.probe.observation import Observation
@@ -235,7 +234,7 @@ class Behaviours:
 
     def _seconds(self, trial: Trial) -> float:
         """By its first runs, so that the number of runs wanted does not move as they come in."""
-        return median(seen.seconds for seen in self._evidence.of(trial)[:2])
+        return min(seen.seconds for seen in self._evidence.of(trial)[:2])
 
     def _confirming(self, trial: Trial, extra: int = 0) -> int:
         seconds = self._seconds(trial)

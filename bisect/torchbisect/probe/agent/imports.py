@@ -39,8 +39,12 @@ class Hooks:
         return spec
 
 
-def in_progress() -> bool:
+def in_progress() -> list[str]:
+    """The functions of the import system that the caller is inside."""
     frame: FrameType | None = sys._getframe()
-    while frame and "importlib._bootstrap" not in frame.f_code.co_filename:
+    names = []
+    while frame:
+        if "importlib._bootstrap" in frame.f_code.co_filename:
+            names.append(frame.f_code.co_name)
         frame = frame.f_back
-    return frame is not None
+    return names

@@ -52,7 +52,8 @@ def _run(job: dict[str, Any], record: dict[str, Any]) -> None:
     if job["default_device"]:
         hooks.after("torch", lambda torch: checkup.set_default_device(torch, job["device"]))
     if job["first"]:
-        hooks.after(job["module"], lambda package: _imported(job, record, package, hooks))
+        name = job["module"]
+        hooks.after(name, lambda it: record.update(imported=checkup.facts(it, hooks.seconds[name])))
     study: Any = None
     if job["study"]:
         from .study import Study
@@ -89,14 +90,6 @@ def _run(job: dict[str, Any], record: dict[str, Any]) -> None:
         record["study"] = study.findings()
 
 
-def _imported(
-    job: dict[str, Any], record: dict[str, Any], package: object, hooks: imports.Hooks
-) -> None:
-    """Written down at once, as the script may go on to crash."""
-    record["imported"] = checkup.facts(package, hooks.seconds[job["module"]])
-    _write(job, record)
-
-
 def _become_script(job: dict[str, Any]) -> types.ModuleType:
     module = types.ModuleType("__main__")
     vars(module).update(__file__=job["script"], __builtins__=builtins, __cached__=None)
@@ -114,9 +107,11 @@ def _collect_warnings() -> list[str]:
 
     def note(message: Any, category: type[Warning], *rest: Any, **named: Any) -> None:
         text = f"{category.__name__}: {message}"[:1000]
-        if len(found) < _MOST_WARNINGS and text not in found and not imports.in_progress():
+        steps = imports.in_progress()
+        if len(found) < _MOST_WARNINGS and text not in found and not steps:
             found.append(text)
-        show(message, category, *rest, **named)
+        if "source_to_code" not in steps:  # only the run that writes the bytecode would show it
+            show(message, category, *rest, **named)
 
     warnings.showwarning = note
     return found
