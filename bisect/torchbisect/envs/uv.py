@@ -60,8 +60,7 @@ class Uv:
     idle: Callable[[], bool] = lambda: False
     """Whether it still serves a guess, which must not slow down what is needed now."""
     bandwidth_to_spare: Callable[[], bool] = lambda: True
-    script_runs: Callable[[], bool] = lambda: False
-    """Scripts run one at a time and so set the pace: installs give way to them."""
+    nice: Callable[[], int] = lambda: 0
 
     def variables(self) -> dict[str, str]:
         sources = self.sources
@@ -97,7 +96,7 @@ class Uv:
                 env=self.variables(),
                 cwd=cwd or self.cache.root,
                 stop=self.stop,
-                nice=lambda: 10 * self.idle() + 9 * self.script_runs(),
+                nice=lambda: min(10 * self.idle() + self.nice(), 19),
             )
             if done.code == 0:
                 return done.stdout

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import faulthandler
+import gc
 import json
 import os
 import signal
@@ -88,6 +89,8 @@ def _run(job: dict[str, Any], record: dict[str, Any]) -> None:
         record.update(watcher.finish(vars(module), job["expect"]))
     if study:
         record["study"] = study.findings()
+        if hasattr(gc, "freeze"):
+            gc.freeze()  # collecting torch's objects at exit takes a tenth of a short run
 
 
 def _become_script(job: dict[str, Any]) -> types.ModuleType:
