@@ -40,7 +40,7 @@ def real() -> None:
             alone = bisect(script, *options, "--no-explain").edges
             print(script.stem, together, "as alone" if alone == together else f"BUT ALONE {alone}")
     total += sum(map(_loop, scripts[5:]))
-    print(f"ten cold loops: {total:.0f} s, ratio {seconds / total:.2f}")
+    print(f"ten cold loops: {total:.0f} s, ratio {seconds / total:.3f}")
 
 
 def _loop(script: Path) -> float:
