@@ -133,17 +133,15 @@ def _install(uv: Uv, recipe: Recipe, chosen: Build, python: Interpreter, lock: L
         pinned=environment.exact_pins(info),
         seal=environment.seal(site),
     )
-    _borrow_bytecode(uv.cache, env)
+    _borrow_bytecode(uv.cache, env.python, found)
     env.save()
     return env
 
 
-def _borrow_bytecode(cache: Cache, env: Environment) -> None:
+def _borrow_bytecode(cache: Cache, python: str, found: dict[str, tuple[str, Path]]) -> None:
     """From environments with the same wheels: compiling takes as long again as importing."""
-    others = [
-        o for o in map(environment.load, cache.envs.iterdir()) if o and o.python == env.python
-    ]
-    for name, (version, info) in environment.distributions(env.site).items():
+    others = [o for o in map(environment.load, cache.envs.iterdir()) if o and o.python == python]
+    for name, (version, info) in found.items():
         for other in [other for other in others if other.packages.get(name) == version][:_DONORS]:
             with contextlib.suppress(StopIteration, OSError):  # evicted this moment
                 if environment.share_bytecode(other.site, info):

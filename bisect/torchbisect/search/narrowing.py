@@ -112,8 +112,7 @@ class Search:
 
     def _narrow(self, judge: Judge, before: Trial, after: Trial, trials: list[Trial]) -> None:
         found = self._found
-        between = trials[trials.index(before) + 1 : trials.index(after)]
-        waiting = [trial for trial in between if trial.version not in found.skipped]
+        between, waiting = self._between(before, after, trials)
         if waiting and not self.evidence.closed:
             steps = math.ceil(math.log2(len(waiting) + 1))
             early = (after, before) if len(waiting) <= 2 and not self._question.metric else ()
@@ -154,10 +153,9 @@ class Search:
 
     def _gaps(self, judge: Judge, start: Trial, trials: list[Trial]) -> Iterator[Choices]:
         """Those from `start` on whose sides differ, going by the runs that they have had."""
-        found = self._found
-        for before, after in pairwise(found.tested[found.tested.index(start) :]):
-            between = trials[trials.index(before) + 1 : trials.index(after)]
-            waiting = [trial for trial in between if trial.version not in found.skipped]
+        tested = self._found.tested
+        for before, after in pairwise(tested[tested.index(start) :]):
+            _, waiting = self._between(before, after, trials)
             if (
                 waiting
                 and not self._question.metric
@@ -165,6 +163,13 @@ class Search:
                 and judge.behaviour(before) != judge.behaviour(after)
             ):
                 yield gains(waiting)
+
+    def _between(
+        self, before: Trial, after: Trial, trials: list[Trial]
+    ) -> tuple[list[Trial], list[Trial]]:
+        """All that lie between the two, and those of them that are not skipped."""
+        between = trials[trials.index(before) + 1 : trials.index(after)]
+        return between, [trial for trial in between if trial.version not in self._found.skipped]
 
     def _ends(self) -> tuple[str, str] | None:
         """The oldest and the newest release that can be tested."""
