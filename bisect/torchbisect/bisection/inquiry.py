@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from torchbisect import units
@@ -17,6 +18,7 @@ from torchbisect.releases.bounds import parse_bound
 from torchbisect.releases.catalog import Needs, Unusable
 from torchbisect.releases.recipe import Recipe
 from torchbisect.repro import Script
+from torchbisect.repro.reach import keeps_to_itself
 from torchbisect.repro.siblings import siblings
 from torchbisect.result import Explanation
 from torchbisect.search.behaviours import Behaviours
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from torchbisect.explain import Side
 
 SHORT_TIMEOUT, LONG_TIMEOUT = 30.0, 300.0
+_QUICK_SECONDS = 4
 
 
 class Inquiry:
@@ -35,6 +38,8 @@ class Inquiry:
         self.options, self.script, self.device = options, script, device
         self._lab = bench.lab
         self._sandbox = bool(script.link) if options.sandbox is None else options.sandbox
+        modest = device == "cpu" and not options.metric
+        self._contained = modest and (self._sandbox or keeps_to_itself(script.source))
         self.machine = bench.lab.machine(device, self._sandbox)
         self.catalog, versions = bench.releases(self.machine, device, options.from_, options.to)
         if len(versions) < 2:
@@ -83,9 +88,16 @@ class Inquiry:
         return max([0.1, *(seen.seconds for _, seen in self.evidence.log[-4:])])
 
     @property
-    def own_seconds(self) -> float:
-        """The same, without the package's import."""
-        return max([0, *(s.seconds - s.import_seconds for _, s in self.evidence.log[-4:])])
+    def quick(self) -> bool:
+        """Whether the last few took little more than the package's import."""
+        last = self.evidence.log[-4:]
+        return all(seen.seconds - seen.import_seconds < _QUICK_SECONDS for _, seen in last)
+
+    @property
+    def sociable(self) -> bool:
+        """Whether the script may run beside others. That takes a run by itself to know."""
+        ran = any(seen.status != "skipped" for _, seen in reversed(self.evidence.log))
+        return self._contained and ran and self.quick
 
     def outlook(self) -> str:
         """Roughly how much work is coming."""
@@ -126,29 +138,39 @@ class Inquiry:
             host=host,
         )
 
-    def run(self, trial: Trial) -> Observation:
-        seen = self._lab.run(self.job(trial, self.need.host if self.need else ""))
+    def record(self, trial: Trial, seen: Observation, had_company: bool) -> bool:
+        """Whether the run counts: another script may have taken its memory or its time."""
+        if seen.status in ("crashed", "timeout"):
+            self._contained = False
+            if had_company:
+                return False
         self.evidence.record(trial, seen)
         self.journal.add_run(trial, seen)
         self._adapt_timeout()
         self.need = self.search.next()
-        return seen
+        return True
 
-    def explain(self, starting: Callable[[Edge], object]) -> None:
+    def unexplained(self) -> tuple[Edge, Callable[[], Explanation]] | None:
+        """The next edge that lacks its cause, and the work that finds it."""
         found = self.search.findings() if self.options.explain else None
-        if not found or not isinstance(found.judge, Behaviours):
-            return
-        for edge in (edge for edge in found.edges if edge.after not in self.explanations):
-            from torchbisect.explain import explain
+        if found and isinstance(found.judge, Behaviours):
+            for edge in found.edges:
+                if edge.after not in self.explanations:
+                    sides = [self._side(found.judge, one) for one in (edge.before, edge.after)]
+                    return edge, partial(self._explain, edge, sides)
+        return None
 
-            starting(edge)
-            sides = (self._side(found.judge, version) for version in (edge.before, edge.after))
-            try:
-                explanation = explain(self.options.package, self.script, edge.kind, *sides)
-            except Exception as error:  # the verdict stands whatever happens here
-                explanation = Explanation(problem=f"Tracing failed: {error}")
-            self.explanations[edge.after] = explanation
-            self.journal.add_explanation(edge.after, explanation)
+    def explained(self, edge: Edge, explanation: Explanation) -> None:
+        self.explanations[edge.after] = explanation
+        self.journal.add_explanation(edge.after, explanation)
+
+    def _explain(self, edge: Edge, sides: list[Side]) -> Explanation:
+        from torchbisect.explain import explain
+
+        try:
+            return explain(self.options.package, self.script, edge.kind, *sides)
+        except Exception as error:  # the verdict stands whatever happens here
+            return Explanation(problem=f"Tracing failed: {error}")
 
     def _side(self, judge: Behaviours, version: str) -> Side:
         from torchbisect.explain import Side

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -56,7 +55,6 @@ class _Triage:
         self._stems = {"index"}
         self._open: dict[Inquiry, tuple[str, str, Case]] = {}
         self._journals: list[Journal] = []
-        self._lock = threading.Lock()
 
     def run(self, references: list[str]) -> Batch:
         bench, batch = self._bench, self._batch
@@ -69,10 +67,8 @@ class _Triage:
             Schedule(bench.lab, bench.events, list(self._open), self._finished).run()
         except KeyboardInterrupt:
             batch.interrupted = True
-            with self._lock:
-                for item in {item[0]: item for item in self._open.values()}.values():
-                    self._write(*item)
-                self._open.clear()
+            for item in {item[0]: item for item in self._open.values()}.values():
+                self._write(*item)
         outputs.write(str(self._folder / OVERVIEW), report.to_overview(batch.entries.values()))
         if not batch.interrupted and not batch.machine_failed:
             for journal in self._journals:
@@ -98,19 +94,18 @@ class _Triage:
         return self._open.update(dict.fromkeys(case.inquiries, (reference, stem, case)))
 
     def _finished(self, inquiry: Inquiry, problem: Exception | None) -> None:
-        with self._lock:
-            if not (item := self._open.pop(inquiry, None)):
-                return
-            reference, _, case = item
-            try:
-                if problem:
-                    raise problem
-                if not any(other in self._open for other in case.inquiries):
-                    self._write(*item)
-            except Exception as error:
-                self._failed(reference, error)
-                for other in case.inquiries:
-                    self._open.pop(other, None)
+        if not (item := self._open.pop(inquiry, None)):
+            return
+        reference, _, case = item
+        try:
+            if problem:
+                raise problem
+            if not any(other in self._open for other in case.inquiries):
+                self._write(*item)
+        except Exception as error:
+            self._failed(reference, error)
+            for other in case.inquiries:
+                self._open.pop(other, None)
 
     def _write(self, reference: str, stem: str, case: Case) -> None:
         result = assemble(case, interrupted=self._batch.interrupted)

@@ -60,7 +60,6 @@ class Uv:
     idle: Callable[[], bool] = lambda: False
     """Whether it still serves a guess, which must not slow down what is needed now."""
     bandwidth_to_spare: Callable[[], bool] = lambda: True
-    nice: Callable[[], int] = lambda: 0
 
     def variables(self) -> dict[str, str]:
         sources = self.sources
@@ -96,7 +95,7 @@ class Uv:
                 env=self.variables(),
                 cwd=cwd or self.cache.root,
                 stop=self.stop,
-                nice=lambda: min(10 * self.idle() + self.nice(), 19),
+                nice=lambda: 10 * self.idle(),
             )
             if done.code == 0:
                 return done.stdout

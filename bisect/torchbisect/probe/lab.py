@@ -30,8 +30,9 @@ _PAUSE_SECONDS, _UNUSED_SECONDS = 1, 30
 
 
 class Lab(Protocol):
+    machines: int
     width: int
-    """How many scripts can run at once."""
+    """How many scripts can run at once, on all of them together."""
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
         """The machine that will run jobs for `device`. Raises `InputError` if there is none."""
@@ -67,15 +68,17 @@ class _Errand:
 
 
 class LocalLab:
-    width = 1
+    machines = 1
 
     def __init__(self, cache: Cache, events: Events) -> None:
+        self.width = processes.cores()
         self._store = Store(cache, events)
         self._events = events
         self._stop = threading.Event()
         self._errands: dict[str, _Errand] = {}
         self._threads: list[threading.Thread] = []
         self._last_runs: dict[str, float] = {}
+        self._running: list[str] = []
         self._checkups = Checkups(events)
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
@@ -117,7 +120,10 @@ class LocalLab:
         if job.metric:
             for errand in list(self._errands.values()):
                 errand.wait()
+        self._running.append(job.recipe.key)
         try:
+            if self._stop.is_set():
+                raise processes.Cancelled
             seen = self._run(job)
             newest = max(job.recipe.builds, key=lambda build: build.python)
             if seen.reason.startswith(reading.TOO_NEW) and newest != job.recipe.builds[0]:
@@ -125,6 +131,8 @@ class LocalLab:
             return seen
         except Unusable as problem:
             return Observation(status="skipped", reason=str(problem))
+        finally:
+            self._running.remove(job.recipe.key)
 
     def read(self, job: Job, files: Sequence[str]) -> dict[str, str]:
         found = {}
@@ -148,13 +156,15 @@ class LocalLab:
             errand.stop.set()
         for thread in self._threads:
             thread.join()
+        while self._running:
+            time.sleep(0.02)
 
     def _run(self, job: Job) -> Observation:
         key = job.recipe.key
         if errand := self._errands.get(key):
             errand.guess = False
             errand.wait()
-            del self._errands[key]
+            self._errands.pop(key, None)
             if errand.failure:
                 raise errand.failure
         for last_try in (False, True):
@@ -183,15 +193,14 @@ class LocalLab:
         return Observation(status="skipped", reason=str(checkup["skip"])[:600], setting=setting)
 
     def _launch(self, env: Environment, job: Job, *, grace: float, first: bool) -> Outcome:
-        self._events.begin("run", f"{job.recipe.title}: running {job.script.name}")
-        self._last_runs[job.recipe.key] = math.inf
-        self._store.script_runs.set()
+        key, task = job.recipe.key, f"run {threading.get_ident()}"
+        self._events.begin(task, f"{job.recipe.title}: running {job.script.name}")
+        self._last_runs[key] = math.inf
         try:
             return launch(env, job, self._stop, checkup=False, grace=grace, first=first)
         finally:
-            self._store.script_runs.clear()
-            self._last_runs[job.recipe.key] = time.monotonic()
-            self._events.end("run")
+            self._last_runs[key] = time.monotonic()
+            self._events.end(task)
 
     def _start(self, job: Job, *, guess: bool) -> None:
         errand = self._errands.get(job.recipe.key)
@@ -209,9 +218,7 @@ class LocalLab:
         try:
             with self._store.cache.lease(key, uses=False):
                 with self._store.use(job.recipe, errand.stop, idle=lambda: errand.guess) as env:
-                    # While another script runs, compiling the bytecode here keeps nobody waiting.
-                    busy = self._store.script_runs.is_set() and not job.recipe.held
-                    if errand.guess or busy or not self._checkups.left_to(env, job):
+                    if errand.guess or not self._checkups.left_to(env, job):
                         self._checkups.get(env, job, errand.stop)
                 errand.built = True
                 errand.done.set()
