@@ -7,11 +7,13 @@ import pytest
 from support import posix, torch
 from support.history import EDGE, SCRIPT, VERSIONS, pad
 from torchbisect import processes
+from torchbisect.bisection.company import Company
+from torchbisect.probe.observation import Observation
 
 pytestmark = [posix, pytest.mark.skipif(processes.cores() < 2, reason="needs two cores")]
 
 MEET = """
-def meet(dies=False):
+def meet(reaction=""):
     import fcntl, os, time
     with open("room", "w") as room:
         try:
@@ -19,8 +21,7 @@ def meet(dies=False):
         except OSError:
             with open("meetings", "a") as log:
                 log.write("x")
-            if dies:
-                os.kill(os.getpid(), 9)
+            exec(reaction)
         time.sleep(0.3)
 """
 
@@ -49,5 +50,18 @@ def test_a_script_that_names_a_file_runs_alone(torchbisect, index):
     assert not meetings(torchbisect, index, "torch.meet()", "open('x', 'w')\ntorch.meet()")
 
 
-def test_a_crash_in_company_is_not_held_against_a_release(torchbisect, index):
-    assert meetings(torchbisect, index, "torch.meet(dies=True)", "torch.meet(dies=True)") == 1
+@pytest.mark.parametrize("reaction", ["os.kill(os.getpid(), 9)", "raise MemoryError"])
+def test_a_shortage_in_company_is_not_held_against_a_release(torchbisect, index, reaction):
+    call = f"torch.meet({reaction!r})"
+    assert meetings(torchbisect, index, call, call) == 1
+    pages = [
+        (torchbisect.folder / "out" / name).read_text("utf-8") for name in ("a.html", "b.html")
+    ]
+    assert sum("beside another script was left out" in page for page in pages) == 1
+
+
+def test_a_segmentation_fault_is_the_scripts_own():
+    company = Company(welcome=True)
+    seen = Observation(status="crashed", signal="SIGSEGV")
+    assert not company.spoilt("torch 1.0.0", seen, had_company=True)
+    assert not company.welcome

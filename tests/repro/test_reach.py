@@ -14,7 +14,7 @@ from torchbisect.repro.reach import keeps_to_itself
     ],
 )
 def test_a_script_that_only_computes(source):
-    assert keeps_to_itself(source)
+    assert keeps_to_itself(source, sandboxed=False)
 
 
 @pytest.mark.parametrize(
@@ -31,14 +31,28 @@ def test_a_script_that_only_computes(source):
         "from torch.utils.tensorboard import SummaryWriter",
         "import torch\ntorch.hub.list('a/b')",
         "import torch\ntorch.os.mkdir('x')",
-        "import torch\ntorch.compile(abs)",
-        "import time",
         "import helpers",
         "from . import math",
         "eval(input())",
         "__import__('socket')",
-        "def (",
     ],
 )
 def test_a_script_that_may_reach_further(source):
-    assert not keeps_to_itself(source)
+    assert not keeps_to_itself(source, sandboxed=False)
+    assert keeps_to_itself(source, sandboxed=True)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import time",
+        "from time import perf_counter as now",
+        "from datetime import datetime",
+        "from torch.utils.benchmark import Timer",
+        "import torch\ntorch.autograd.profiler.profile()",
+        "import torch\ntorch.compile(abs)",
+        "def (",
+    ],
+)
+def test_a_sandbox_does_not_hide_the_load_of_the_machine(source):
+    assert not keeps_to_itself(source, sandboxed=True)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from torchbisect import units
+from torchbisect.bisection.company import Company
 from torchbisect.bisection.journal import Journal
 from torchbisect.bisection.options import Options, requirement_name
 from torchbisect.bisection.workbench import Workbench
@@ -39,7 +40,7 @@ class Inquiry:
         self._lab = bench.lab
         self._sandbox = bool(script.link) if options.sandbox is None else options.sandbox
         modest = device == "cpu" and not options.metric
-        self._contained = modest and (self._sandbox or keeps_to_itself(script.source))
+        self.company = Company(modest and keeps_to_itself(script.source, sandboxed=self._sandbox))
         self.machine = bench.lab.machine(device, self._sandbox)
         self.catalog, versions = bench.releases(self.machine, device, options.from_, options.to)
         if len(versions) < 2:
@@ -77,8 +78,7 @@ class Inquiry:
         self._adapt_timeout()
         self.journal = Journal(bench.cache.journals, self._identity())
         for trial, seen in self.journal.runs:
-            self.evidence.record(trial, seen)
-            self._adapt_timeout()
+            self._accept(trial, seen, had_company=False)
         self.explanations = self.journal.explanations
         self.need: Need | None = self.search.next()
 
@@ -97,7 +97,7 @@ class Inquiry:
     def sociable(self) -> bool:
         """Whether the script may run beside others. That takes a run by itself to know."""
         ran = any(seen.status != "skipped" for _, seen in reversed(self.evidence.log))
-        return self._contained and ran and self.quick
+        return self.company.welcome and ran and self.quick
 
     def outlook(self) -> str:
         """Roughly how much work is coming."""
@@ -136,17 +136,14 @@ class Inquiry:
             seed={"varied": count, "fixed": 0, "shifted": 9001 + count}[trial.seeding],
             seeding=trial.seeding,
             host=host,
+            alone=not self.sociable,
         )
 
     def record(self, trial: Trial, seen: Observation, had_company: bool) -> bool:
-        """Whether the run counts: another script may have taken its memory or its time."""
-        if seen.status in ("crashed", "timeout"):
-            self._contained = False
-            if had_company:
-                return False
-        self.evidence.record(trial, seen)
+        """False if the run does not count."""
+        if not self._accept(trial, seen, had_company):
+            return False
         self.journal.add_run(trial, seen)
-        self._adapt_timeout()
         self.need = self.search.next()
         return True
 
@@ -160,9 +157,19 @@ class Inquiry:
                     return edge, partial(self._explain, edge, sides)
         return None
 
-    def explained(self, edge: Edge, explanation: Explanation) -> None:
+    def explained(self, edge: Edge, explanation: Explanation, had_company: bool) -> None:
+        if explanation.problem and had_company:
+            self.company.welcome = False
+            return
         self.explanations[edge.after] = explanation
         self.journal.add_explanation(edge.after, explanation)
+
+    def _accept(self, trial: Trial, seen: Observation, had_company: bool) -> bool:
+        if self.company.spoilt(f"{self.options.package} {trial.version}", seen, had_company):
+            return False
+        self.evidence.record(trial, seen)
+        self._adapt_timeout()
+        return True
 
     def _explain(self, edge: Edge, sides: list[Side]) -> Explanation:
         from torchbisect.explain import explain

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from torchbisect.bisection.inquiry import Inquiry
+from torchbisect.deadline import within
 
 T = TypeVar("T")
 _MOST_TOGETHER = 4
@@ -29,7 +29,7 @@ class Turn:
 
 
 class Lanes:
-    """Runs and explanations get a thread each. The searches change only in the caller's."""
+    """Runs and explanations get a thread each, which closing the lab ends."""
 
     def __init__(self, width: int, *, apart: bool) -> None:
         """With `apart`, each lane is a machine of its own."""
@@ -56,9 +56,7 @@ class Lanes:
         self, inquiry: Inquiry, work: Callable[[], T], then: Callable[[T, bool], None]
     ) -> None:
         """`then` is given the result, and whether another script had the machine meanwhile."""
-        future = Future[T]()
-        self._turns[inquiry] = Turn(inquiry, future, then, self.shared_by(inquiry))
-        threading.Thread(target=_fulfil, args=(future, work), daemon=True).start()
+        self._turns[inquiry] = Turn(inquiry, within(0, work), then, self.shared_by(inquiry))
         if len(self._turns) > 1 and not self._apart:
             for turn in self._turns.values():
                 turn.had_company = True
@@ -70,11 +68,3 @@ class Lanes:
         turns = list(self._turns.values())
         done, _ = wait([turn.future for turn in turns], seconds, FIRST_COMPLETED)
         return [self._turns.pop(turn.inquiry) for turn in turns if turn.future in done]
-
-
-def _fulfil(future: Future[T], work: Callable[[], T]) -> None:
-    """In no pool, which would hold up the exit after Ctrl-C. Closing the lab ends the work."""
-    try:
-        future.set_result(work())
-    except BaseException as error:
-        future.set_exception(error)

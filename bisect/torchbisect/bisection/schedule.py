@@ -123,7 +123,7 @@ class Schedule:
             return self._finish(inquiry, None)
         edge, work = found
         self._show(inquiry, f"{edge.before} → {edge.after}: looking for the cause")
-        return self._lanes.start(inquiry, work, lambda cause, _: inquiry.explained(edge, cause))
+        return self._lanes.start(inquiry, work, partial(inquiry.explained, edge))
 
     def _step(self, inquiry: Inquiry, trial: Trial) -> None:
         need, earlier = inquiry.need, len(inquiry.evidence.of(trial))

@@ -25,6 +25,8 @@ class Store:
     def __init__(self, cache: Cache, events: Events) -> None:
         self.cache = cache
         self.built: set[str] = set()
+        self.give_way = threading.Event()
+        """While it is set, installs have a low priority."""
         self._events = events
         self._pythons = Interpreters(events)
         self._checked: set[str] = set()
@@ -79,7 +81,8 @@ class Store:
         if recipe.key not in self._unusable:
             try:
                 self._building[recipe.key] = idle
-                uv = Uv(self.cache, recipe.sources, stop, idle, self._bandwidth_to_spare)
+                pace = idle, self._bandwidth_to_spare, self.give_way.is_set
+                uv = Uv(self.cache, recipe.sources, stop, *pace)
                 env = builder.build(uv, recipe, self._pythons, self._events)
             except Unusable as problem:
                 self._unusable[recipe.key] = str(problem)

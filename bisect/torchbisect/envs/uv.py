@@ -60,6 +60,7 @@ class Uv:
     idle: Callable[[], bool] = lambda: False
     """Whether it still serves a guess, which must not slow down what is needed now."""
     bandwidth_to_spare: Callable[[], bool] = lambda: True
+    gives_way: Callable[[], bool] = lambda: False
 
     def variables(self) -> dict[str, str]:
         sources = self.sources
@@ -95,7 +96,7 @@ class Uv:
                 env=self.variables(),
                 cwd=cwd or self.cache.root,
                 stop=self.stop,
-                nice=lambda: 10 * self.idle(),
+                nice=lambda: 10 * self.idle() + 8 * self.gives_way(),
             )
             if done.code == 0:
                 return done.stdout

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import re
 import threading
 import time
@@ -79,6 +78,8 @@ class LocalLab:
         self._threads: list[threading.Thread] = []
         self._last_runs: dict[str, float] = {}
         self._running: list[str] = []
+        self._launched: list[str] = []
+        """The environments of the runs under way, and of those among them that have begun."""
         self._checkups = Checkups(events)
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
@@ -195,11 +196,15 @@ class LocalLab:
     def _launch(self, env: Environment, job: Job, *, grace: float, first: bool) -> Outcome:
         key, task = job.recipe.key, f"run {threading.get_ident()}"
         self._events.begin(task, f"{job.recipe.title}: running {job.script.name}")
-        self._last_runs[key] = math.inf
+        self._launched.append(key)
+        if job.alone:
+            self._store.give_way.set()
         try:
             return launch(env, job, self._stop, checkup=False, grace=grace, first=first)
         finally:
+            self._store.give_way.clear()
             self._last_runs[key] = time.monotonic()
+            self._launched.remove(key)
             self._events.end(task)
 
     def _start(self, job: Job, *, guess: bool) -> None:
@@ -237,7 +242,10 @@ class LocalLab:
         while not self._stop.wait(0.05):
             pause = time.monotonic() - max([built, *self._last_runs.values()])
             unused = time.monotonic() - max(built, self._last_runs.get(key, 0))
-            if pause > _PAUSE_SECONDS or unused > _UNUSED_SECONDS:
+            # A run that waits for an install does not count: that may need this room.
+            launched = list(self._launched)
+            quiet = not launched and pause > _PAUSE_SECONDS
+            if quiet or (key not in launched and unused > _UNUSED_SECONDS):
                 return
 
     def _setting(self, env: Environment, key: str, checkup: Checkup) -> Setting:

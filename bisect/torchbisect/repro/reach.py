@@ -1,4 +1,4 @@
-"""Whether a script could get in the way of another that runs at the same time."""
+"""Whether a script could disturb another that runs at the same time, or notice it."""
 
 from __future__ import annotations
 
@@ -13,20 +13,31 @@ _HARMLESS = frozenset(
 )
 _OUTWARD = re.compile(
     r"(?i)save|load(?!er|_state_dict$)|open|write|dump|file|memmap|export|hub|package"  # files
-    r"|distributed|store|rpc|multiprocessing|cpp_extension|compile|dynamo|inductor"  # ports, builds
-    r"|tim(e|er|eit)$|benchmark"  # clocks
+    r"|distributed|store|rpc|multiprocessing|cpp_extension"  # ports and processes
     r"|^(os|sys|exec|__import__|__builtins__)$"
+)
+_SENSITIVE = re.compile(
+    r"(?i)^(date)?time(r|it)?$|benchmark|profil|psutil|^resource$"  # it watches the machine
+    r"|compile|dynamo|inductor"  # it may turn heavy in another release
 )
 
 
-def keeps_to_itself(source: str) -> bool:
-    """Whether it only computes: it names no file, port, process or clock. In doubt it does not."""
+def keeps_to_itself(source: str, *, sandboxed: bool) -> bool:
+    """Whether it names no clock and, outside a sandbox, no file or port. In doubt it does not."""
     try:
-        nodes = list(ast.walk(parse(source)))
+        modules, names = _named(parse(source))
     except (SyntaxError, ValueError, RecursionError):
         return False
+    if any(map(_SENSITIVE.search, (*modules, *names))):
+        return False
+    known = all(module.partition(".")[0] in _HARMLESS for module in modules)
+    return sandboxed or (known and not any(map(_OUTWARD.search, (*modules, *names))))
+
+
+def _named(tree: ast.Module) -> tuple[list[str], list[str]]:
+    """The modules that it imports, and all other names."""
     modules, names = [], []
-    for node in nodes:
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -36,5 +47,4 @@ def keeps_to_itself(source: str) -> bool:
             names.append(node.attr)
         elif isinstance(node, ast.Name):
             names.append("exec" if node.id == "eval" else node.id)  # a module's eval() is harmless
-    known = all(module.partition(".")[0] in _HARMLESS for module in modules)
-    return known and not any(map(_OUTWARD.search, (*modules, *names)))
+    return modules, names
