@@ -44,9 +44,9 @@ class Lanes:
         return len(self._turns)
 
     def have_room(self, downloads: int) -> bool:
-        """Each download takes a core, but never the last."""
+        """Each download after the first takes a core, but never the last."""
         turns = self._turns.values()
-        free = min(self._width - downloads, self._most) - len(turns)
+        free = min(self._width - max(downloads - 1, 0), self._most) - len(turns)
         return not turns or (free > 0 and all(turn.sociable for turn in turns))
 
     def shared_by(self, inquiry: Inquiry) -> bool:
