@@ -150,7 +150,9 @@ class Supply:
         if need.later and all(map(settled, (*choices, *_soon(inquiry)))):
             chance, choices = _ENDS_DIFFER, need.later
         for gap in (choices, *self._gaps(inquiry)):
-            if not any(self._coming(inquiry.recipe(trial)) for trial in gap):
+            # A run that can start now halves the gap before a download for it could help.
+            known_soon = self._ready(inquiry.recipe(self.best(inquiry, gap)))
+            if known_soon or not any(self._coming(inquiry.recipe(trial)) for trial in gap):
                 yield chance, gap
                 continue
             for known, trials in groupby(gap, settled):
