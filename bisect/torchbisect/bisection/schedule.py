@@ -90,7 +90,7 @@ class Schedule:
         """Until a script or an install ends."""
         if self._has_room() and not self._apart:
             self._supply.vote()
-        while not (turns := self._lanes.ended(0.02)):
+        while not (turns := self._lanes.ended(0.04 if self._has_room() else 0.2)):
             if self._supply.landed() or not (self._lanes or self._supply.awaits()):
                 return self._stalled.clear()
             if self._has_room():

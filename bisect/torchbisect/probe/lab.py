@@ -239,7 +239,7 @@ class LocalLab:
     def _linger(self, key: str) -> None:
         """Or, in a small cache, the next install would evict it before each script had its turn."""
         built = time.monotonic()
-        while not self._stop.wait(0.05):
+        while not self._stop.wait(0.25):
             pause = time.monotonic() - max([built, *self._last_runs.values()])
             unused = time.monotonic() - max(built, self._last_runs.get(key, 0))
             # A run that waits for an install does not count: that may need this room.
