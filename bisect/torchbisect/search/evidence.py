@@ -7,6 +7,7 @@ The search keeps no state but its evidence. It is written as if every run it wan
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from torchbisect.probe.observation import Observation, Seeding
@@ -65,10 +66,10 @@ class Evidence:
         self.trials.setdefault(trial, []).append(seen)
         self.log.append((trial, seen))
 
-    def forget_timeouts(self, shorter_than: float) -> None:
+    def forget(self, unsound: Callable[[Observation], bool]) -> None:
         log, self.log, self.trials = self.log, [], {}
         for trial, seen in log:
-            if seen.status != "timeout" or seen.timeout >= shorter_than:
+            if not unsound(seen):
                 self.record(trial, seen)
 
     def of(self, trial: Trial) -> list[Observation]:
