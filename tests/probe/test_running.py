@@ -167,3 +167,15 @@ def test_output_sent_to_a_file_gets_nothing_added(run, tmp_path):
     file = tmp_path / "log"
     seen = run(f"import os\nos.dup2(os.open({str(file)!r}, os.O_WRONLY | os.O_CREAT), 1)\nprint(1)")
     assert (file.read_text(), seen.teardown) == ("1\n", "other")
+
+
+@pytest.mark.parametrize("first", ["", "gc.disable()", "gc.freeze()"])
+def test_importing_torch_leaves_the_collector_as_it_was(run, first):
+    source = f"""
+        import gc
+        {first}
+        before = gc.isenabled(), gc.get_freeze_count() > 1000
+        import torch
+        print(before == (gc.isenabled(), gc.get_freeze_count() > 1000))
+    """
+    assert run(source).stdout == "True\n"

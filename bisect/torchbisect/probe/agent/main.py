@@ -49,7 +49,7 @@ def _run(job: dict[str, Any], record: dict[str, Any]) -> None:
     except SyntaxError as error:
         record.update(syntax=f"line {error.lineno}: {error.msg}", exit=1)
         return
-    hooks = imports.Hooks()
+    hooks = imports.Hooks(spare_collector=not job["metric"])
     dice = chance.Dice(job, hooks)
     if job["default_device"]:
         hooks.after("torch", lambda torch: checkup.set_default_device(torch, job["device"]))
