@@ -146,36 +146,3 @@ def test_a_dependencys_failed_import_is_a_skip_but_a_missing_submodule_is_behavi
     seen = bench.run(bench.recipe("2.0.0", "broken"), "import torch, broken")
     assert seen.reason == "importing broken fails: ValueError: too old"
     assert run("import torch.newer").error.type == "ModuleNotFoundError"
-
-
-@pytest.mark.parametrize(("last", "code"), [("", 0), ("1 / 0", 1), ("raise SystemExit(7)", 7)])
-def test_a_hasty_run_still_waits_for_threads_and_exit_handlers(run, last, code):
-    source = f"""
-        import atexit, threading
-        atexit.register(print, "handler")
-        threading.Timer(0.1, print, ["thread"]).start()
-        {last}
-    """
-    for hasty in (False, True):
-        seen = run(source, hasty=hasty)
-        assert (seen.stdout, seen.exit_code) == ("thread\nhandler\n", code)
-        assert seen.teardown == ("skipped" if hasty else "quiet")
-        assert "\0" not in seen.stderr
-
-
-def test_output_sent_to_a_file_gets_nothing_added(run, tmp_path):
-    file = tmp_path / "log"
-    seen = run(f"import os\nos.dup2(os.open({str(file)!r}, os.O_WRONLY | os.O_CREAT), 1)\nprint(1)")
-    assert (file.read_text(), seen.teardown) == ("1\n", "other")
-
-
-@pytest.mark.parametrize("first", ["", "gc.disable()", "gc.freeze()"])
-def test_importing_torch_leaves_the_collector_as_it_was(run, first):
-    source = f"""
-        import gc
-        {first}
-        before = gc.isenabled(), gc.get_freeze_count() > 1000
-        import torch
-        print(before == (gc.isenabled(), gc.get_freeze_count() > 1000))
-    """
-    assert run(source).stdout == "True\n"

@@ -41,8 +41,6 @@ class Inquiry:
         self._sandbox = bool(script.link) if options.sandbox is None else options.sandbox
         modest = device == "cpu" and not options.metric
         self.company = Company(modest and keeps_to_itself(script.source, sandboxed=self._sandbox))
-        self._may_hurry = not options.all
-        """Teardown takes a fifth of a short run. If it is quiet at both ends, it is no suspect."""
         self.machine = bench.lab.machine(device, self._sandbox)
         self.catalog, versions = bench.releases(self.machine, device, options.from_, options.to)
         if len(versions) < 2:
@@ -139,7 +137,6 @@ class Inquiry:
             seeding=trial.seeding,
             host=host,
             alone=not self.sociable,
-            hasty=self._may_hurry and self.company.welcome and self.search.is_inner(trial.version),
         )
 
     def record(self, trial: Trial, seen: Observation, had_company: bool) -> bool:
@@ -171,9 +168,6 @@ class Inquiry:
         if self.company.spoilt(f"{self.options.package} {trial.version}", seen, had_company):
             return False
         self.evidence.record(trial, seen)
-        if seen.teardown == "other" and seen.status != "skipped":
-            self._may_hurry = False
-            self.evidence.forget(lambda run: run.teardown == "skipped")
         self._adapt_timeout()
         return True
 
@@ -217,8 +211,7 @@ class Inquiry:
             self._timeout = min(max(round(20 * max(seconds), -1), SHORT_TIMEOUT), LONG_TIMEOUT)
         elif len(ran) >= 2 and all(seen.status == "timeout" for seen in ran):  # it is just slow
             self._timeout = LONG_TIMEOUT
-        short = self._timeout / 1.5
-        self.evidence.forget(lambda seen: seen.status == "timeout" and seen.timeout < short)
+        self.evidence.forget_timeouts(shorter_than=self._timeout / 1.5)
 
     def _identity(self) -> object:
         script, options = self.script, self.options

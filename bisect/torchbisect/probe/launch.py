@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +30,12 @@ from torchbisect.repro.text import declare_utf8
 _AGENT = Path(__file__).resolve().parent / "agent"
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "Python")
 _LARGEST_RECORD = 30_000_000
-_END_MARK = "\0torchbisect\0"
 _DROPPED = re.compile(
     r"PYTHON(?!WARNINGS).*|CONDA_PREFIX|__PYVENV_LAUNCHER__|TORCHBISECT_.*|G(H|ITHUB)_TOKEN"
 )
 _ORDERS = (
     *("arguments", "device", "default_device", "watch", "expect"),
-    *("metric", "seed", "seeding", "study", "hasty"),
+    *("metric", "seed", "seeding", "study"),
 )
 _CACHES = (
     "TORCHINDUCTOR_CACHE_DIR",
@@ -54,8 +53,6 @@ class Outcome:
     variables: dict[str, str]
     paths: dict[str, str]
     """Paths of this run, each with the short form that is the same in every run."""
-    silent_end: bool
-    """The script's exit handlers ran, and nothing was printed after them."""
 
 
 def launch(
@@ -93,7 +90,6 @@ def launch(
             "packages": env.packages,
             "timeout": timeout,
             "first": first,
-            "end_mark": _END_MARK,
             "record": record.name,
             "stack": stacks.name,
         }
@@ -131,11 +127,7 @@ def launch(
         recorded = {name: variables[name] for name in torch.VARIABLES if name in variables}
         if job.device == "mps":
             recorded.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "unset")
-        silent = done.stdout.endswith(_END_MARK) and done.stderr.endswith(_END_MARK)
-        out, err = (text.replace(_END_MARK, "") for text in (done.stdout, done.stderr))
-        frames = stacks.read(20_000).decode("utf-8", "replace")
-        done = replace(done, stdout=out, stderr=err)
-        return Outcome(done, found, frames, recorded, paths, silent)
+        return Outcome(done, found, stacks.read(20_000).decode("utf-8", "replace"), recorded, paths)
 
 
 def shadows(folder: Path | None, module: str) -> bool:

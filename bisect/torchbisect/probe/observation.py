@@ -35,8 +35,6 @@ class Job:
     """On a cluster, the worker that has to run it."""
     alone: bool = True
     """No other script runs meanwhile, so installs give way to it."""
-    hasty: bool = False
-    """The process ends after the script's exit handlers, without the interpreter's teardown."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,5 +87,3 @@ class Observation:
     cost: float | None = None
     """The metric's seconds or bytes, imports excluded."""
     study: Any = None
-    teardown: Literal["quiet", "skipped", "other"] = "other"
-    """A quiet one printed nothing and left the exit status as the script had it."""

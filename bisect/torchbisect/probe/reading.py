@@ -33,7 +33,6 @@ def observe(outcome: Outcome, job: Job, setting: Setting) -> Observation:
     status: Status = (
         "timeout" if done.timed_out else "crashed" if killer else "raised" if done.code else "ok"
     )
-    quiet = outcome.silent_end and done.code == (record.get("exit") or 0)
     seen = Observation(
         status=status,
         setting=replace(setting, variables=outcome.variables),
@@ -44,7 +43,6 @@ def observe(outcome: Outcome, job: Job, setting: Setting) -> Observation:
         stderr=short(done.stderr),
         seconds=done.seconds,
         timeout=job.timeout,
-        teardown="skipped" if job.hasty else "quiet" if quiet else "other",
     )
     # The record comes from the script's own process, so it may be anything.
     with contextlib.suppress(TypeError, ValueError, KeyError, AttributeError, OverflowError):

@@ -7,7 +7,6 @@ The search keeps no state but its evidence. It is written as if every run it wan
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from torchbisect.probe.observation import Observation, Seeding
@@ -66,10 +65,10 @@ class Evidence:
         self.trials.setdefault(trial, []).append(seen)
         self.log.append((trial, seen))
 
-    def forget(self, unsound: Callable[[Observation], bool]) -> None:
+    def forget_timeouts(self, shorter_than: float) -> None:
         log, self.log, self.trials = self.log, [], {}
         for trial, seen in log:
-            if not unsound(seen):
+            if seen.status != "timeout" or seen.timeout >= shorter_than:
                 self.record(trial, seen)
 
     def of(self, trial: Trial) -> list[Observation]:

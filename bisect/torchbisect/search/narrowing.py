@@ -39,11 +39,10 @@ class Search:
         self._versions, self._can_hold = list(versions), can_hold
         self._found = Findings(self._versions)
         self._other_draws = False
-        self._inner: list[Trial] = []
 
     def next(self) -> Need | None:
         """What to run, or None when the search is over."""
-        self._found, self._inner = Findings(self._versions), []
+        self._found = Findings(self._versions)
         try:
             self._advance()
         except Need as need:
@@ -64,10 +63,6 @@ class Search:
                     found.tested.append(trial)
         return found
 
-    def is_inner(self, version: str) -> bool:
-        """Whether it lies between the two ends, going by the last `next`."""
-        return any(trial.version == version for trial in self._inner)
-
     def _advance(self) -> None:
         found = self._found
         if not (ends := self._ends()):
@@ -80,7 +75,6 @@ class Search:
         judge = found.judge = self._judge(*ends)
         inside = self._versions[self._versions.index(ends[0]) : self._versions.index(ends[1]) + 1]
         trials = [Trial(version, judge.seeding) for version in inside]
-        self._inner = trials[1:-1]
         for trial in trials:
             runs, plain = self.evidence.of(trial), self.evidence.of(Trial(trial.version))
             excuses = *map(judge.excuse, runs), *map(self._question.excuse, plain)

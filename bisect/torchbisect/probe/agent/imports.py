@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import sys
 import time
 from importlib.machinery import ModuleSpec, PathFinder
 from types import FrameType, ModuleType
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Sequence
 
 
 class Hooks:
-    def __init__(self, *, spare_collector: bool) -> None:
-        self._sparing = spare_collector
+    def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
         self._waiting: dict[str, list[Callable[[Any], object]]] = {}
         sys.meta_path.insert(0, self)
@@ -33,29 +30,13 @@ class Hooks:
         def exec_module(module: ModuleType) -> None:
             del loader.exec_module
             started = time.perf_counter()
-            with _uncollected(self._sparing and name == "torch"):
-                execute(module)
+            execute(module)
             self.seconds[name] = time.perf_counter() - started
             for action in self._waiting.pop(name, []):
                 action(module)
 
         loader.exec_module = exec_module
         return spec
-
-
-@contextlib.contextmanager
-def _uncollected(wanted: bool) -> Iterator[None]:
-    """Importing torch makes objects that last. Searching them for garbage takes 5% of its time."""
-    wanted = wanted and gc.isenabled() and hasattr(gc, "freeze") and not gc.get_freeze_count()
-    if wanted:
-        gc.disable()
-    try:
-        yield
-    finally:
-        if wanted:
-            gc.freeze()
-            gc.unfreeze()  # together, these move everything to the oldest generation
-            gc.enable()
 
 
 def in_progress() -> list[str]:

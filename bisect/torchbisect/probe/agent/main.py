@@ -16,7 +16,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from . import chance, checkup, ending, failures, imports, instrument, meter, watch
+from . import chance, checkup, failures, imports, instrument, meter, watch
 
 _MOST_WARNINGS = 50
 
@@ -31,7 +31,6 @@ def main(job_file: str) -> None:
             _write(job, checkup.check(job))
             os._exit(0)  # taking torch apart again takes a fifth as long as importing it
         _write(job, {"started": True})
-        ending.arrange(job, record)
         _run(job, record)
     finally:
         if os.getpid() == pid:  # a forked child may fall out of the script too
@@ -49,7 +48,7 @@ def _run(job: dict[str, Any], record: dict[str, Any]) -> None:
     except SyntaxError as error:
         record.update(syntax=f"line {error.lineno}: {error.msg}", exit=1)
         return
-    hooks = imports.Hooks(spare_collector=not job["metric"])
+    hooks = imports.Hooks()
     dice = chance.Dice(job, hooks)
     if job["default_device"]:
         hooks.after("torch", lambda torch: checkup.set_default_device(torch, job["device"]))
