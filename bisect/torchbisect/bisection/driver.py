@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import threading
 
 from torchbisect import repro
 from torchbisect.bisection.assemble import assemble
@@ -14,6 +13,7 @@ from torchbisect.bisection.options import Options
 from torchbisect.bisection.outputs import Outputs
 from torchbisect.bisection.schedule import Schedule
 from torchbisect.bisection.workbench import Workbench
+from torchbisect.deadline import within
 from torchbisect.events import Events
 from torchbisect.result import Result
 
@@ -31,7 +31,7 @@ def bisect(
         case = open_case(bench, reference, script)
         for inquiry in case.inquiries:
             events.say(inquiry.outlook())
-        threading.Thread(target=_preload, daemon=True).start()
+        within(0, _preload)
         try:
             Schedule(bench.lab, events, case.inquiries, _raise).run()
             result = assemble(case)

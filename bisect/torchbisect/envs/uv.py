@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sysconfig
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,6 +28,9 @@ _GONE = re.compile(r"40[34] (Forbidden|Not Found)|410 Gone")
 _OFFLINE = re.compile(r"network (was|connectivity is) disabled", re.I)
 # uv has already retried these, with pauses.
 _GIVEN_UP = re.compile(r"after \d+ retr|401 Unauthorized")
+
+# `find_uv_bin` reads these. Before Python 3.12, a second thread can find them half filled in.
+sysconfig.get_config_vars()
 
 
 class Refused(Exception):

@@ -231,7 +231,7 @@ class LocalLab:
                     self._linger(key)
         except Failure as failure:
             errand.failure = None if was_guess else failure
-        except (Unusable, processes.Cancelled, OSError):
+        except Exception:
             pass  # the run that needs it will meet the same, and report it
         finally:
             errand.done.set()
