@@ -109,12 +109,6 @@ def run(
     return Finished(child.returncode, out.text(), err.text(), seconds, timed_out)
 
 
-def cores() -> int:
-    """Those that this process may use."""
-    allowed = getattr(os, "sched_getaffinity", None)
-    return len(allowed(0)) if allowed else os.cpu_count() or 1
-
-
 def cores_used(*arguments: str) -> float:
     """By this process's children whose arguments begin so. Measuring takes a moment."""
     with contextlib.suppress(psutil.Error):

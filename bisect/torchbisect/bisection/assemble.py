@@ -71,7 +71,6 @@ def assemble(case: Case, *, interrupted: bool = False) -> Result:
             if seen.unjudged and seen.status == "ok" and seen.unjudged not in doubts
         ),
         *(note for inquiry in case.inquiries for note in inquiry.catalog.notes),
-        *(note for inquiry in case.inquiries for note in inquiry.company.notes),
         *sentences.notes(result, nightly=case.inquiries[0].catalog.target.nightly),
         *(
             f"On {inquiry.device}: " * several + note

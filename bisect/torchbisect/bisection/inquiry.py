@@ -5,11 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from torchbisect import units
-from torchbisect.bisection.company import Company
 from torchbisect.bisection.journal import Journal
 from torchbisect.bisection.options import Options, requirement_name
 from torchbisect.bisection.workbench import Workbench
@@ -19,7 +17,6 @@ from torchbisect.releases.bounds import parse_bound
 from torchbisect.releases.catalog import Needs, Unusable
 from torchbisect.releases.recipe import Recipe
 from torchbisect.repro import Script
-from torchbisect.repro.reach import keeps_to_itself
 from torchbisect.repro.siblings import siblings
 from torchbisect.result import Explanation
 from torchbisect.search.behaviours import Behaviours
@@ -31,7 +28,6 @@ if TYPE_CHECKING:
     from torchbisect.explain import Side
 
 SHORT_TIMEOUT, LONG_TIMEOUT = 30.0, 300.0
-_QUICK_SECONDS = 4
 
 
 class Inquiry:
@@ -39,8 +35,6 @@ class Inquiry:
         self.options, self.script, self.device = options, script, device
         self._lab = bench.lab
         self._sandbox = bool(script.link) if options.sandbox is None else options.sandbox
-        modest = device == "cpu" and not options.metric
-        self.company = Company(modest and keeps_to_itself(script.source, sandboxed=self._sandbox))
         self.machine = bench.lab.machine(device, self._sandbox)
         self.catalog, versions = bench.releases(self.machine, device, options.from_, options.to)
         if len(versions) < 2:
@@ -78,7 +72,8 @@ class Inquiry:
         self._adapt_timeout()
         self.journal = Journal(bench.cache.journals, self._identity())
         for trial, seen in self.journal.runs:
-            self._accept(trial, seen, had_company=False)
+            self.evidence.record(trial, seen)
+            self._adapt_timeout()
         self.explanations = self.journal.explanations
         self.need: Need | None = self.search.next()
 
@@ -88,16 +83,9 @@ class Inquiry:
         return max([0.1, *(seen.seconds for _, seen in self.evidence.log[-4:])])
 
     @property
-    def quick(self) -> bool:
-        """Whether the last few took little more than the package's import."""
-        last = self.evidence.log[-4:]
-        return all(seen.seconds - seen.import_seconds < _QUICK_SECONDS for _, seen in last)
-
-    @property
-    def sociable(self) -> bool:
-        """Whether the script may run beside others. That takes a run by itself to know."""
-        ran = any(seen.status != "skipped" for _, seen in reversed(self.evidence.log))
-        return self.company.welcome and ran and self.quick
+    def own_seconds(self) -> float:
+        """The same, without the package's import."""
+        return max([0, *(s.seconds - s.import_seconds for _, s in self.evidence.log[-4:])])
 
     def outlook(self) -> str:
         """Roughly how much work is coming."""
@@ -136,48 +124,31 @@ class Inquiry:
             seed={"varied": count, "fixed": 0, "shifted": 9001 + count}[trial.seeding],
             seeding=trial.seeding,
             host=host,
-            alone=not self.sociable,
         )
 
-    def record(self, trial: Trial, seen: Observation, had_company: bool) -> bool:
-        """False if the run does not count."""
-        if not self._accept(trial, seen, had_company):
-            return False
-        self.journal.add_run(trial, seen)
-        self.need = self.search.next()
-        return True
-
-    def unexplained(self) -> tuple[Edge, Callable[[], Explanation]] | None:
-        """The next edge that lacks its cause, and the work that finds it."""
-        found = self.search.findings() if self.options.explain else None
-        if found and isinstance(found.judge, Behaviours):
-            for edge in found.edges:
-                if edge.after not in self.explanations:
-                    sides = [self._side(found.judge, one) for one in (edge.before, edge.after)]
-                    return edge, partial(self._explain, edge, sides)
-        return None
-
-    def explained(self, edge: Edge, explanation: Explanation, had_company: bool) -> None:
-        if explanation.problem and had_company:
-            self.company.welcome = False
-            return
-        self.explanations[edge.after] = explanation
-        self.journal.add_explanation(edge.after, explanation)
-
-    def _accept(self, trial: Trial, seen: Observation, had_company: bool) -> bool:
-        if self.company.spoilt(f"{self.options.package} {trial.version}", seen, had_company):
-            return False
+    def run(self, trial: Trial) -> Observation:
+        seen = self._lab.run(self.job(trial, self.need.host if self.need else ""))
         self.evidence.record(trial, seen)
+        self.journal.add_run(trial, seen)
         self._adapt_timeout()
-        return True
+        self.need = self.search.next()
+        return seen
 
-    def _explain(self, edge: Edge, sides: list[Side]) -> Explanation:
-        from torchbisect.explain import explain
+    def explain(self, starting: Callable[[Edge], object]) -> None:
+        found = self.search.findings() if self.options.explain else None
+        if not found or not isinstance(found.judge, Behaviours):
+            return
+        for edge in (edge for edge in found.edges if edge.after not in self.explanations):
+            from torchbisect.explain import explain
 
-        try:
-            return explain(self.options.package, self.script, edge.kind, *sides)
-        except Exception as error:  # the verdict stands whatever happens here
-            return Explanation(problem=f"Tracing failed: {error}")
+            starting(edge)
+            sides = (self._side(found.judge, version) for version in (edge.before, edge.after))
+            try:
+                explanation = explain(self.options.package, self.script, edge.kind, *sides)
+            except Exception as error:  # the verdict stands whatever happens here
+                explanation = Explanation(problem=f"Tracing failed: {error}")
+            self.explanations[edge.after] = explanation
+            self.journal.add_explanation(edge.after, explanation)
 
     def _side(self, judge: Behaviours, version: str) -> Side:
         from torchbisect.explain import Side

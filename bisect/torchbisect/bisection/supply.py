@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
@@ -16,6 +17,8 @@ from torchbisect.search.evidence import Choices, Trial, gains
 _WHEEL_SECONDS = 14
 _LIBRARY_SECONDS = 11
 _WORTH_GUESSING_SECONDS = 10
+_SPARE_SECONDS = 4
+"""A script that is this short fits in the wait for a download."""
 _AT_ONCE = 2
 """uv unpacks a wheel on one core, so a second download nearly doubles the pace."""
 _ENDS_DIFFER = 0.7
@@ -27,7 +30,6 @@ class Supply:
     def __init__(self, lab: Lab, inquiries: Collection[Inquiry], *, alone: bool) -> None:
         self._lab, self._inquiries, self._alone = lab, inquiries, alone
         self._ordered: dict[str, Recipe] = {}
-        self._awaited: dict[str, Recipe] = {}
         self._guesses: dict[str, Job] = {}
         self._unusable: set[str] = set()
         self._full = False
@@ -41,16 +43,17 @@ class Supply:
         """What `inquiry` should run now. None if it had better wait for an install."""
         need = inquiry.need
         assert need
-        self.refill()
+        if self._full:  # the next download need not wait for the runs in between
+            self._vote()
         trial = self.best(inquiry, need.choices)
         if not self._ready(recipe := inquiry.recipe(trial)):
             # One that is held equal shares its wheel with an environment that exists.
-            if trial.held or (self._coming(recipe) and self.downloads() < _AT_ONCE):
+            if trial.held or (self._coming(recipe) and self._downloads() < _AT_ONCE):
                 self.order(inquiry, trial)
             elif not any(self._coming(inquiry.recipe(other)) for other in need.choices):
-                self.vote()
+                self._vote()
         spare = _soon(inquiry)
-        if self._alone and inquiry.quick:  # it fits in the wait for a download
+        if self._alone and inquiry.own_seconds < _SPARE_SECONDS:
             spare += need.meanwhile
         return self._first_ready(inquiry, (trial, *spare)) or self.ahead(inquiry)
 
@@ -58,33 +61,22 @@ class Supply:
         """A step in a later gap that can be run now."""
         return self._first_ready(inquiry, (self.best(inquiry, gap) for gap in self._gaps(inquiry)))
 
-    def refill(self) -> None:
-        """The next download need not wait for the runs in between."""
-        if self._full:
-            self.vote()
+    def wait(self) -> None:
+        """Until a search can go on, or there is room for another download."""
+        self._vote()
+        before = self._progress()
+        if self._inquiries and not any(map(self.offer, self._inquiries)):
+            while any(before) and self._progress() == before:
+                time.sleep(0.02)
 
-    def awaits(self) -> bool:
-        return bool(self._awaited)
-
-    def landed(self) -> bool:
-        """Whether an install has ended since the last call."""
-        earlier = self._awaited
-        self._awaited = {key: one for key, one in earlier.items() if self._lab.preparing(one)}
-        return len(self._awaited) < len(earlier)
-
-    def downloads(self) -> int:
-        recipes = [recipe for recipe in self._ordered.values() if not recipe.held]
-        return sum(self._lab.preparing(one) and not self._lab.has(one) for one in recipes)
+    def under_way(self) -> set[str]:
+        """The releases that are being installed."""
+        return {key for key, one in self._ordered.items() if not one.held and self._coming(one)}
 
     def order(self, inquiry: Inquiry, trial: Trial) -> None:
         assert inquiry.need
         jobs = [inquiry.job(one, inquiry.need.host) for one in (trial, *_soon(inquiry))]
         self._ordered |= {job.recipe.key: job.recipe for job in jobs}
-        self._awaited |= {
-            recipe.key: recipe
-            for recipe in (job.recipe for job in jobs)
-            if self._lab.preparing(recipe) or not self._lab.has(recipe)
-        }
         self._lab.prepare(jobs, list(self._guesses.values()))
 
     def used(self, recipe: Recipe, *, skipped: bool) -> None:
@@ -97,14 +89,14 @@ class Supply:
             self._guesses = {}
             self._lab.prepare([], [])
 
-    def vote(self) -> None:
+    def _vote(self) -> None:
         for _ in range(_AT_ONCE):
-            if self.downloads() >= _AT_ONCE or not (wish := self._winner()):
+            if self._downloads() >= _AT_ONCE or not (wish := self._winner()):
                 break
             guesses = map(wish[0].job, self._guess(*wish))
             self._guesses = {job.recipe.key: job for job in guesses}
             self.order(*wish)
-        self._full = self.downloads() >= _AT_ONCE
+        self._full = self._downloads() >= _AT_ONCE
 
     def _guess(self, inquiry: Inquiry, trial: Trial) -> list[Trial]:
         """The midpoint while the ends install; after that, both next steps if runs are slow."""
@@ -150,9 +142,7 @@ class Supply:
         if need.later and all(map(settled, (*choices, *_soon(inquiry)))):
             chance, choices = _ENDS_DIFFER, need.later
         for gap in (choices, *self._gaps(inquiry)):
-            # A run that can start now halves the gap before a download for it could help.
-            known_soon = self._ready(inquiry.recipe(self.best(inquiry, gap)))
-            if known_soon or not any(self._coming(inquiry.recipe(trial)) for trial in gap):
+            if not any(self._coming(inquiry.recipe(trial)) for trial in gap):
                 yield chance, gap
                 continue
             for known, trials in groupby(gap, settled):
@@ -192,6 +182,13 @@ class Supply:
 
     def _coming(self, recipe: Recipe) -> bool:
         return recipe.key in self._ordered and self._lab.preparing(recipe)
+
+    def _progress(self) -> tuple[int, int]:
+        return sum(map(self._coming, self._ordered.values())), self._downloads()
+
+    def _downloads(self) -> int:
+        recipes = [recipe for recipe in self._ordered.values() if not recipe.held]
+        return sum(self._lab.preparing(one) and not self._lab.has(one) for one in recipes)
 
 
 def _soon(inquiry: Inquiry) -> list[Trial]:

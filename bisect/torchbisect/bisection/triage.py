@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -55,6 +56,7 @@ class _Triage:
         self._stems = {"index"}
         self._open: dict[Inquiry, tuple[str, str, Case]] = {}
         self._journals: list[Journal] = []
+        self._lock = threading.Lock()
 
     def run(self, references: list[str]) -> Batch:
         bench, batch = self._bench, self._batch
@@ -67,8 +69,10 @@ class _Triage:
             Schedule(bench.lab, bench.events, list(self._open), self._finished).run()
         except KeyboardInterrupt:
             batch.interrupted = True
-            for item in {item[0]: item for item in self._open.values()}.values():
-                self._write(*item)
+            with self._lock:
+                for item in {item[0]: item for item in self._open.values()}.values():
+                    self._write(*item)
+                self._open.clear()
         outputs.write(str(self._folder / OVERVIEW), report.to_overview(batch.entries.values()))
         if not batch.interrupted and not batch.machine_failed:
             for journal in self._journals:
@@ -94,18 +98,19 @@ class _Triage:
         return self._open.update(dict.fromkeys(case.inquiries, (reference, stem, case)))
 
     def _finished(self, inquiry: Inquiry, problem: Exception | None) -> None:
-        if not (item := self._open.pop(inquiry, None)):
-            return
-        reference, _, case = item
-        try:
-            if problem:
-                raise problem
-            if not any(other in self._open for other in case.inquiries):
-                self._write(*item)
-        except Exception as error:
-            self._failed(reference, error)
-            for other in case.inquiries:
-                self._open.pop(other, None)
+        with self._lock:
+            if not (item := self._open.pop(inquiry, None)):
+                return
+            reference, _, case = item
+            try:
+                if problem:
+                    raise problem
+                if not any(other in self._open for other in case.inquiries):
+                    self._write(*item)
+            except Exception as error:
+                self._failed(reference, error)
+                for other in case.inquiries:
+                    self._open.pop(other, None)
 
     def _write(self, reference: str, stem: str, case: Case) -> None:
         result = assemble(case, interrupted=self._batch.interrupted)

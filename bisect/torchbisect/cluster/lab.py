@@ -44,7 +44,7 @@ class ClusterLab:
         self._building: dict[str, str] = {}
         self._busy: Counter[str] = Counter()
         self._closed = False
-        self.machines = self.width = max(len(self._workers()), 1)
+        self.width = max(len(self._workers()), 1)
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
         if (device, sandboxed) not in self._machines:

@@ -25,8 +25,7 @@ class Store:
     def __init__(self, cache: Cache, events: Events) -> None:
         self.cache = cache
         self.built: set[str] = set()
-        self.give_way = threading.Event()
-        """While it is set, installs have a low priority."""
+        self.script_runs = threading.Event()
         self._events = events
         self._pythons = Interpreters(events)
         self._checked: set[str] = set()
@@ -75,13 +74,21 @@ class Store:
         needed = sum(not idle() for idle in list(self._building.values()))
         return not needed or processes.cores_used("pip", "install") > _BUSY * needed
 
+    def _nice(self, recipe: Recipe) -> int:
+        """Scripts run one at a time and so set the pace: installs give way to them.
+
+        Of two that then share a core, the older goes first, so that one of them is ready sooner.
+        """
+        behind = not recipe.held and [*self._building][:1] != [recipe.key]
+        return self.script_runs.is_set() * (16 if behind else 8)
+
     def _build(
         self, recipe: Recipe, stop: threading.Event, idle: Callable[[], bool]
     ) -> Environment:
         if recipe.key not in self._unusable:
             try:
                 self._building[recipe.key] = idle
-                pace = idle, self._bandwidth_to_spare, self.give_way.is_set
+                pace = idle, self._bandwidth_to_spare, lambda: self._nice(recipe)
                 uv = Uv(self.cache, recipe.sources, stop, *pace)
                 env = builder.build(uv, recipe, self._pythons, self._events)
             except Unusable as problem:

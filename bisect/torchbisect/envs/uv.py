@@ -64,7 +64,7 @@ class Uv:
     idle: Callable[[], bool] = lambda: False
     """Whether it still serves a guess, which must not slow down what is needed now."""
     bandwidth_to_spare: Callable[[], bool] = lambda: True
-    gives_way: Callable[[], bool] = lambda: False
+    nice: Callable[[], int] = lambda: 0
 
     def variables(self) -> dict[str, str]:
         sources = self.sources
@@ -100,7 +100,7 @@ class Uv:
                 env=self.variables(),
                 cwd=cwd or self.cache.root,
                 stop=self.stop,
-                nice=lambda: 10 * self.idle() + 8 * self.gives_way(),
+                nice=lambda: min(10 * self.idle() + self.nice(), 19),
             )
             if done.code == 0:
                 return done.stdout

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import re
 import threading
 import time
@@ -10,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from torchbisect import processes
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.environment import Environment
 from torchbisect.envs.store import Store
@@ -29,9 +29,8 @@ _PAUSE_SECONDS, _UNUSED_SECONDS = 1, 30
 
 
 class Lab(Protocol):
-    machines: int
     width: int
-    """How many scripts can run at once, on all of them together."""
+    """How many scripts can run at once."""
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
         """The machine that will run jobs for `device`. Raises `InputError` if there is none."""
@@ -67,19 +66,15 @@ class _Errand:
 
 
 class LocalLab:
-    machines = 1
+    width = 1
 
     def __init__(self, cache: Cache, events: Events) -> None:
-        self.width = processes.cores()
         self._store = Store(cache, events)
         self._events = events
         self._stop = threading.Event()
         self._errands: dict[str, _Errand] = {}
         self._threads: list[threading.Thread] = []
         self._last_runs: dict[str, float] = {}
-        self._running: list[str] = []
-        self._launched: list[str] = []
-        """The environments of the runs under way, and of those among them that have begun."""
         self._checkups = Checkups(events)
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
@@ -121,10 +116,7 @@ class LocalLab:
         if job.metric:
             for errand in list(self._errands.values()):
                 errand.wait()
-        self._running.append(job.recipe.key)
         try:
-            if self._stop.is_set():
-                raise processes.Cancelled
             seen = self._run(job)
             newest = max(job.recipe.builds, key=lambda build: build.python)
             if seen.reason.startswith(reading.TOO_NEW) and newest != job.recipe.builds[0]:
@@ -132,8 +124,6 @@ class LocalLab:
             return seen
         except Unusable as problem:
             return Observation(status="skipped", reason=str(problem))
-        finally:
-            self._running.remove(job.recipe.key)
 
     def read(self, job: Job, files: Sequence[str]) -> dict[str, str]:
         found = {}
@@ -157,15 +147,13 @@ class LocalLab:
             errand.stop.set()
         for thread in self._threads:
             thread.join()
-        while self._running:
-            time.sleep(0.02)
 
     def _run(self, job: Job) -> Observation:
         key = job.recipe.key
         if errand := self._errands.get(key):
             errand.guess = False
             errand.wait()
-            self._errands.pop(key, None)
+            del self._errands[key]
             if errand.failure:
                 raise errand.failure
         for last_try in (False, True):
@@ -194,18 +182,15 @@ class LocalLab:
         return Observation(status="skipped", reason=str(checkup["skip"])[:600], setting=setting)
 
     def _launch(self, env: Environment, job: Job, *, grace: float, first: bool) -> Outcome:
-        key, task = job.recipe.key, f"run {threading.get_ident()}"
-        self._events.begin(task, f"{job.recipe.title}: running {job.script.name}")
-        self._launched.append(key)
-        if job.alone:
-            self._store.give_way.set()
+        self._events.begin("run", f"{job.recipe.title}: running {job.script.name}")
+        self._last_runs[job.recipe.key] = math.inf
+        self._store.script_runs.set()
         try:
             return launch(env, job, self._stop, checkup=False, grace=grace, first=first)
         finally:
-            self._store.give_way.clear()
-            self._last_runs[key] = time.monotonic()
-            self._launched.remove(key)
-            self._events.end(task)
+            self._store.script_runs.clear()
+            self._last_runs[job.recipe.key] = time.monotonic()
+            self._events.end("run")
 
     def _start(self, job: Job, *, guess: bool) -> None:
         errand = self._errands.get(job.recipe.key)
@@ -223,7 +208,9 @@ class LocalLab:
         try:
             with self._store.cache.lease(key, uses=False):
                 with self._store.use(job.recipe, errand.stop, idle=lambda: errand.guess) as env:
-                    if errand.guess or not self._checkups.left_to(env, job):
+                    # While another script runs, compiling the bytecode here keeps nobody waiting.
+                    busy = self._store.script_runs.is_set() and not job.recipe.held
+                    if errand.guess or busy or not self._checkups.left_to(env, job):
                         self._checkups.get(env, job, errand.stop)
                 errand.built = True
                 errand.done.set()
@@ -239,13 +226,10 @@ class LocalLab:
     def _linger(self, key: str) -> None:
         """Or, in a small cache, the next install would evict it before each script had its turn."""
         built = time.monotonic()
-        while not self._stop.wait(0.25):
+        while not self._stop.wait(0.05):
             pause = time.monotonic() - max([built, *self._last_runs.values()])
             unused = time.monotonic() - max(built, self._last_runs.get(key, 0))
-            # A run that waits for an install does not count: that may need this room.
-            launched = list(self._launched)
-            quiet = not launched and pause > _PAUSE_SECONDS
-            if quiet or (key not in launched and unused > _UNUSED_SECONDS):
+            if pause > _PAUSE_SECONDS or unused > _UNUSED_SECONDS:
                 return
 
     def _setting(self, env: Environment, key: str, checkup: Checkup) -> Setting:

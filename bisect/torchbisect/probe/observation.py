@@ -33,8 +33,6 @@ class Job:
     """Instructions for the agent's `Study`, for a run that serves the explanation."""
     host: str = ""
     """On a cluster, the worker that has to run it."""
-    alone: bool = True
-    """No other script runs meanwhile, so installs give way to it."""
 
 
 @dataclass(frozen=True, kw_only=True)
