@@ -4,8 +4,8 @@ import re
 import signal
 import time
 
-from support import posix, torch
-from support.history import EDGE, SCRIPT, VERSIONS, heavy, history, pad
+from support import posix
+from support.history import EDGE, SCRIPT, heavy, history, pad
 from support.waiting import eventually
 
 
@@ -111,14 +111,15 @@ def test_an_interrupted_batch_resumes(torchbisect, index):
 def test_no_script_runs_short_of_what_another_holds(torchbisect, index):
     """The lock stands for memory that is enough for one. Repros often catch their own errors."""
     big = """
-def big():
+def take():
     import fcntl, time
     with open("memory", "w") as memory:
         fcntl.flock(memory, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(0.1)
 """
-    index.add(*(torch(version, pad(n >= 2) + big) for n, version in enumerate(VERSIONS)))
-    source = "import torch\ntry:\n    torch.big()\nexcept OSError:\n    print('no memory')\n"
+    index.add(*history(files={"torch/big.py": big}))
+    source = "from torch import big\n"
+    source += "try:\n    big.take()\nexcept OSError:\n    print('no memory')\n"
     names = [torchbisect.write(source + SCRIPT, name) for name in ("a.py", "b.py")]
     ran = torchbisect("triage", *names, "--from", "1.0", "--no-explain", "--out", "out")
     assert ran.code == 0, ran

@@ -1,19 +1,15 @@
 """Installs run in threads of their own, several at once."""
 
-import textwrap
-
 import pytest
 
 
 @pytest.fixture
-def patched(torchbisect, command, tmp_path):
+def patched(torchbisect, command):
     """Runs the bisection with some code run first in the command's own process."""
 
     def run(source):
-        site = tmp_path / "site"
-        site.mkdir()
-        (site / "sitecustomize.py").write_text(textwrap.dedent(source))
-        return torchbisect(*command, env={"PYTHONPATH": str(site)})
+        torchbisect.write(source, "patch/sitecustomize.py")
+        return torchbisect(*command, env={"PYTHONPATH": str(torchbisect.folder / "patch")})
 
     return run
 
