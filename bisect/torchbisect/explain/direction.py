@@ -11,6 +11,7 @@ from itertools import islice
 from torchbisect.explain import selection
 from torchbisect.explain.edits import Edit
 from torchbisect.explain.experiments import Experiments
+from torchbisect.explain.file_text import FileText
 from torchbisect.explain.side import Side
 from torchbisect.explain.transplant import Attempt, Transplant
 from torchbisect.run.agent.study_messages import Place, StudyRecord
@@ -35,8 +36,8 @@ class Direction:
         self,
         host: StudiedSide,
         donor: StudiedSide,
-        host_texts: Mapping[str, str],
-        donor_texts: Mapping[str, str],
+        host_texts: Mapping[str, FileText],
+        donor_texts: Mapping[str, FileText],
     ) -> None:
         self.host, self.donor = host, donor
         self.experiments = Experiments(host.side)

@@ -7,21 +7,16 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from torchbisect.explain.definitions import (
-    Definition,
-    Function,
-    Import,
-    members,
-    mentions,
-    parse,
-    preamble,
-)
+from torchbisect import logs
+from torchbisect.explain.definitions import Definition, Scope, mentions, outline
+from torchbisect.explain.file_text import FileText, NotPython
 
 _RENAMED = 0.6
 """How alike two methods have to be, word by word, to be taken for one that was renamed."""
@@ -45,21 +40,21 @@ class Edit:
 
     @property
     def is_import(self) -> bool:
-        return bool(self.new and isinstance(self.new.node, Import))
+        return bool(self.new and self.new.is_import)
 
     @property
     def is_function(self) -> bool:
         definition = self.new or self.old
-        return bool(definition and isinstance(definition.node, Function))
+        return bool(definition and definition.is_function)
 
     @property
     def lines(self) -> list[str]:
         if not self.new or not self.is_import:
             return self.file.donor[self.come.start : self.come.stop]
         # The host may lack the name, which matters only if the code that uses it is reached.
-        indent = " " * self.new.node.col_offset
-        statement = ast.unparse(self.new.node)
-        return [f"{indent}try: {statement}", f"{indent}except ImportError: pass"]
+        node = self.new.node
+        indent = " " * node.col_offset
+        return [f"{indent}try: {ast.unparse(node)}", f"{indent}except ImportError: pass"]
 
     @cached_property
     def binds(self) -> frozenset[str]:
@@ -70,10 +65,16 @@ class Edit:
         return frozenset({path.parent.name if path.stem == "__init__" else path.stem})
 
     @cached_property
-    def uses(self) -> frozenset[str]:
-        tree = self.file.trees[1]
-        names = self.new.uses if self.new else mentions(tree) if tree else frozenset()
-        return names & set(re.findall(r"\w+", "\n".join(self.lines)))
+    def uses(self) -> Collection[str]:
+        words = set(re.findall(r"\w+", "\n".join(self.lines)))
+        if self.new:
+            return self.new.uses & words
+        names: set[str] = set()
+        with logs.suppressed(NotPython):
+            for piece in self.file.donor_text.pieces() if words else ():
+                names |= mentions(piece.tree)
+        # Hundreds of whole files may be laid at once, and sets of their words would be large.
+        return tuple(map(sys.intern, names & words))
 
     def hunks(self) -> list[Edit]:
         """The first line is one of its own, and comes last, since a new name is seldom a cause."""
@@ -111,73 +112,79 @@ class Edit:
 class FilePair:
     host_path: str
     donor_path: str
-    host: list[str]
-    """Empty if the host lacks the file."""
-    donor: list[str]
+    host_text: FileText | None
+    """None if the host lacks the file."""
+    donor_text: FileText
 
-    @cached_property
-    def trees(self) -> tuple[ast.Module | None, ast.Module | None]:
-        return parse("\n".join(self.host)), parse("\n".join(self.donor))
+    @property
+    def host(self) -> list[str]:
+        return self.host_text.lines if self.host_text else []
+
+    @property
+    def donor(self) -> list[str]:
+        return self.donor_text.lines
+
+    @property
+    def scopes(self) -> tuple[Scope | None, Scope | None]:
+        return outline(self.host_text) if self.host_text else None, outline(self.donor_text)
 
     @cached_property
     def whole(self) -> Edit:
         lines = range(len(self.host)), range(len(self.donor))
-        return Edit(self, "", *lines, is_addition=not self.host)
+        return Edit(self, "", *lines, is_addition=not self.host_text)
 
     @cached_property
     def definitions(self) -> list[Edit]:
-        host, donor = self.trees
-        return (
-            list(self._compare(host, donor, "")) if self.host and host and donor else [self.whole]
-        )
+        if not self.host_text:
+            return [self.whole]
+        host, donor = self.scopes
+        return list(self._compare(host, donor, "")) if host and donor else [self.whole]
 
     def edited(self, edits: Iterable[Edit]) -> str:
         edits, lines = list(edits), list(self.host)
         order = sorted(edits, key=lambda edit: (edit.gone.start, edit.gone.stop, edit.come.start))
         for edit in reversed(order):
             lines[edit.gone.start : edit.gone.stop] = edit.lines
-        tree = self.trees[0] if all(edit.name for edit in edits) else None
-        if tree and _FUTURE in self.donor and _FUTURE not in self.host:
-            lines.insert(preamble(tree), _FUTURE)
+        scope = self.scopes[0] if all(edit.name for edit in edits) else None
+        if scope and _FUTURE in self.donor and _FUTURE not in self.host:
+            lines.insert(scope.preamble, _FUTURE)
         return "\n".join(lines)
 
-    def _compare(
-        self, host: ast.Module | ast.ClassDef, donor: ast.Module | ast.ClassDef, prefix: str
-    ) -> Iterator[Edit]:
-        olds, news = members(host), members(donor)
+    def _compare(self, host: Scope, donor: Scope, prefix: str) -> Iterator[Edit]:
+        olds, news = host.members, donor.members
         # Other modules may import a name that is gone, so only those of a class are removed.
         removed = [old for key, old in olds.items() if prefix and key not in news]
-        at = preamble(host)
+        at = host.preamble
         for key, new in news.items():
             name, old = prefix + new.name, olds.get(key)
-            if getattr(new.node, "module", "") == "__future__":
-                continue
             if not old and (old := self._renamed(new, removed)):
                 removed.remove(old)
                 yield Edit(self, name, old.lines, new.lines, old, new, is_addition=True)
             elif not old:
                 yield Edit(self, name, range(at, at), new.lines, None, new, is_addition=True)
-            elif isinstance(old.node, ast.ClassDef) and isinstance(new.node, ast.ClassDef):
+            elif self._same_text(old, new):
+                pass
+            elif old.body and new.body:
                 if old.meaning != new.meaning:
                     yield Edit(self, name, _heading(old), _heading(new), old, new)
-                yield from self._compare(old.node, new.node, f"{name}.")
-            elif self._differ(old, new):
+                yield from self._compare(old.body, new.body, f"{name}.")
+            elif old.meaning != new.meaning:
                 # One statement may import many names, so it stays, and the new one follows it.
                 after = max(at, old.lines.stop)
-                gone = range(after, after) if isinstance(old.node, Import) else old.lines
+                gone = range(after, after) if old.is_import else old.lines
                 yield Edit(self, name, gone, new.lines, old, new)
             at = old.lines.stop if old else at
-        end = (donor.body[-1].end_lineno or 0) if donor.body else 0
+        end = donor.lines.stop
         for old in removed:
             yield Edit(self, prefix + old.name, old.lines, range(end, end), old, None)
 
-    def _differ(self, old: Definition, new: Definition) -> bool:
+    def _same_text(self, old: Definition, new: Definition) -> bool:
         host, donor = self._texts(old, new)
-        return host != donor and old.meaning != new.meaning
+        return host == donor
 
     def _renamed(self, new: Definition, removed: list[Definition]) -> Definition | None:
         for old in removed:
-            if isinstance(old.node, Function) and isinstance(new.node, Function):
+            if old.is_function and new.is_function:
                 host, donor = (re.findall(r"\w+", text) for text in self._texts(old, new))
                 if SequenceMatcher(None, host, donor).ratio() > _RENAMED:
                     return old
@@ -192,7 +199,5 @@ class FilePair:
 
 def _heading(definition: Definition) -> range:
     """The lines of a class before its body."""
-    assert isinstance(definition.node, ast.ClassDef)
-    first = definition.node.body[0]
-    start = min(node.lineno for node in (first, *getattr(first, "decorator_list", ())))
-    return range(definition.lines.start, max(start - 1, definition.node.lineno))
+    assert definition.body
+    return range(definition.lines.start, max(definition.body.lines.start, definition.node.lineno))

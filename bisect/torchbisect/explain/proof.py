@@ -13,10 +13,13 @@ from torchbisect.explain.cause import Problem, Proof
 from torchbisect.explain.direction import Direction, StudiedSide
 from torchbisect.explain.edits import Edit
 from torchbisect.explain.experiments import OutOfTime
+from torchbisect.explain.file_text import FileText, packed
+from torchbisect.explain.side import Side
 from torchbisect.explain.transplant import Attempt, Transplant
 from torchbisect.search.minimise import Minimiser
 
 _log = logging.getLogger(__name__)
+_FILES_AT_ONCE = 100
 _MOST_TRIED_ALONE = 3
 _MOST_TRIES_OF_HUNKS = 8
 _MOST_DEFINITIONS = 6
@@ -39,7 +42,7 @@ def prove(worse: StudiedSide, better: StudiedSide) -> Proof | Unproved:
     loaded = {*worse.survey.loaded, *better.survey.loaded}
     paths = {file for file, _ in (*worse.leads, *better.leads)} | loaded
     sources = sorted(path for path in paths if path.endswith(".py"))
-    ours, theirs = worse.side.read(sources), better.side.read(sources)
+    ours, theirs = _read(worse.side, sources), _read(better.side, sources)
     # To cure the worse side says more than to break the better, so that is tried first.
     directions = [Direction(worse, better, ours, theirs), Direction(better, worse, theirs, ours)]
     if worse.side.typical.status == "crashed":
@@ -60,6 +63,13 @@ def prove(worse: StudiedSide, better: StudiedSide) -> Proof | Unproved:
         return Unproved(problem=Problem.NOT_ALL_SEEN)
     compiled = any(not path.endswith(".py") for path in loaded)
     return Unproved(native=True) if compiled else Unproved(problem=Problem.NOT_IN_CODE)
+
+
+def _read(side: Side, paths: Sequence[str]) -> dict[str, FileText]:
+    texts: dict[str, FileText] = {}
+    for start in range(0, len(paths), _FILES_AT_ONCE):
+        texts |= packed(side.read(paths[start : start + _FILES_AT_ONCE]))
+    return texts
 
 
 class _SwapSearch:

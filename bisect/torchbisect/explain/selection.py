@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from torchbisect.explain.definitions import members, mentions, public
+from torchbisect.explain.definitions import Scope, public
 from torchbisect.explain.edits import Edit, FilePair
+from torchbisect.explain.file_text import FileText
 from torchbisect.run.agent.study_messages import Place, StudyRecord
 
 _CONSTANT = re.compile(r"(\w+)(?::[^=]+)? ?=")
@@ -22,8 +22,8 @@ Ranks = Mapping[str, Mapping[int, int]]
 def moved_files(
     host: StudyRecord,
     donor: StudyRecord,
-    host_texts: Mapping[str, str],
-    donor_texts: Mapping[str, str],
+    host_texts: Mapping[str, FileText],
+    donor_texts: Mapping[str, FileText],
 ) -> dict[str, str]:
     """The host's path for each file that the donor keeps under another."""
     moved = {}
@@ -46,8 +46,9 @@ def moved_files(
     return moved
 
 
-def _defined(texts: Mapping[str, str], path: str) -> set[str]:
-    return set(re.findall(r"^(?:def|class) (\w+)", texts.get(path, ""), re.M))
+def _defined(texts: Mapping[str, FileText], path: str) -> set[str]:
+    lines = texts[path].lines if path in texts else []
+    return set(re.findall(r"^(?:def|class) (\w+)", "\n".join(lines), re.M))
 
 
 def ranks(places: Iterable[Place]) -> Ranks:
@@ -67,7 +68,7 @@ def in_use(
     ranked, others, everywhere = {}, [], set(named)
     for file in files:
         ran = host.get(file.host_path, {}), donor.get(file.donor_path, {})
-        if not file.host or not any(ran):
+        if not file.host_text or not any(ran):
             continue
         used, built = _names_in(file, host, donor)
         everywhere |= used | built
@@ -77,7 +78,7 @@ def in_use(
                 ranked[edit] = not edit.is_function, min(found)
             elif not edit.name or edit.binds & _wanted(edit, used, built):
                 others.append(edit)
-    for file in (file for file in files if file.host):
+    for file in (file for file in files if file.host_text):
         ran_there = file.host_path in host or file.donor_path in donor
         if ran_there or _may_bind(file, everywhere, named):
             others += [edit for edit in file.definitions if _is_shared(edit, everywhere, named)]
@@ -101,9 +102,9 @@ def _names_in(file: FilePair, host: Ranks, donor: Ranks) -> tuple[set[str], set[
     """What its functions that ran name, and what made them or those."""
     used, built = set[str](), set[str]()
     ran = host.get(file.host_path, {}), donor.get(file.donor_path, {})
-    for tree, lines in zip(file.trees, ran, strict=True) if any(ran) else ():
-        if tree:
-            _note_names(tree, lines, used, built)
+    for scope, lines in zip(file.scopes, ran, strict=True) if any(ran) else ():
+        if scope:
+            _note_names(scope, lines, used, built)
     return used, built
 
 
@@ -112,20 +113,18 @@ def _ranks_within(edit: Edit, host: Mapping[int, int], donor: Mapping[int, int])
     return found + [rank for line, rank in donor.items() if edit.new and line in edit.new.lines]
 
 
-def _note_names(
-    scope: ast.Module | ast.ClassDef, ran: Collection[int], used: set[str], built: set[str]
-) -> None:
-    definitions = members(scope).values()
+def _note_names(scope: Scope, ran: Collection[int], used: set[str], built: set[str]) -> None:
+    definitions = list(scope.members.values())
     for definition in definitions:
         if any(line in definition.lines for line in ran):
-            if isinstance(definition.node, ast.ClassDef):
-                _note_names(definition.node, ran, used, built)
+            if definition.body:
+                _note_names(definition.body, ran, used, built)
             else:
                 used |= definition.uses
-            built.update(*map(mentions, getattr(definition.node, "decorator_list", ())))
+            built |= definition.decorators
     for definition in reversed(definitions):
         wanted = definition.name in used or definition.name in built
-        if wanted and isinstance(definition.node, ast.Assign | ast.AnnAssign):
+        if wanted and definition.is_assignment:
             built |= definition.uses
 
 
@@ -141,7 +140,7 @@ def _is_shared(edit: Edit, everywhere: set[str], named: Collection[str]) -> bool
     definition = edit.new or edit.old
     if not definition:
         return False
-    if isinstance(definition.node, ast.Assign | ast.AnnAssign):
+    if definition.is_assignment:
         return definition.name in (named if "." in edit.name or edit.is_addition else everywhere)
     return definition.name in named and (not edit.old or not edit.new or edit.is_import)
 

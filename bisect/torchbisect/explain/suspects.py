@@ -5,7 +5,6 @@ from __future__ import annotations
 from torchbisect.candidates.torch import REPOSITORIES
 from torchbisect.compare.sides import Likeness
 from torchbisect.explain.cause import Proof
-from torchbisect.explain.definitions import members
 from torchbisect.explain.edits import Edit
 from torchbisect.explain.side import Side
 from torchbisect.result import Link, Suspect
@@ -44,8 +43,8 @@ def suspects(proof: Proof, old: Side, new: Side) -> list[Suspect]:
 
 def _enclosing(hunk: Edit) -> str:
     """The name of the top-level definition that a hunk of a whole file lies in."""
-    for tree, lines in zip(hunk.file.trees, (hunk.gone, hunk.come), strict=True):
-        for definition in members(tree).values() if tree and lines else ():
+    for scope, lines in zip(hunk.file.scopes, (hunk.gone, hunk.come), strict=True):
+        for definition in scope.members.values() if scope and lines else ():
             if lines.start in definition.lines:
                 return definition.name
     return "<module>"

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from torchbisect.compare.sides import Likeness
-from torchbisect.explain.definitions import parse
 from torchbisect.explain.edits import Edit, FilePair
 from torchbisect.explain.experiments import Answer, Experiments, error_text
+from torchbisect.explain.file_text import FileText
 from torchbisect.explain.stacks import package_frames
 
 _MOST_MENDS = 3
@@ -48,8 +48,8 @@ class Transplant:
     def __init__(
         self,
         experiments: Experiments,
-        host: Mapping[str, str],
-        donor: Mapping[str, str],
+        host: Mapping[str, FileText],
+        donor: Mapping[str, FileText],
         moved: Mapping[str, str] | None = None,
     ) -> None:
         """`host` and `donor` are texts by path. `moved` gives the host's path for a donor's."""
@@ -60,8 +60,7 @@ class Transplant:
             if moved and path == there and path in moved.values():
                 continue
             if host.get(there) != text:
-                own = host[there].split("\n") if there in host else []
-                self.files.append(FilePair(there, path, own, text.split("\n")))
+                self.files.append(FilePair(there, path, host.get(there), text))
 
     def attempt(self, edits: Iterable[Edit], spare: Sequence[Edit] | None = None) -> Attempt:
         """With `spare` edits, which are tried first, an error is mended by adding to `edits`."""
@@ -78,15 +77,13 @@ class Transplant:
     def with_needs(self, edits: Iterable[Edit]) -> list[Edit]:
         """They, and the definitions and modules that they use and the host lacks."""
         found = list(edits)
-        modules = [file.whole for file in self.files if not file.host and file.whole not in found]
+        modules = [file.whole for file in self.files if not file.host_text]
         for edit in found:
-            for other in (*(edit.file.definitions if edit.name else ()), *modules):
-                if (
-                    other.is_addition
-                    and other not in found
-                    and _provides(other, edit.uses)
-                    and _is_free(other, found)
-                ):
+            beside = edit.file.definitions if edit.name else []
+            additions = [one for one in (*beside, *modules) if one.is_addition and one not in found]
+            used = frozenset(edit.uses if additions else ())
+            for other in additions:
+                if _provides(other, used) and _is_free(other, found):
                     found.append(other)
         return found
 
@@ -98,11 +95,8 @@ class Transplant:
             by_file.setdefault(edit.file, []).append(edit)
         files = {file.host_path: file.edited(its) for file, its in by_file.items()}
         for file, its in by_file.items():
-            if (
-                any(edit.is_hunk for edit in its)
-                and file.trees[0]
-                and not parse(files[file.host_path])
-            ):
+            may_break = any(edit.is_hunk for edit in its) and file.scopes[0]
+            if may_break and not FileText.of(files[file.host_path]).is_python:
                 return Attempt(self, edits, None, flips=None)
         answer = self.experiments.lay(files)
         own: Likeness = self.experiments.host.likeness
@@ -128,7 +122,7 @@ class Transplant:
         defined = re.compile(rf"\b(def|class|import) ({either})\b|\b({either}) ?[=:,]")
         for file in self.files if names else ():
             new = "\n".join(set(file.donor) - set(file.host))
-            if not file.host or defined.search(new):
+            if not file.host_text or defined.search(new):
                 yield from (edit for edit in file.definitions if edit.is_addition)
 
 
@@ -141,7 +135,7 @@ def _last_frame(error: str) -> tuple[str, str]:
 
 def _provides(addition: Edit, names: frozenset[str]) -> bool:
     """A function provides only its own name: the attributes that it sets are used everywhere."""
-    if addition.new and hasattr(addition.new.node, "name"):
+    if addition.new and (addition.new.is_function or addition.new.body):
         return addition.new.name in names
     return bool(addition.binds & names)
 

@@ -1,0 +1,93 @@
+"""The text of a source file, and its syntax, held in little memory.
+
+A proof compares a thousand files. As lines they would take four times their size, and as syntax
+trees a hundred times. So they are kept compressed, and only the last few are open.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+_PIECE_LINES = 300
+_STATEMENT_START = re.compile(r"(?!(else|elif|except|finally)\b)[\w@]")
+
+
+class NotPython(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class FileText:
+    packed: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, text: str) -> FileText:
+        return cls(zlib.compress(text.encode(errors="surrogatepass"), 1))
+
+    @property
+    def lines(self) -> list[str]:
+        return _lines(self)
+
+    @property
+    def is_python(self) -> bool:
+        try:
+            for _ in self.pieces():
+                pass
+        except NotPython:
+            return False
+        return True
+
+    def pieces(self) -> Iterator[Piece]:
+        """All of it, a few top-level statements at a time. Raises `NotPython`."""
+        lines = self.lines
+        start, length = 0, _PIECE_LINES
+        while start < len(lines):
+            later = range(start + length, len(lines))
+            stop = next((n for n in later if _STATEMENT_START.match(lines[n])), len(lines))
+            piece = Piece(self, range(start, stop))
+            try:
+                _parse(piece)
+            except NotPython:
+                if stop == len(lines):
+                    raise
+                length *= 2  # it was cut inside a string or a bracket, or after a decorator
+            else:
+                yield piece
+                start, length = stop, _PIECE_LINES
+
+
+@dataclass(frozen=True)
+class Piece:
+    file: FileText
+    lines: range
+
+    @property
+    def tree(self) -> ast.Module:
+        """Its line numbers are those of the file. It should not be kept."""
+        return _parse(self)
+
+
+def packed(texts: Mapping[str, str]) -> dict[str, FileText]:
+    return {path: FileText.of(text) for path, text in texts.items()}
+
+
+@lru_cache(maxsize=8)
+def _lines(file: FileText) -> list[str]:
+    return zlib.decompress(file.packed).decode(errors="surrogatepass").split("\n")
+
+
+@lru_cache(maxsize=2)
+def _parse(piece: Piece) -> ast.Module:
+    start, stop = piece.lines.start, piece.lines.stop
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # old code is full of invalid escapes
+            return ast.parse("\n" * start + "\n".join(piece.file.lines[start:stop]))
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise NotPython from error
