@@ -92,3 +92,20 @@ def test_a_shortage_is_not_blamed_on_a_release(torchbisect, index, shared, sourc
     assert not ran.result["probes"][0]["failures"]
     assert "short" not in json.dumps(ran.result["probes"])
     assert "every time" in ran.result["changes"][0]["evidence"][0]
+
+
+def test_random_values_do_not_keep_runs_apart(torchbisect, index):
+    index.add(*history())
+    source = "import torch\nnoise = torch.rand(3)\nprint(noise.shape)"
+    ran = torchbisect(torchbisect.write(source), "--from", "1.0", "--jobs", 4, "-v")
+    assert ran.code == 1, ran
+    assert "will run alone from now on" not in ran.stderr
+    assert ran.stderr.count("again, alone") < ran.stderr.count("running repro.py in") / 3
+
+
+def test_a_workload_that_prints_random_numbers_is_soon_run_alone(torchbisect, index):
+    index.add(*history())
+    source = "import torch\nprint(torch.rand(3).tolist())"
+    ran = torchbisect(torchbisect.write(source), "--from", "1.0", "--jobs", 2, "-v")
+    assert ran.code == 1, ran
+    assert ran.stderr.count("again, alone") <= 4

@@ -14,19 +14,19 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from torchbisect.compare.comparator import Comparator
+from torchbisect.compare.comparator import KINDS, Comparator
 from torchbisect.run.records import Run, RunRequest
 from torchbisect.schedule.limits import runs_at_once
 
 _log = logging.getLogger(__name__)
-_MOST_RERUNS = 8
-"""A workload that keeps doing something new, such as printing random numbers, gains nothing."""
+_MOST_BEHAVIOURS = 8
 
 
-def alike(one: Run, other: Run) -> bool:
+def alike(one: Run, other: Run, *, values: bool = True) -> bool:
     """Stricter than the comparator, which passes over a tensor that only one of the two reached."""
     ends = {(run.status, run.exit_code, run.expected, bool(run.watched)) for run in (one, other)}
-    return len(ends) == 1 and not Comparator().difference(one, other)
+    kinds = tuple(kind for kind in KINDS if values or kind != "values")
+    return len(ends) == 1 and not Comparator(kinds=kinds).difference(one, other)
 
 
 @dataclass
@@ -36,7 +36,8 @@ class _History:
     alone: dict[str, list[Run]] = field(default_factory=lambda: defaultdict(list))
     """For each candidate, the different things that the workload has done there alone."""
     peak_memory: int = 0
-    reruns: int = 0
+    random_values: bool = False
+    """Two runs alone in one candidate have differed in a tensor's elements, and nothing else."""
     needs_solitude: bool = False
 
 
@@ -67,21 +68,36 @@ class Sharing:
         known = alone.get(request.candidate.key, [])
         if not known and run.status == "ok":
             known = [other for runs in alone.values() for other in runs]
-        return any(alike(run, other) for other in known)
+        return any(self.alike(request, run, other) for other in known)
+
+    def alike(self, request: RunRequest, one: Run, other: Run) -> bool:
+        """Random values are left out, unless the request's seed is there to compare them."""
+        random = self._history(request).random_values and request.seeding != "fixed"
+        return alike(one, other, values=not random)
 
     def ran_alone(self, request: RunRequest, run: Run, in_company: Run | None) -> None:
         if not self.overlaps:
             return
         history = self._history(request)
         history.peak_memory = max(history.peak_memory, run.peak_memory or 0)
-        if in_company:
-            history.reruns += run.status == "ok"
-            if history.reruns > _MOST_RERUNS or not alike(run, in_company):
-                _log.debug("%s will run alone from now on", request.workload.name)
-                history.needs_solitude = True
+        if in_company and not alike(run, in_company, values=False):
+            self._isolate(request)
+        if request.study or request.overlay:
+            return
         known = history.alone[request.candidate.key]
-        if len(known) < _MOST_RERUNS and not any(alike(run, other) for other in known):
+        if any(self.alike(request, run, other) for other in known):
+            return
+        if request.seeding == "varied" and run.status == "ok":
+            if any(alike(run, other, values=False) for other in known):
+                history.random_values = True
+            elif any(other.status == "ok" for other in known):
+                self._isolate(request)  # it may print random numbers, and each run be done twice
+        if len(known) < _MOST_BEHAVIOURS:
             known.append(run)
+
+    def _isolate(self, request: RunRequest) -> None:
+        _log.debug("%s will run alone from now on", request.workload.name)
+        self._history(request).needs_solitude = True
 
     def _history(self, request: RunRequest) -> _History:
         return self._histories[request.workload.name, request.workload.source]

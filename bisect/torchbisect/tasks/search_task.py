@@ -10,7 +10,6 @@ from typing import Generic, TypeVar
 from torchbisect.candidates.candidate import Candidate
 from torchbisect.run.records import Run, RunRequest
 from torchbisect.schedule.limits import installs_at_once
-from torchbisect.schedule.sharing import alike
 from torchbisect.schedule.task import Wish
 from torchbisect.session.events import Ran, Running, StartingAgain, Subject
 from torchbisect.session.options import Options
@@ -92,7 +91,7 @@ class SearchTask(ABC, Generic[SomeSearch]):
 
     def record(self, turn: Turn, run: Run) -> None:
         if turn.again:
-            self._compare(turn.setup, run)
+            self._compare(turn, run)
         elif turn.number == 0:
             self._keep(turn.setup, run)
         else:
@@ -132,13 +131,14 @@ class SearchTask(ABC, Generic[SomeSearch]):
         self._timeout = timeout_after(self._runs, self.options, self.workload)
         self.evidence.forget_timeouts(shorter_than=self._timeout / 1.5)
 
-    def _compare(self, setup: Setup, again: Run) -> None:
+    def _compare(self, turn: Turn, again: Run) -> None:
         """If a run in doubt turns out otherwise now, none of the earlier ones can be trusted."""
+        setup, request = turn.setup, self.request(turn)
         self._rechecks.remove(setup)
         self._rechecked.add(setup)
         first, *others = self.evidence.of(setup) or [again]
         doubted = [first, *(run for run in others if run.had_company)]
-        if not all(alike(run, again) for run in doubted):
+        if not all(self._sharing.alike(request, run, again) for run in doubted):
             self._session.progress.tell(StartingAgain(self._subject(setup)))
             self._alone |= any(run.had_company for run in self._runs)
             self._rechecks = []
