@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from array import array
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -20,9 +21,14 @@ class DiskGauge:
 
     def __init__(self) -> None:
         self._parts: dict[tuple[Path, int], tuple[array[int], array[int]]] = {}
+        self._measuring = threading.Lock()
 
     def read(self, parts: Iterable[Path], rest: Iterable[Path]) -> int:
         """One of `parts` is walked again only if it was touched. They may lie inside the `rest`."""
+        with self._measuring:  # whoever waits here then finds the parts measured
+            return self._read(parts, rest)
+
+    def _read(self, parts: Iterable[Path], rest: Iterable[Path]) -> int:
         measured, sizes = {}, dict[int, int]()
         for part in parts:
             with logs.suppressed(OSError):
@@ -50,13 +56,15 @@ def _sizes(folder: Path, known: Mapping[int, int]) -> dict[int, int]:
     while pending:
         with logs.suppressed(OSError), os.scandir(pending.pop()) as children:
             for child in children:
-                with logs.suppressed(OSError):
+                try:
                     if (inode := hash(child.inode())) in known:
                         found[inode] = known[inode]
                     elif inode not in found:
                         found[inode] = _bytes(child.stat(follow_symlinks=False))
                         if child.is_dir(follow_symlinks=False):
                             pending.append(child.path)
+                except FileNotFoundError:  # uv moves thousands at once, too many to log
+                    continue
     return found
 
 
