@@ -83,18 +83,31 @@ def command(*words: object) -> Measured:
         return [(time.perf_counter() - started, line) for line in stream]
 
     line = [sys.executable, "-m", "torchbisect", *map(str, words), "-v"]
-    child = subprocess.Popen(line, stdout=PIPE, stderr=PIPE, encoding="utf-8", errors="replace")
+    child = subprocess.Popen(
+        line, stdout=PIPE, stderr=PIPE, encoding="utf-8", errors="replace", env=_variables()
+    )
     own = psutil.Process(child.pid)
     with child, ThreadPoolExecutor(2) as threads:
         streams = [threads.submit(timed, stream) for stream in (child.stdout, child.stderr)]
         while wait(streams, 0.05).not_done:
-            with contextlib.suppress(psutil.Error):
-                cpu, peak = sum(own.cpu_times()[:2]), max(peak, own.memory_info().rss)
+            with contextlib.suppress(psutil.Error, OSError):
+                cpu, peak = sum(own.cpu_times()[:2]), max(peak, _most_memory(own))
     seconds = time.perf_counter() - started
     output, log = (stream.result() for stream in streams)
     if child.returncode not in (0, 1, 3):
         raise SystemExit("".join(line for _, line in log[-50:]))
     return Measured(seconds, output[0][0], cpu, peak, log)
+
+
+def _variables() -> dict[str, str]:
+    """Without bytecode, the tool and the loop would compile their imports at every start."""
+    return {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
+
+def _most_memory(process: psutil.Process) -> int:
+    """The kernel's own mark, which also has a peak that fell between two looks."""
+    status = Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
+    return 1024 * max(map(int, re.findall(r"VmHWM:\s*(\d+)", status)), default=0)
 
 
 def bisect(script: Path, *options: object) -> Bisected:
@@ -110,8 +123,7 @@ def by_hand(script: Path, versions: Sequence[str], python: str, folder: Path) ->
     It is given the releases and the Python, runs each release once, and looks at the exit status
     and the last line.
     """
-    variables = {**os.environ, "UV_CACHE_DIR": str(folder / "uv")}
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    variables = {**_variables(), "UV_CACHE_DIR": str(folder / "uv")}
     started, installs, tested = time.perf_counter(), 0, []
 
     def outcome(place: int) -> object:
