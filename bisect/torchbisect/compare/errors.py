@@ -10,6 +10,7 @@ from difflib import SequenceMatcher
 
 from torchbisect.compare import tolerance
 from torchbisect.result import Raised
+from torchbisect.run import stacks
 from torchbisect.run.records import Run
 
 _SIMILAR = 0.5
@@ -74,8 +75,9 @@ def _compare_raised(one: Raised, other: Raised) -> str | None:
 
 def _own_numbers(error: Raised) -> list[float]:
     """The numbers in a message of the workload's own are its results."""
-    frame = error.traceback.rpartition('  File "')[2]
-    if "site-packages" in frame or not re.search(r"(?m)^ +(.*: )?(raise|assert) ", frame):
+    in_package = any(frame.installed for frame in stacks.all_frames(error.traceback)[-1:])
+    code = stacks.last_frame(error.traceback)[0]
+    if in_package or not re.search(r"(?m)^ +(.*: )?(raise|assert) ", code):
         return []
     return list(map(float, _NUMBER.findall(_PATH.sub("", _first_line(error.message)))))
 

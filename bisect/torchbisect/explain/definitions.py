@@ -144,7 +144,7 @@ def public(path: str, separator: str) -> str:
     return separator.join(part.lstrip("_") for part in path.split(separator))
 
 
-@lru_cache(maxsize=1000)
+@lru_cache(maxsize=32)
 def outline(file: FileText) -> Scope | None:
     """None if it is not valid Python."""
     statements = (

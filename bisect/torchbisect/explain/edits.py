@@ -124,7 +124,7 @@ class FilePair:
     def donor(self) -> list[str]:
         return self.donor_text.lines
 
-    @property
+    @cached_property
     def scopes(self) -> tuple[Scope | None, Scope | None]:
         return outline(self.host_text) if self.host_text else None, outline(self.donor_text)
 
@@ -140,15 +140,18 @@ class FilePair:
         host, donor = self.scopes
         return list(self._compare(host, donor, "")) if host and donor else [self.whole]
 
-    def edited(self, edits: Iterable[Edit]) -> str:
-        edits, lines = list(edits), list(self.host)
+    def edited(self, edits: Iterable[Edit]) -> FileText:
+        edits = list(edits)
+        if edits == [self.whole]:
+            return self.donor_text
+        lines = list(self.host)
         order = sorted(edits, key=lambda edit: (edit.gone.start, edit.gone.stop, edit.come.start))
         for edit in reversed(order):
             lines[edit.gone.start : edit.gone.stop] = edit.lines
         scope = self.scopes[0] if all(edit.name for edit in edits) else None
         if scope and _FUTURE in self.donor and _FUTURE not in self.host:
             lines.insert(scope.preamble, _FUTURE)
-        return "\n".join(lines)
+        return FileText.of("\n".join(lines))
 
     def _compare(self, host: Scope, donor: Scope, prefix: str) -> Iterator[Edit]:
         olds, news = host.members, donor.members

@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from torchbisect.compare.sides import Likeness
+from torchbisect.explain.file_text import FileText, PackedOverlay
 from torchbisect.explain.side import Read, Side
-from torchbisect.explain.stacks import package_frames
 from torchbisect.run.records import Overlay, Run
+from torchbisect.run.stacks import package_frames
 
 _log = logging.getLogger(__name__)
 _MOST_ADDITIONS = 6
@@ -42,7 +43,7 @@ class Experiments:
         self.host = host
         self.deadline = deadline
         """In `time.monotonic` seconds. After it, a new run raises `OutOfTime`."""
-        self._answers: dict[frozenset[tuple[str, str | None]], Answer] = {}
+        self._answers: dict[frozenset[tuple[str, FileText | None]], Answer] = {}
 
     def lay(self, files: Overlay, source: Read | None = None) -> Answer:
         """What `files` need in order to import is taken from `source`, the tree they come from."""
@@ -58,7 +59,8 @@ class Experiments:
         return self._run(answer.files).likeness is answer.likeness
 
     def _answer(self, files: Overlay) -> Answer:
-        key = frozenset(files.items())
+        files = PackedOverlay.of(files)
+        key = frozenset(files.files.items())
         if key not in self._answers:
             if time.monotonic() > self.deadline:
                 raise OutOfTime

@@ -14,6 +14,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from torchbisect.run.records import Overlay
+
 _PIECE_LINES = 300
 _STATEMENT_START = re.compile(r"(?!(else|elif|except|finally)\b)[\w@]")
 
@@ -29,6 +31,10 @@ class FileText:
     @classmethod
     def of(cls, text: str) -> FileText:
         return cls(zlib.compress(text.encode(errors="surrogatepass"), 1))
+
+    @property
+    def text(self) -> str:
+        return zlib.decompress(self.packed).decode(errors="surrogatepass")
 
     @property
     def lines(self) -> list[str]:
@@ -73,13 +79,36 @@ class Piece:
         return _parse(self)
 
 
+class PackedOverlay(Overlay):
+    """Each text is unpacked only while it is read."""
+
+    def __init__(self, files: Mapping[str, FileText | None]) -> None:
+        self.files = files
+
+    @classmethod
+    def of(cls, overlay: Overlay) -> PackedOverlay:
+        if isinstance(overlay, cls):
+            return overlay
+        return cls({p: None if text is None else FileText.of(text) for p, text in overlay.items()})
+
+    def __getitem__(self, path: str) -> str | None:
+        file = self.files[path]
+        return file.text if file else None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+
 def packed(texts: Mapping[str, str]) -> dict[str, FileText]:
     return {path: FileText.of(text) for path, text in texts.items()}
 
 
 @lru_cache(maxsize=8)
 def _lines(file: FileText) -> list[str]:
-    return zlib.decompress(file.packed).decode(errors="surrogatepass").split("\n")
+    return file.text.split("\n")
 
 
 @lru_cache(maxsize=2)

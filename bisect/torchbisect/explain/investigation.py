@@ -13,9 +13,9 @@ from torchbisect.explain.divergence import needs_numbers
 from torchbisect.explain.locations import Traces
 from torchbisect.explain.proof import Unproved, prove
 from torchbisect.explain.side import Side
-from torchbisect.explain.stacks import frames
 from torchbisect.run.agent.study_messages import StudyOrders, StudyRecord
 from torchbisect.run.records import Run
+from torchbisect.run.stacks import frames
 
 _log = logging.getLogger(__name__)
 

@@ -15,9 +15,9 @@ from torchbisect.explain.cause import Location, Problem, Proof
 from torchbisect.explain.divergence import Divergence, find, other_origins
 from torchbisect.explain.mismatches import ALARMS, ASPECTS, of_results
 from torchbisect.explain.side import Side
-from torchbisect.explain.stacks import frames
 from torchbisect.run.agent.study_messages import Key, Place, StudyOrders, StudyRecord
 from torchbisect.run.records import Run
+from torchbisect.run.stacks import frames
 from torchbisect.workload.workload import Workload
 
 _MOST_FOCUSED = 20

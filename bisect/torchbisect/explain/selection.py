@@ -47,8 +47,8 @@ def moved_files(
 
 
 def _defined(texts: Mapping[str, FileText], path: str) -> set[str]:
-    lines = texts[path].lines if path in texts else []
-    return set(re.findall(r"^(?:def|class) (\w+)", "\n".join(lines), re.M))
+    text = texts[path].text if path in texts else ""
+    return set(re.findall(r"^(?:def|class) (\w+)", text, re.M))
 
 
 def ranks(places: Iterable[Place]) -> Ranks:

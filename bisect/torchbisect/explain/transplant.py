@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from torchbisect.compare.sides import Likeness
 from torchbisect.explain.edits import Edit, FilePair
 from torchbisect.explain.experiments import Answer, Experiments, error_text
-from torchbisect.explain.file_text import FileText
-from torchbisect.explain.stacks import package_frames
+from torchbisect.explain.file_text import FileText, PackedOverlay
+from torchbisect.run.stacks import last_frame, package_frames
 
 _MOST_MENDS = 3
 _MOST_ADDED = 8
@@ -30,7 +30,7 @@ class Attempt:
     def broken(self, edits: Sequence[Edit]) -> list[Edit]:
         """Those of `edits` that its error names, or else the innermost that it passed through."""
         error = error_text(self.answer.run) if self.answer else ""
-        named = set(_NAMED_IN_ERROR.findall(_last_frame(error)[1]))
+        named = set(_NAMED_IN_ERROR.findall(last_frame(error)[1]))
         if found := [edit for edit in edits if edit.name.rpartition(".")[2] in named]:
             return found
         for frame in reversed(package_frames(error)):
@@ -96,15 +96,15 @@ class Transplant:
         files = {file.host_path: file.edited(its) for file, its in by_file.items()}
         for file, its in by_file.items():
             may_break = any(edit.is_hunk for edit in its) and file.scopes[0]
-            if may_break and not FileText.of(files[file.host_path]).is_python:
+            if may_break and not files[file.host_path].is_python:
                 return Attempt(self, edits, None, flips=None)
-        answer = self.experiments.lay(files)
+        answer = self.experiments.lay(PackedOverlay(files))
         own: Likeness = self.experiments.host.likeness
         return Attempt(self, edits, answer, answer.likeness is not own if answer.decided else None)
 
     def _mend(self, error: str, laid: list[Edit], spare: Sequence[Edit]) -> list[Edit]:
         """What the message names, else what the failing line names, else the failing function."""
-        code, message = _last_frame(error)
+        code, message = last_frame(error)
         named = set(_NAMED_IN_ERROR.findall(message))
         functions = [{frame.function} for frame in package_frames(error)[:-3:-1]]
         for names, edits in (
@@ -124,13 +124,6 @@ class Transplant:
             new = "\n".join(set(file.donor) - set(file.host))
             if not file.host_text or defined.search(new):
                 yield from (edit for edit in file.definitions if edit.is_addition)
-
-
-def _last_frame(error: str) -> tuple[str, str]:
-    """The code of a traceback's last frame, and the message."""
-    lines = error.rpartition('  File "')[2].split("\n")[1:]
-    code = " ".join(line for line in lines if line.startswith("    "))
-    return code, " ".join(line for line in lines if not line.startswith("    "))
 
 
 def _provides(addition: Edit, names: frozenset[str]) -> bool:

@@ -327,7 +327,8 @@ def _place(request: RunRequest, work: Path) -> Path | None:
 def _place_overlay(overlay: Overlay, folder: Path, variables: dict[str, str]) -> None:
     folder.mkdir()
     shutil.copyfile(_BOOT.with_name("overlay.py"), folder / "sitecustomize.py")
-    (folder / "files.json").write_text(json.dumps(dict(overlay)), encoding="ascii")
+    with (folder / "files.jsonl").open("w", encoding="ascii") as file:
+        file.writelines(f"{json.dumps(entry)}\n" for entry in overlay.items())
     path = filter(None, (str(folder), variables.get("PYTHONPATH")))
     variables["PYTHONPATH"] = os.pathsep.join(path)
 

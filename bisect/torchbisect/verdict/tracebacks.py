@@ -8,10 +8,7 @@ from itertools import takewhile
 from torchbisect.compare.errors import missing_api, similar
 from torchbisect.result import Raised
 from torchbisect.run.records import Run
-
-_FILE = re.compile(r'(?m)^[ |]*File "(.+)", line \d+')
-_INSTALLED = re.compile(r"site-packages[/\\](\w+)")
-_IMPORTING = re.compile(r"site-packages[/\\](\w+)(?![^\n]*__main__\.py)[^\n]*in <module>")
+from torchbisect.run.stacks import Frame, all_frames, package_frames
 
 
 def errors_of(run: Run) -> list[Raised]:
@@ -32,12 +29,20 @@ def _same(one: Raised, other: Raised) -> bool:
 
 def raised_in(traceback: str) -> list[str]:
     """The modules below the last line of the user's own code, innermost first."""
-    files = reversed([file for file in _FILE.findall(traceback) if not file.startswith("<")])
-    return [found[1] for found in takewhile(bool, map(_INSTALLED.search, files)) if found]
+    frames = [frame for frame in all_frames(traceback) if not frame.file.startswith("<")]
+    return [_module(frame) for frame in takewhile(lambda one: one.installed, reversed(frames))]
 
 
 def being_imported(error: Raised) -> list[str]:
-    return _IMPORTING.findall(error.traceback)
+    return [
+        _module(frame)
+        for frame in package_frames(error.traceback)
+        if frame.function == "<module>" and not frame.file.endswith("__main__.py")
+    ]
+
+
+def _module(frame: Frame) -> str:
+    return re.split(r"\W", frame.file)[0]
 
 
 def missing_module(run: Run) -> str:

@@ -1,8 +1,8 @@
 """Laying source files over the installed packages, without writing to them.
 
 A copy of this file is the ``sitecustomize`` of a run, so it reaches child processes too, and it
-imports nothing of the agent's. ``files.json`` beside it maps paths in site-packages to their text,
-or to null for a module that is to be hidden.
+imports nothing of the agent's. Each line of ``files.jsonl`` beside it has a path in site-packages
+and its text, or null for a module that is to be hidden.
 """
 
 from __future__ import annotations
@@ -52,8 +52,8 @@ class _Finder(machinery.FileFinder):
 
 def _install(here: str) -> None:
     site = sysconfig.get_path("purelib")
-    laid = json.loads(Path(here, "files.json").read_bytes())
-    _files.update({str(Path(site, name)): text for name, text in laid.items()})
+    laid = map(json.loads, Path(here, "files.jsonl").read_bytes().splitlines())
+    _files.update({str(Path(site, name)): text for name, text in laid})
 
     def finder_for(folder: str) -> _Finder:
         if not (folder + os.sep).startswith(site + os.sep) or Path(folder).is_file():
