@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from torchbisect.cli import cache, doctor, exit_codes, subcommands
+from torchbisect.cli import allocator, cache, doctor, exit_codes, subcommands
 from torchbisect.errors import Failure, MachineError
 from torchbisect.files import reader_may_leave
 
@@ -28,6 +28,7 @@ class _Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
+        allocator.share_one_heap()
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="replace")
