@@ -18,7 +18,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 
 from torchbisect import logs, processes
@@ -26,7 +26,7 @@ from torchbisect.envs.environment import Environment
 from torchbisect.run.agent.fork_server import LARGEST_REQUEST, READY
 from torchbisect.run.launch import TEMPORARY, RawRun
 from torchbisect.run.records import Run, RunRequest
-from torchbisect.workload.siblings import siblings
+from torchbisect.workload.siblings import is_beside
 from torchbisect.workload.workload import Workload
 
 _log = logging.getLogger(__name__)
@@ -247,14 +247,14 @@ def _agree(fresh: Run, forked: Run) -> bool:
 
 
 def _imports(workload: Workload) -> list[tuple[str, str]]:
-    return _first_imports(workload.source, tuple(siblings(workload)))
+    """Those that the script begins with, up to one of its own: top module and statement."""
+    first = _first_imports(workload.source)
+    return list(takewhile(lambda one: not is_beside(workload, one[0]), first))
 
 
 @functools.lru_cache(maxsize=64)
-def _first_imports(source: str, own_files: tuple[str, ...]) -> list[tuple[str, str]]:
-    """The imports that the script begins with, up to one of its own: top module and statement."""
+def _first_imports(source: str) -> list[tuple[str, str]]:
     found: list[tuple[str, str]] = []
-    beside = {name.partition("/")[0].removesuffix(".py") for name in own_files}
     with logs.suppressed(SyntaxError, ValueError, RecursionError, MemoryError):
         tree = ast.parse(source)
         for statement in tree.body[1:] if ast.get_docstring(tree) else tree.body:
@@ -264,9 +264,5 @@ def _first_imports(source: str, own_files: tuple[str, ...]) -> list[tuple[str, s
                 imports = [(statement.module or "", ast.unparse(statement))]
             else:
                 break
-            for module, text in imports:
-                top = module.partition(".")[0]
-                if top in beside:
-                    return found
-                found.append((top, text))
+            found += [(module.partition(".")[0], text) for module, text in imports]
     return found
