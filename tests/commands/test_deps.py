@@ -1,7 +1,10 @@
 """`torchbisect deps` on tiny wheels. A package's `V` is its major version."""
 
+import json
 import subprocess
 import sys
+import zipfile
+from io import BytesIO
 
 import pytest
 from uv import find_uv_bin
@@ -308,6 +311,42 @@ def test_each_kind_of_side_leaves_the_project_as_it_was(torchbisect, index, tmp_
     ran = torchbisect("deps", script, *sides, *QUICK, "--json=-", "--report", tmp_path / "r.html")
     assert "The cause is lib 2.0 → 3.0" in ran.stderr, ran
     assert {path: path.stat().st_mtime_ns for path in torchbisect.folder.rglob("*.*")} == before
+
+
+def test_the_remedy_for_uv_keeps_the_projects_lower_bound(torchbisect, index):
+    publish(index, "lib", majors=(2, 3))
+    project(torchbisect, "lib>=1.5")
+    old = make_side("pylock", 2, torchbisect, index)
+    new = make_side("uv", 3, torchbisect, index)
+    script = torchbisect.write("import app\n")
+    ran = torchbisect("deps", script, "--from", old, "--to", new, *QUICK, "--json", "-")
+    assert culprits(ran) == {("lib", "2.0", "3.0")}
+    assert ran.result["pins"] == ["lib<3"]
+    assert ran.result["remedy"]["text"] == "uv add 'lib<3,>=1.5'"
+
+
+def test_check_judges_each_of_two_culprits_by_its_own_tests(torchbisect, index, tmp_path):
+    publish(index, "a", "c")
+    index.add(pytest_wheel())
+    torchbisect.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    torchbisect.write(
+        "import a, c\ndef test_a(): assert a.V == 1\ndef test_c(): assert c.V == 1\n",
+        "test_both.py",
+    )
+    command = "--command", "python -m pytest"
+    ran = deps(torchbisect, "", "a=1 c=1", "a=2 c=2", *command, *QUICK)
+    assert culprits(ran) == {("a", "1.0", "2.0"), ("c", "1.0", "2.0")}
+    torchbisect.write(json.dumps(ran.result), "result.json")
+    first = ran.result["changes"][0]["package"]
+    for major in (1, 2):
+        checkout = tmp_path / f"checkout-{major}"
+        for name in ("a", "c"):
+            data = package(name, major if name == first else 2).data
+            zipfile.ZipFile(BytesIO(data)).extractall(checkout)
+        checked = torchbisect(
+            "check", *command, "--result", "result.json", env={"PYTHONPATH": str(checkout)}
+        )
+        assert checked.code == major - 1, checked
 
 
 def test_a_date_lifts_a_pin_that_is_newer(torchbisect, index):

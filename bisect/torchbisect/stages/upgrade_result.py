@@ -6,8 +6,11 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from torchbisect.candidates.machines import Machine
 from torchbisect.candidates.mixes import PYTHON, Mixes
+from torchbisect.project.declared import name_of, pinned_version
 from torchbisect.report import findings, redact, upgrades
 from torchbisect.report.behaviour import change_text, run_text
 from torchbisect.report.remarks import remark_text
@@ -137,12 +140,27 @@ def _with_remedy(result: Result, task: UpgradeTask) -> Result:
             lines.append(f".venv-{python}/bin/pip install {everything}")
     else:
         lines = [_USES_PYTHON[tool].format(python)] if tool and python else []
-        if pins:
-            lines.append(f"{f'{tool} add' if tool else 'pip install'} {shlex.join(pins)}")
+        if pins and tool:
+            lines.append(f"{tool} add {shlex.join(_with_own_bounds(pin, task) for pin in pins)}")
+        elif pins:
+            lines.append(f"pip install {shlex.join(pins)}")
         if removed:
             lines.append(f"pip uninstall {shlex.join(removed)}")
     remedy = Command(purpose=upgrades.remedy(python, task.side_effects), text="\n".join(lines))
     return replace(result, pins=pins, remedy=remedy)
+
+
+def _with_own_bounds(pin: str, task: UpgradeTask) -> str:
+    """`uv add` and `poetry add` replace what the project declares, such as a lower bound."""
+    wanted, project = Requirement(pin), task.workload.project
+    old = task.sides.mixes.old.version(name_of(wanted))
+    if not project or not old or wanted.url or pinned_version(wanted):
+        return pin
+    declared = (one for one in project.required.requirements if name_of(one) == name_of(wanted))
+    for one in declared:
+        if not one.marker and not pinned_version(one) and one.specifier.contains(old, True):
+            wanted.specifier &= one.specifier
+    return str(wanted)
 
 
 def _probe(task: UpgradeTask, name: str, version: str) -> Probe:
