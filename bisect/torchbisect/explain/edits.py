@@ -7,19 +7,18 @@ from __future__ import annotations
 
 import ast
 import re
-import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from torchbisect import logs
-from torchbisect.explain.definitions import Definition, Scope, mentions, outline
-from torchbisect.explain.file_text import FileText, NotPython
+from torchbisect.explain.definitions import Definition, Scope, outline
+from torchbisect.explain.file_text import FileText
 
 _RENAMED = 0.6
 """How alike two methods have to be, word by word, to be taken for one that was renamed."""
+_PROSE = re.compile(r'""".*?"""|#[^\n]*', re.S)
 _FUTURE = "from __future__ import annotations"
 
 
@@ -64,17 +63,13 @@ class Edit:
         path = PurePosixPath(self.file.host_path)
         return frozenset({path.parent.name if path.stem == "__init__" else path.stem})
 
-    @cached_property
-    def uses(self) -> Collection[str]:
-        words = set(re.findall(r"\w+", "\n".join(self.lines)))
+    @property
+    def uses(self) -> frozenset[str]:
+        text = "\n".join(self.lines)
         if self.new:
-            return self.new.uses & words
-        names: set[str] = set()
-        with logs.suppressed(NotPython):
-            for piece in self.file.donor_text.pieces() if words else ():
-                names |= mentions(piece.tree)
-        # Hundreds of whole files may be laid at once, and sets of their words would be large.
-        return tuple(map(sys.intern, names & words))
+            return self.new.uses.intersection(re.findall(r"\w+", text))
+        # Hundreds of whole files may be laid at once, and parsing them would take many seconds.
+        return frozenset(re.findall(r"\w+", _PROSE.sub("", text)))
 
     def hunks(self) -> list[Edit]:
         """The first line is one of its own, and comes last, since a new name is seldom a cause."""

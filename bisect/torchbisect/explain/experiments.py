@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from torchbisect.compare.sides import Likeness
-from torchbisect.explain.file_text import FileText, PackedOverlay
+from torchbisect.explain.file_text import FileText, StoredOverlay
 from torchbisect.explain.side import Read, Side
 from torchbisect.run.records import Overlay, Run
 from torchbisect.run.stacks import package_frames
@@ -59,7 +59,7 @@ class Experiments:
         return self._run(answer.files).likeness is answer.likeness
 
     def _answer(self, files: Overlay) -> Answer:
-        files = PackedOverlay.of(files)
+        files = StoredOverlay.of(files)
         key = frozenset(files.files.items())
         if key not in self._answers:
             if time.monotonic() > self.deadline:

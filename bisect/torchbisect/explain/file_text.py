@@ -1,7 +1,7 @@
 """The text of a source file, and its syntax, held in little memory.
 
 A proof compares a thousand files. As lines they would take four times their size, and as syntax
-trees a hundred times. So they are kept compressed, and only the last few are open.
+trees a hundred times. So they are kept on disk, and only the last few are open.
 """
 
 from __future__ import annotations
@@ -9,11 +9,11 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 
+from torchbisect.run import blobs
 from torchbisect.run.records import Overlay
 
 _PIECE_LINES = 300
@@ -26,15 +26,15 @@ class NotPython(Exception):
 
 @dataclass(frozen=True)
 class FileText:
-    packed: bytes = field(repr=False)
+    blob: blobs.Blob
 
     @classmethod
     def of(cls, text: str) -> FileText:
-        return cls(zlib.compress(text.encode(errors="surrogatepass"), 1))
+        return cls(blobs.put([text.encode(errors="surrogatepass")]))
 
     @property
     def text(self) -> str:
-        return zlib.decompress(self.packed).decode(errors="surrogatepass")
+        return self.blob.path.read_bytes().decode(errors="surrogatepass")
 
     @property
     def lines(self) -> list[str]:
@@ -79,14 +79,14 @@ class Piece:
         return _parse(self)
 
 
-class PackedOverlay(Overlay):
-    """Each text is unpacked only while it is read."""
+class StoredOverlay(Overlay):
+    """Each text is in memory only while it is read."""
 
     def __init__(self, files: Mapping[str, FileText | None]) -> None:
         self.files = files
 
     @classmethod
-    def of(cls, overlay: Overlay) -> PackedOverlay:
+    def of(cls, overlay: Overlay) -> StoredOverlay:
         if isinstance(overlay, cls):
             return overlay
         return cls({p: None if text is None else FileText.of(text) for p, text in overlay.items()})
@@ -102,7 +102,7 @@ class PackedOverlay(Overlay):
         return len(self.files)
 
 
-def packed(texts: Mapping[str, str]) -> dict[str, FileText]:
+def stored(texts: Mapping[str, str]) -> dict[str, FileText]:
     return {path: FileText.of(text) for path, text in texts.items()}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from torchbisect.explain.experiments import Answer, Experiments
-from torchbisect.explain.file_text import packed
+from torchbisect.explain.file_text import stored
 from torchbisect.explain.transplant import Transplant
 from torchbisect.result import Explanation
 
@@ -21,7 +21,7 @@ def proved_names(explanation: Explanation) -> frozenset[str]:
 
 def graft(experiments: Experiments, texts: Mapping[str, str], names: Collection[str]) -> Answer:
     """The definitions called `names` come from `texts`, with what they need in order to run."""
-    transplant = Transplant(experiments, packed(experiments.host.read([*texts])), packed(texts))
+    transplant = Transplant(experiments, stored(experiments.host.read([*texts])), stored(texts))
     edits = [edit for file in transplant.files for edit in file.definitions]
     attempt = transplant.attempt([edit for edit in edits if edit.name in names], spare=edits)
     return attempt.answer or experiments.lay({})

@@ -11,7 +11,7 @@ from torchbisect.compare.sides import Likeness
 from torchbisect.explain import selection
 from torchbisect.explain.direction import StudiedSide
 from torchbisect.explain.experiments import Experiments, error_text
-from torchbisect.explain.file_text import packed
+from torchbisect.explain.file_text import stored
 from torchbisect.explain.sources import Sources, Texts
 from torchbisect.explain.transplant import Attempt, Transplant
 
@@ -61,7 +61,7 @@ class Host:
 
     def _transplant(self, texts: Texts) -> Transplant:
         own = self.sources.read(self.side.version, list(texts))
-        return Transplant(self._experiments, packed(own), packed(texts))
+        return Transplant(self._experiments, stored(own), stored(texts))
 
 
 def _imported(transplant: Transplant, attempt: Attempt) -> Iterator[str]:

@@ -13,7 +13,7 @@ from torchbisect.explain.cause import Problem, Proof
 from torchbisect.explain.direction import Direction, StudiedSide
 from torchbisect.explain.edits import Edit
 from torchbisect.explain.experiments import OutOfTime
-from torchbisect.explain.file_text import FileText, packed
+from torchbisect.explain.file_text import FileText, stored
 from torchbisect.explain.side import Side
 from torchbisect.explain.transplant import Attempt, Transplant
 from torchbisect.search.minimise import Minimiser
@@ -68,7 +68,7 @@ def prove(worse: StudiedSide, better: StudiedSide) -> Proof | Unproved:
 def _read(side: Side, paths: Sequence[str]) -> dict[str, FileText]:
     texts: dict[str, FileText] = {}
     for start in range(0, len(paths), _FILES_AT_ONCE):
-        texts |= packed(side.read(paths[start : start + _FILES_AT_ONCE]))
+        texts |= stored(side.read(paths[start : start + _FILES_AT_ONCE]))
     return texts
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from torchbisect.compare.sides import Likeness
 from torchbisect.explain.edits import Edit, FilePair
 from torchbisect.explain.experiments import Answer, Experiments, error_text
-from torchbisect.explain.file_text import FileText, PackedOverlay
+from torchbisect.explain.file_text import FileText, StoredOverlay
 from torchbisect.run.stacks import last_frame, package_frames
 
 _MOST_MENDS = 3
@@ -55,6 +55,7 @@ class Transplant:
         """`host` and `donor` are texts by path. `moved` gives the host's path for a donor's."""
         self.experiments = experiments
         self.files: list[FilePair] = []
+        self._known_needs: dict[Edit, list[Edit]] = {}
         for path, text in donor.items():
             there = moved.get(path, path) if moved else path
             if moved and path == there and path in moved.values():
@@ -77,15 +78,20 @@ class Transplant:
     def with_needs(self, edits: Iterable[Edit]) -> list[Edit]:
         """They, and the definitions and modules that they use and the host lacks."""
         found = list(edits)
-        modules = [file.whole for file in self.files if not file.host_text]
         for edit in found:
-            beside = edit.file.definitions if edit.name else []
-            additions = [one for one in (*beside, *modules) if one.is_addition and one not in found]
-            used = frozenset(edit.uses if additions else ())
-            for other in additions:
-                if _provides(other, used) and _is_free(other, found):
+            for other in self._needs(edit):
+                if other not in found and _is_free(other, found):
                     found.append(other)
         return found
+
+    def _needs(self, edit: Edit) -> list[Edit]:
+        if edit not in self._known_needs:
+            beside = edit.file.definitions if edit.name else []
+            modules = (file.whole for file in self.files if not file.host_text)
+            additions = [one for one in (*beside, *modules) if one.is_addition]
+            used = edit.uses if additions else frozenset()
+            self._known_needs[edit] = [one for one in additions if _provides(one, used)]
+        return self._known_needs[edit]
 
     def _attempt(self, edits: list[Edit]) -> Attempt:
         if not edits:
@@ -98,7 +104,7 @@ class Transplant:
             may_break = any(edit.is_hunk for edit in its) and file.scopes[0]
             if may_break and not files[file.host_path].is_python:
                 return Attempt(self, edits, None, flips=None)
-        answer = self.experiments.lay(PackedOverlay(files))
+        answer = self.experiments.lay(StoredOverlay(files))
         own: Likeness = self.experiments.host.likeness
         return Attempt(self, edits, answer, answer.likeness is not own if answer.decided else None)
 

@@ -272,4 +272,9 @@ def _serves(one: Machine, chosen: Machine) -> bool:
 
 def _portable(request: RunRequest) -> RunRequest:
     workload = replace(request.workload, path=None, folder=None)
-    return replace(request, workload=workload, inherited=variables.for_a_worker(os.environ))
+    return replace(
+        request,
+        workload=workload,
+        inherited=variables.for_a_worker(os.environ),
+        overlay=dict(request.overlay),  # its texts may be on this machine's disk
+    )
