@@ -5,7 +5,8 @@ import json
 import pytest
 
 from support import posix
-from support.history import EDGE, SCRIPT, history
+from support.history import EDGE, SCRIPT, VERSIONS, history
+from support.wheels import torch
 
 # Logs how many runs are under way, and waits a while for that to reach four.
 WAITS = """
@@ -92,6 +93,25 @@ def test_a_shortage_is_not_blamed_on_a_release(torchbisect, index, shared, sourc
     assert not ran.result["probes"][0]["failures"]
     assert "short" not in json.dumps(ran.result["probes"])
     assert "every time" in ran.result["changes"][0]["evidence"][0]
+
+
+@posix
+def test_a_shortage_that_gives_nan_is_not_taken_for_a_random_value(torchbisect, index, shared):
+    for place, version in enumerate(VERSIONS):
+        code = f"def f(): return rand(3) * float('{'nan' if place >= 2 else 1}')"
+        index.add(torch(version, code, files={"torch/big.py": TAKES}))
+    source = """
+        import torch, torch.big
+        try:
+            torch.big.take()
+            out = torch.f()
+        except OSError:
+            out = torch.rand(3) * float("nan")
+        print(out.shape)
+    """
+    ran = torchbisect(torchbisect.write(source), "--from", "1.0", "--no-explain", "--jobs", 4)
+    assert ran.edges == [("1.1.0", "1.2.0")], ran
+    assert "8 different results in 8 runs of 1.1.0" in ran.result["changes"][0]["evidence"][0]
 
 
 def test_random_values_do_not_keep_runs_apart(torchbisect, index):

@@ -59,8 +59,7 @@ def doubt_text(doubt: Doubt, package: str) -> str:
         case doubts.TooLarge(name):
             return f"no difference was seen, but {name} is too large to be compared in full"
         case doubts.FlakyAtBothEnds(old, new):
-            rate = f"{new.hits} of {new.runs} runs of {new.version}"
-            return f"the script is flaky at both ends: {counted(old)} and {rate}"
+            return f"the script is flaky at both ends: {counted(old)}, and {counted(new)}"
         case doubts.MayBeChance(flakiness):
             return f"the script is flaky: {counted(flakiness)}, which can be chance"
         case doubts.NearTimeout(seconds):

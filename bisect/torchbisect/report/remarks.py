@@ -64,6 +64,11 @@ def remark_text(remark: Remark) -> str:
 
 
 def counted(flaky: Flakiness) -> str:
+    if flaky.results > 2:
+        text = f"it has {flaky.results} different results in {flaky.runs} runs of {flaky.version}"
+        if flaky.clean_version:
+            text += f" and one in {flaky.clean_runs} runs of {flaky.clean_version}"
+        return text
     text = (
         f"it {verb_phrase(flaky.behaviour)} in {flaky.hits} of {flaky.runs} runs of {flaky.version}"
     )

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from torchbisect.compare.comparator import KINDS, Comparator
+from torchbisect.compare.comparator import NOT_FINITE, Comparator
 from torchbisect.run.records import Run, RunRequest
 from torchbisect.schedule.limits import runs_at_once
 
@@ -23,15 +23,20 @@ _MOST_BEHAVIOURS = 8
 
 
 def alike(one: Run, other: Run, *, values: bool = True) -> bool:
-    """Stricter than the comparator, which passes over a tensor that only one of the two reached."""
+    """Stricter than the comparator, which passes over a tensor that only one of the two reached.
+
+    Without `values`, a tensor's elements count only as finite or not.
+    """
     ends = {(run.status, run.exit_code, run.expected, bool(run.watched)) for run in (one, other)}
-    kinds = tuple(kind for kind in KINDS if values or kind != "values")
-    return len(ends) == 1 and not Comparator(kinds=kinds).difference(one, other)
+    return len(ends) == 1 and not any(
+        values or found.kind != "values" or found.where == NOT_FINITE
+        for found in Comparator().differences(one, other)
+    )
 
 
 @dataclass
 class _History:
-    """Of one workload."""
+    """Of one workload on one device."""
 
     alone: dict[str, list[Run]] = field(default_factory=lambda: defaultdict(list))
     """For each candidate, the different things that the workload has done there alone."""
@@ -80,7 +85,9 @@ class Sharing:
             return
         history = self._history(request)
         history.peak_memory = max(history.peak_memory, run.peak_memory or 0)
-        if in_company and not alike(run, in_company, values=False):
+        before = history.alone.get(request.candidate.key, [])
+        steady = any(alike(run, other) for other in before)
+        if in_company and not alike(run, in_company, values=steady):
             self._isolate(request)
         if request.study or request.overlay:
             return
@@ -100,4 +107,4 @@ class Sharing:
         self._history(request).needs_solitude = True
 
     def _history(self, request: RunRequest) -> _History:
-        return self._histories[request.workload.name, request.workload.source]
+        return self._histories[request.workload.name, request.workload.source, request.device]
