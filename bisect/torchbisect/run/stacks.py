@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from torchbisect.run.records import Run
 
-# An exception group puts bars in front. A syntax error's frame names no function.
-_FRAME = re.compile(r'^[ |]*File "(.*)", line (\d+)(?:,? in (.*))?', re.M)
+# An exception group puts bars in front, and pytest an E. A syntax error's frame names no function.
+# What is indented otherwise is quoted in a message, as torch.compile does with the user's code.
+_FRAME = re.compile(r'^(?:[ |]*\| |E   )?  File "(.*)", line (\d+)(?:,? in (.*))?', re.M)
 _SITE = "site-packages/"
 _FOREIGN = ("<stdlib>", "<venv>", "<frozen", "<string>", "<run>/tmp", "<run>/command")
 
