@@ -60,3 +60,15 @@ def test_comparing_large_files_keeps_no_syntax_trees():
     finally:
         tracemalloc.stop()
     assert [edit.name for edit in edits] == ["f250"]
+
+
+def test_a_whole_file_uses_the_names_in_its_code_and_not_those_in_its_prose():
+    source = """if mark == "#": helper()  # commented
+QUOTES = '\"\"\"'
+import needed
+def f():
+    \"\"\"Isn't documented.\"\"\"
+"""
+    uses = FilePair("a.py", "a.py", None, FileText.of(source)).whole.uses
+    assert {"helper", "needed"} <= uses
+    assert not {"commented", "documented"} & uses

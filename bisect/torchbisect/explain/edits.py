@@ -18,7 +18,9 @@ from torchbisect.explain.file_text import FileText
 
 _RENAMED = 0.6
 """How alike two methods have to be, word by word, to be taken for one that was renamed."""
-_PROSE = re.compile(r'""".*?"""|#[^\n]*', re.S)
+_OTHER_STRING = "|".join(["'''.*?'''", r"'(?:\\.|[^'\\\n])*'", r'"(?:\\.|[^"\\\n])*"'])
+_PROSE = re.compile(rf'""".*?"""|#[^\n]*|({_OTHER_STRING})', re.S)
+"""A docstring or a comment. Other strings are matched to be kept, with any # or quotes in them."""
 _FUTURE = "from __future__ import annotations"
 
 
@@ -69,7 +71,7 @@ class Edit:
         if self.new:
             return self.new.uses.intersection(re.findall(r"\w+", text))
         # Hundreds of whole files may be laid at once, and parsing them would take many seconds.
-        return frozenset(re.findall(r"\w+", _PROSE.sub("", text)))
+        return frozenset(re.findall(r"\w+", _PROSE.sub(r"\1", text)))
 
     def hunks(self) -> list[Edit]:
         """The first line is one of its own, and comes last, since a new name is seldom a cause."""
