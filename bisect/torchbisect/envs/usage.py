@@ -63,7 +63,7 @@ def _sizes(folder: Path, known: Mapping[int, int]) -> dict[int, int]:
                         found[inode] = _bytes(child.stat(follow_symlinks=False))
                         if child.is_dir(follow_symlinks=False):
                             pending.append(child.path)
-                except FileNotFoundError:  # uv moves thousands at once, too many to log
+                except OSError:  # uv moves thousands at once, too many to log
                     continue
     return found
 
