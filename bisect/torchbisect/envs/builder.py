@@ -46,6 +46,8 @@ def build(
     folder = uv.cache.envs / key
     try:
         folder.mkdir(exist_ok=True)
+        if release := candidate.release:
+            uv.cache.claim(key, environment.pin(release.package, release.version))
         with progress.during(Preparing(candidate.title, Step.CHOOSING_DEPENDENCIES)):
             plan = _choose(uv, candidate, pythons, folder)
         missing = _make_room(uv, plan, progress, guess)

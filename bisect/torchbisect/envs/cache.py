@@ -144,6 +144,11 @@ class Cache:
         ]
         return sorted(entries, key=lambda entry: entry.last_used)
 
+    def claim(self, key: str, wheel: str) -> None:
+        """Keeps uv's copy of `wheel`, which may be made before the rest of the plan is known."""
+        with self.locked("cache"):
+            self._plan(key, [wheel], 1)  # any promise makes others wait for room, and not give up
+
     def reserve(self, need: Reservation, stop: threading.Event) -> bool:
         """Make room. False if that has to wait until others give up what they hold."""
         self._used()  # the slow first walk, while nobody waits for the lock
@@ -265,6 +270,7 @@ class Cache:
         for copy, wheel in self.uv.copies().items():
             if wheel not in wanted and wheel.partition("+")[0] not in wanted:
                 _log.debug("removing uv's copy of %s", wheel)
+                self.uv.disown(copy)
                 self._delete(copy)
         if not any(entry.in_use and not entry.finished for entry in entries):
             self.uv.drop_leftovers()

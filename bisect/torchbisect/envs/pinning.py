@@ -37,7 +37,7 @@ def pin_all(
         folder = Path(scratch)
         write_lines(folder / "wanted.txt", declared.requirements)
         flags += list_flags(folder, declared.constraints, declared.overrides, excluded)
-        uv("pip", "compile", "wanted.txt", "--output-file=pylock.toml", *flags, cwd=folder)
+        uv.compile("wanted.txt", "--output-file=pylock.toml", *flags, cwd=folder)
         lock = tomli.loads((folder / "pylock.toml").read_text(encoding="utf-8"))
     entries = lock.get("packages", [])
     pins = {one["name"]: Pin(one.get("version", "0"), address_of(one)) for one in entries}

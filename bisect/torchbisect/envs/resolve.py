@@ -111,7 +111,7 @@ def _compile(
         flags.append("--constraints=held.txt")
     file = folder / "pylock.toml"
     file.unlink(missing_ok=True)
-    uv("pip", "compile", "wanted.txt", f"--output-file={file.name}", *flags, cwd=folder)
+    uv.compile("wanted.txt", f"--output-file={file.name}", *flags, cwd=folder)
     entries = tomli.loads(file.read_text(encoding="utf-8")).get("packages", [])
     # Installed from pylock.toml, shared libraries are downloaded again for each environment unless
     # the server sends cache headers. By name, uv finds the copy that it has.
@@ -135,10 +135,10 @@ def list_flags(
 
 def _hold(uv: Uv, held: Sequence[str], flags: list[str], folder: Path) -> None:
     """Leaves in held.txt the versions that are nearest to `held`."""
-    file, command = folder / "held.txt", ("pip", "compile", "--output-file=held.txt", *flags)
+    file, flags = folder / "held.txt", ["--output-file=held.txt", *flags]
     # uv keeps the versions in an existing output file wherever the requirements allow.
     write_lines(file, held)
-    uv(*command, "wanted.txt", cwd=folder)
+    uv.compile(*flags, "wanted.txt", cwd=folder)
     chosen = dict(re.findall(r"(?m)^([\w.-]+)==(\S+)", file.read_text(encoding="utf-8")))
     raised = {
         name: Version(version).public
@@ -148,7 +148,7 @@ def _hold(uv: Uv, held: Sequence[str], flags: list[str], folder: Path) -> None:
     if raised:  # each went to the newest that fits
         write_lines(file, [f"{name}=={chosen[name]}" for name in chosen if name not in raised])
         write_lines(folder / "raised.txt", [f"{name}>={least}" for name, least in raised.items()])
-        uv(*command, "wanted.txt", "raised.txt", "--resolution=lowest-direct", cwd=folder)
+        uv.compile(*flags, "wanted.txt", "raised.txt", "--resolution=lowest-direct", cwd=folder)
 
 
 def address_of(entry: dict[str, Any]) -> str:

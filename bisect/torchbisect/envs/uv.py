@@ -110,6 +110,14 @@ class Uv:
         flags = building if sdists else ["--no-build"]
         return flags if self.sources.index else [*flags, "--no-index"]
 
+    def compile(self, *arguments: str, cwd: Path) -> None:
+        """uv reads a wheel on disk from its copy in the cache, which is made anew if damaged."""
+        try:
+            self("pip", "compile", *arguments, cwd=cwd)
+        except DamagedCache as damage:
+            self.cache.uv.forget(re.findall(r"`(\w[\w.-]*)`", damage.reason), self.stop)
+            self("pip", "compile", *arguments, cwd=cwd)
+
     def __call__(
         self,
         *arguments: str | Path,

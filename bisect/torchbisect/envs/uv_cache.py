@@ -11,7 +11,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from torchbisect import processes
+from torchbisect import logs, processes
 from torchbisect.envs import environment
 from torchbisect.envs.usage import usage
 
@@ -36,6 +36,13 @@ class UvCache:
         wanted = {copy: wheel for copy, wheel in self.copies().items() if wheel in wheels}
         self.forget({w.partition("==")[0] for copy, w in wanted.items() if _edited(copy)}, stop)
         return {wheel for copy, wheel in wanted.items() if copy.exists()}
+
+    def disown(self, copy: Path) -> None:
+        """Before `copy` is deleted. For a wheel on disk, uv would go on looking for it there."""
+        for pointer in list(self.folder.glob("wheels-v*/**/*.rev")):
+            with logs.suppressed(OSError):
+                if copy.name.encode() in pointer.read_bytes():
+                    pointer.unlink()
 
     def forget(self, packages: Iterable[str], stop: threading.Event) -> None:
         """Drop every version of `packages`, once the installs that are under way have ended."""
