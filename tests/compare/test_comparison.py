@@ -146,6 +146,12 @@ def only_change(old, new, **question):
             " → raises SystemExit: exit status 1, failing test_1, test_2",
         ),
         (
+            ok(),
+            raised("Load failed, \x1b[1mdo this\x1b[0m."),
+            "exception",
+            "runs to the end → raises RuntimeError: Load failed, do this.",
+        ),
+        (
             raised(line=3),
             raised(line=9),
             "exception",

@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from torchbisect.colours import uncoloured
+
 WIDTH = 30
 """The most tokens in a row. A longer line takes several rows."""
 
 _TOKEN = re.compile(r"[\w.+-]*\w(?::\d[\w.]*)*\.?|[][(){},'\"]|(\S)\1*")
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _FRAME = re.compile(r' *File ".*", line \d+')
 
 
@@ -42,7 +43,7 @@ def rows(lines: Iterable[str]) -> Iterator[str]:
 
 def _as_shown(line: str) -> str:
     """What a terminal is left with, when a progress bar has drawn over it."""
-    return _COLOUR.sub("", line).rstrip("\r").rpartition("\r")[2]
+    return uncoloured(line).rstrip("\r").rpartition("\r")[2]
 
 
 def _without_frames(lines: Iterable[str]) -> Iterator[str]:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection
 from itertools import product
 
+from torchbisect.colours import uncoloured
 from torchbisect.report.redaction import redact_text
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _NEWLINE = re.compile(r"\r\n?|\n")
 # Control characters, and the ones that reorder or break a line without being seen.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -23,13 +23,13 @@ def encodable(text: str) -> str:
 
 def visible(text: str) -> str:
     """Drop terminal colours, and spell out what could not be seen, as in ``\\x00``."""
-    text = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    text = uncoloured(text).replace("\r\n", "\n").replace("\r", "\n")
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def shorten(text: str, width: int) -> str:
     """One line that ends between two words. It is redacted first, as half a name is not found."""
-    line = " ".join(text.split())
+    line = " ".join(uncoloured(text).split())
     if len(line) > width:
         line = redact_text(line)
     if len(line) <= width:

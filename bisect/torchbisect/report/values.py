@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-import re
 
+from torchbisect.colours import uncoloured
 from torchbisect.explain.mismatches import Mismatch, first_apart, first_unequal, has_nan
 from torchbisect.report.text import shorten
 from torchbisect.run.agent.study_messages import Summary
@@ -25,7 +25,7 @@ def values(mismatch: Mismatch) -> tuple[str, str]:
 
 
 def brief(text: str, width: int = 120) -> str:
-    line = re.sub(r"\x1b\[[\d;]*m", "", text).strip().partition("\n")[0].strip()
+    line = uncoloured(text).strip().partition("\n")[0].strip()
     return shorten(line, width) if len(line) > width else line
 
 

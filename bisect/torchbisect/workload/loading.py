@@ -7,6 +7,7 @@ import re
 import sys
 from dataclasses import replace
 
+from torchbisect.colours import uncoloured
 from torchbisect.errors import InputError
 from torchbisect.workload import commands
 from torchbisect.workload.cells import Cell, check
@@ -132,7 +133,7 @@ def _extract(document: Document, repairs: list[Repair]) -> str:
         return ""
     error = syntax_error(text)
     if error and "\x1b[" in text:
-        text = re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", text)
+        text = uncoloured(text)
         error = syntax_error(text)
         repairs.append(Tidied.COLOUR_CODES)
     if re.match(r'(?s)\s*\{.*"(cells|nbformat)"\s*:', text) or (suffix == ".ipynb" and error):
