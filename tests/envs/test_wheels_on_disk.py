@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,12 +12,15 @@ from support import wheel
 from support.bench import Bench
 from support.history import heavy
 from torchbisect.candidates.sources import find_sources
+from torchbisect.envs.store import Store
+from torchbisect.envs.usage import usage
+from torchbisect.errors import MachineError
 from torchbisect.progress import Step
 
 
 @pytest.fixture
 def command(tmp_path):
-    for version in ("1.0", "1.1"):
+    for version in ("1.0", "1.1", "1.2"):
         heavy(version).save(tmp_path / "wheels")
     sources = find_sources(None, (str(tmp_path / "wheels"),), False)
     return lambda limit=None: Bench(tmp_path, sources, limit)
@@ -45,44 +49,57 @@ def test_removing_one_release_costs_the_others_nothing(command):
     assert other.exists()
 
 
+def after_resolving(bench, action):
+    @contextlib.contextmanager
+    def during(event):
+        yield
+        if event.step is Step.CHOOSING_DEPENDENCIES:
+            action()
+
+    bench.during = during
+    return bench
+
+
 def test_a_build_leaves_alone_the_wheel_that_another_is_resolving(command):
     bench, unpacked = command(), []
 
-    @contextlib.contextmanager
-    def during(event):
-        yield
-        if event.step is Step.CHOOSING_DEPENDENCIES:
-            unpacked.append(copies(bench)["torch==1.0"])
-            command().install("1.1")
+    def build_another():
+        unpacked.append(copies(bench)["torch==1.0"])
+        command().install("1.1")
 
-    bench.during = during
-    assert bench.install("1.0").intact()
+    assert after_resolving(bench, build_another).install("1.0").intact()
     assert unpacked == [copies(bench)["torch==1.0"]]
 
 
+def test_a_guess_gives_its_copy_up_before_anything_used_is_evicted(command):
+    bench = command(limit=10_000_000)
+    bench.install("1.0")
+    guesser = after_resolving(command(), lambda: bench.install("1.1"))
+    guess = Store(bench.cache, guesser).use(bench.candidate("1.2"), threading.Event(), guess=True)
+    with pytest.raises(MachineError), guess:
+        pass
+    assert sorted(copies(bench)) == ["torch==1.0", "torch==1.1"]
+
+
 def test_two_builds_take_turns_in_a_cache_with_room_for_one(command):
-    both_resolved = threading.Barrier(2)
+    both_resolved = threading.Barrier(2, timeout=120)
 
-    @contextlib.contextmanager
-    def during(event):
-        yield
-        if event.step is Step.CHOOSING_DEPENDENCIES:
-            both_resolved.wait(120)
-
-    def install(version):
-        bench = command(limit=6_000_000)
-        bench.during = during
-        return bench.install(version).version
+    def most_used(version):
+        bench = after_resolving(command(limit=6_000_000), both_resolved.wait)
+        with bench.runner.environment(bench.candidate(version)):
+            time.sleep(2)  # the other asks for room again meanwhile
+            return usage(bench.cache.uv.folder)
 
     with ThreadPoolExecutor() as pool:
-        assert list(pool.map(install, ["1.0", "1.1"])) == ["1.0", "1.1"]
+        assert max(pool.map(most_used, ["1.0", "1.1"])) < 6_000_000
 
 
-@pytest.mark.parametrize("lost", ["torch==1.0", "helper==2.0"])
-def test_a_lost_copy_is_unpacked_again(command, tmp_path, lost):
-    helper = f"helper @ {wheel('helper', '2.0').save(tmp_path / 'own').as_uri()}"
+@pytest.mark.parametrize("by_name", [False, True])
+def test_lost_copies_are_unpacked_again(command, tmp_path, by_name):
+    file = wheel("helper", "2.0").save(tmp_path / "wheels")
+    helper = "helper" if by_name else f"helper @ {file.as_uri()}"
     bench = command()
     bench.install("1.0", helper)
-    shutil.rmtree(copies(bench)[lost])
-    shutil.rmtree(bench.cache.envs)
+    for folder in (*bench.cache.uv.copies(), bench.cache.envs):
+        shutil.rmtree(folder)
     assert command().install("1.0", helper).packages["helper"] == "2.0"

@@ -46,7 +46,8 @@ def build(
     folder = uv.cache.envs / key
     try:
         folder.mkdir(exist_ok=True)
-        if release := candidate.release:
+        release = candidate.release
+        if release and not guess:
             uv.cache.claim(key, environment.pin(release.package, release.version))
         with progress.during(Preparing(candidate.title, Step.CHOOSING_DEPENDENCIES)):
             plan = _choose(uv, candidate, pythons, folder)
@@ -90,24 +91,37 @@ def _choose(uv: Uv, candidate: Candidate, pythons: Interpreters, folder: Path) -
 
 def _make_room(uv: Uv, plan: _Plan, progress: Progress, guess: bool) -> list[str]:
     """Returns the packages that uv has no copy of."""
-    title, sizes, wheel = plan.candidate.title, plan.resolution.sizes, plan.wheel
+    title, sizes = plan.candidate.title, plan.resolution.sizes
     present = uv.cache.uv.sound(sizes, uv.stop)
-    missing = {pin: size for pin, size in sizes.items() if pin not in present}
-    if uv.sources.offline and not (wheel and wheel.url.startswith("file:")):
-        missing = {}  # nothing can be downloaded, so nothing is evicted for it
-    for pin in missing:
-        if wheel and pin.startswith(f"{plan.candidate.package}=="):
-            missing[pin] = wheel.size or Index(uv.sources, uv.cache.pages, fresh=True).size(wheel)
-    download = sum(missing.values())
-    likely = sum(unpacked_size(*item) for item in missing.items()) + _VENV_BYTES
-    reservation = Reservation(plan.folder.name, title, list(sizes), download, likely, guess)
-    while not uv.cache.reserve(reservation, uv.stop):
+    missing = _sizes(uv, plan, sizes.keys() - present)
+    while True:
+        download = sum(missing.values())
+        likely = sum(unpacked_size(*item) for item in missing.items()) + _VENV_BYTES
+        reservation = Reservation(plan.folder.name, title, list(sizes), download, likely, guess)
+        if uv.cache.reserve(reservation, uv.stop):
+            break
         with progress.during(Preparing(title, Step.WAITING_FOR_ROOM)):
             if uv.stop.wait(0.5):
                 raise Cancelled
+        # A build that waits holds no copies, so others may have evicted them.
+        gone = present - set(uv.cache.uv.copies().values())
+        present -= gone
+        missing |= _sizes(uv, plan, gone)
     if missing and not uv.sources.offline:
         progress.tell(Downloading(title, download, likely, guess))
     return [pin.partition("==")[0] for pin in missing]
+
+
+def _sizes(uv: Uv, plan: _Plan, pins: set[str]) -> dict[str, int]:
+    """What each of `pins` takes to download."""
+    wheel = plan.wheel
+    if uv.sources.offline and not (wheel and wheel.url.startswith("file:")):
+        return {}  # nothing can be downloaded, so nothing is evicted for it
+    sizes = {pin: plan.resolution.sizes[pin] for pin in pins}
+    for pin in sizes:
+        if wheel and pin.startswith(f"{plan.candidate.package}=="):
+            sizes[pin] = wheel.size or Index(uv.sources, uv.cache.pages, fresh=True).size(wheel)
+    return sizes
 
 
 def _install(uv: Uv, plan: _Plan, missing: list[str]) -> Environment:

@@ -267,11 +267,13 @@ class Cache:
         """
         entries = self._entries()
         wanted = {wheel for entry in entries for wheel in self._read_plan(entry.key)[0]}
-        for copy, wheel in self.uv.copies().items():
+        copies = self.uv.copies()
+        for copy, wheel in copies.items():
             if wheel not in wanted and wheel.partition("+")[0] not in wanted:
                 _log.debug("removing uv's copy of %s", wheel)
-                self.uv.disown(copy)
                 self._delete(copy)
+        if not all(copy.exists() for copy in copies):
+            self.uv.forget_lost()
         if not any(entry.in_use and not entry.finished for entry in entries):
             self.uv.drop_leftovers()
 

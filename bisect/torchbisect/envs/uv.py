@@ -111,11 +111,11 @@ class Uv:
         return flags if self.sources.index else [*flags, "--no-index"]
 
     def compile(self, *arguments: str, cwd: Path) -> None:
-        """uv reads a wheel on disk from its copy in the cache, which is made anew if damaged."""
+        """uv reads a wheel on disk from its copy in the cache, which is made anew if it is lost."""
         try:
             self("pip", "compile", *arguments, cwd=cwd)
-        except DamagedCache as damage:
-            self.cache.uv.forget(re.findall(r"`(\w[\w.-]*)`", damage.reason), self.stop)
+        except DamagedCache:
+            self.cache.uv.forget_lost()
             self("pip", "compile", *arguments, cwd=cwd)
 
     def __call__(

@@ -37,11 +37,19 @@ class UvCache:
         self.forget({w.partition("==")[0] for copy, w in wanted.items() if _edited(copy)}, stop)
         return {wheel for copy, wheel in wanted.items() if copy.exists()}
 
-    def disown(self, copy: Path) -> None:
-        """Before `copy` is deleted. For a wheel on disk, uv would go on looking for it there."""
-        for pointer in list(self.folder.glob("wheels-v*/**/*.rev")):
-            with logs.suppressed(OSError):
-                if copy.name.encode() in pointer.read_bytes():
+    def forget_lost(self) -> None:
+        """For a wheel on disk, uv points to its copy and fails for good once that has gone."""
+        pointers = {}
+        for wheels in self.folder.glob("wheels-v*"):
+            for folder, _, names in os.walk(wheels):
+                for pointer in (Path(folder, name) for name in names if name.endswith(".rev")):
+                    with logs.suppressed(OSError):
+                        pointers[pointer] = pointer.read_bytes()
+        # Listed last, because uv makes a copy before it points to it.
+        copies = [copy.name.encode() for copy in self.folder.glob("archive-v*/*")]
+        for pointer, content in pointers.items():
+            if not any(copy in content for copy in copies):
+                with logs.suppressed(OSError):
                     pointer.unlink()
 
     def forget(self, packages: Iterable[str], stop: threading.Event) -> None:
