@@ -20,8 +20,9 @@ from pathlib import Path
 from common import CASES, bisect
 
 from torchbisect.commands import run
-from torchbisect.progress import Event, Progress
+from torchbisect.model.progress import Progress
 from torchbisect.session import events
+from torchbisect.session.events import Event
 from torchbisect.session.options import Options
 
 _REPROS = (

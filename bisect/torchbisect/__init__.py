@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from torchbisect.api import bisect
-    from torchbisect.result import Change, Explanation, Probe, Result
+    from torchbisect.model.result import Change, Explanation, Probe, Result
 
 __all__ = ["Change", "Explanation", "Probe", "Result", "bisect"]
 

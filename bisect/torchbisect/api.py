@@ -6,8 +6,8 @@ import os
 from typing import Any
 
 from torchbisect.commands import run
-from torchbisect.progress import Progress
-from torchbisect.result import Result
+from torchbisect.model.progress import Progress
+from torchbisect.model.result import Result
 from torchbisect.session.options import Options
 
 _MACHINE = ("index", "cache_dir", "cache_limit")

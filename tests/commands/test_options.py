@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from torchbisect.cli import main
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.session.options import Options
 
 

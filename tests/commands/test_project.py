@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from support import Server, Wheel, wheel
-from torchbisect.project.pyproject import read_project
+from torchbisect.workload.project.pyproject import read_project
 
 QUICK = ("--package", "lib", "--from", "1", "--repeat", 1, "--no-explain", "--no-commits")
 CHECK = "import lib\nassert lib.__version__ < '3'\n"

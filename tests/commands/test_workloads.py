@@ -10,7 +10,7 @@ import torchbisect as api
 from support import torch
 from support.history import EDGE, SCRIPT, history, pad
 from support.wheels import pytest_wheel
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.session.options import Options
 from torchbisect.stages.loading import load_workload
 

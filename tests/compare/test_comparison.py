@@ -6,8 +6,8 @@ import pytest
 
 from support.simulation import SKIPPED, changes, doubt, ok, raised, simulate
 from torchbisect.compare.comparator import Comparator
+from torchbisect.model.records import Run, Setting
 from torchbisect.report.behaviour import change_text
-from torchbisect.run.records import Run, Setting
 
 CRASHED = Run(status="crashed", signal="SIGSEGV")
 TRACEBACK = """Traceback (most recent call last):

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from torchbisect.compare import files
-from torchbisect.run import blobs
-from torchbisect.run.records import Run, WrittenFile
+from torchbisect.model import blobs
+from torchbisect.model.records import Run, WrittenFile
 
 SAVED = Path(__file__).parent.parent / "data" / "checkpoints"
 

@@ -6,10 +6,10 @@ from collections import namedtuple
 import numpy as np
 import pytest
 
+from torchbisect.agent import elements
 from torchbisect.compare import tolerance, values
-from torchbisect.run import blobs
-from torchbisect.run.agent import elements
-from torchbisect.run.records import Run
+from torchbisect.model import blobs
+from torchbisect.model.records import Run
 
 
 def holding(value):

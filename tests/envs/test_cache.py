@@ -14,13 +14,12 @@ import pytest
 from support import posix, torch, wheel
 from support.bench import Bench
 from support.history import heavy
-from torchbisect import files
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.store import Store
 from torchbisect.envs.usage import DiskGauge, usage
-from torchbisect.errors import InputError, MachineError
-from torchbisect.progress import Step
-from torchbisect.skips import Reason, Skip
+from torchbisect.model.errors import InputError, MachineError
+from torchbisect.model.skips import Reason, Skip
+from torchbisect.system import files
 
 MB = 1_000_000
 
@@ -58,7 +57,7 @@ def test_a_build_waits_for_room_rather_than_evict_what_is_in_use(index, another)
     first, second, waiting = another(6 * MB), another(6 * MB), threading.Event()
 
     def during(event):
-        if event.step is Step.WAITING_FOR_ROOM:
+        if event.endswith("waiting for room in the cache"):
             waiting.set()
         return contextlib.nullcontext()
 

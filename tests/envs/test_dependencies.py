@@ -8,9 +8,9 @@ import pytest
 
 from support import Wheel, torch, wheel
 from support.bench import skipped
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.catalog import WorkloadNeeds
-from torchbisect.candidates.sources import find_sources
+from torchbisect.envs.candidate import Candidate
+from torchbisect.envs.catalog import WorkloadNeeds
+from torchbisect.envs.sources import find_sources
 
 
 @pytest.mark.parametrize("json", [True, False])

@@ -8,7 +8,7 @@ import pytest
 from support import torch, wheel
 from support.bench import skipped
 from torchbisect.envs.uv import Uv
-from torchbisect.errors import MachineError
+from torchbisect.model.errors import MachineError
 
 NUMPY = wheel("numpy", "1.0", {"numpy.bin": random.Random(0).randbytes(3000)})
 

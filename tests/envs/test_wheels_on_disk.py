@@ -11,11 +11,10 @@ import pytest
 from support import wheel
 from support.bench import Bench
 from support.history import heavy
-from torchbisect.candidates.sources import find_sources
+from torchbisect.envs.sources import find_sources
 from torchbisect.envs.store import Store
 from torchbisect.envs.usage import usage
-from torchbisect.errors import MachineError
-from torchbisect.progress import Step
+from torchbisect.model.errors import MachineError
 
 
 @pytest.fixture
@@ -53,7 +52,7 @@ def after_resolving(bench, action):
     @contextlib.contextmanager
     def during(event):
         yield
-        if event.step is Step.CHOOSING_DEPENDENCIES:
+        if event.endswith("choosing dependencies"):
             action()
 
     bench.during = during

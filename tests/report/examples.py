@@ -3,8 +3,7 @@
 from dataclasses import is_dataclass, replace
 from datetime import date, timedelta
 
-from torchbisect.report import Entry
-from torchbisect.result import (
+from torchbisect.model.result import (
     Change,
     Command,
     Curve,
@@ -18,6 +17,7 @@ from torchbisect.result import (
     Suspect,
     Watched,
 )
+from torchbisect.report import Entry
 
 PATCHES = {
     1: [2, 1, 1, 2, 1, 2, 1, 2, 2, 2, 3, 1, 2, 2],

@@ -8,8 +8,8 @@ from markdown_it import MarkdownIt
 
 from report.examples import ALL, CHANGED, HOSTILE, RANGE, SCRIPT, UNCHANGED, filled
 from report.parsed import Parsed
+from torchbisect.model.result import Commit, Raised, Repro
 from torchbisect.report import to_markdown
-from torchbisect.result import Commit, Raised, Repro
 
 
 def rendered(result):

@@ -4,8 +4,8 @@ import pytest
 
 from report.examples import BATCH, CHANGED, GROWS, HOSTILE, SEVERAL, filled
 from report.parsed import Parsed
+from torchbisect.model.result import Commit, Explanation, Suspect
 from torchbisect.report import Entry, to_overview
-from torchbisect.result import Commit, Explanation, Suspect
 
 
 def in_order(text, *phrases):

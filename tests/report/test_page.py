@@ -5,8 +5,8 @@ import pytest
 from report import examples
 from report.examples import ALL, CHANGED, GROWS, HOSTILE, filled
 from report.parsed import Parsed
+from torchbisect.model.result import Link
 from torchbisect.report import to_html
-from torchbisect.result import Link
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ from report.examples import CHANGED, GROWS
 from report.parsed import Parsed
 from support import torch
 from torchbisect.compare import curves, images
+from torchbisect.model import blobs
+from torchbisect.model.records import Run, WrittenFile
 from torchbisect.report import load, to_html, to_json
 from torchbisect.report.pictures import curve_text, picture_text
-from torchbisect.run import blobs
-from torchbisect.run.records import Run, WrittenFile
 
 
 def log(losses, seconds=0.5):

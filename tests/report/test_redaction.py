@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from report.examples import CHANGED, DEVICES, GROWS, SEVERAL, filled
-from torchbisect import credentials
-from torchbisect.credentials import looks_secret
 from torchbisect.report import redact, redact_text, to_json
 from torchbisect.report.text import shorten
+from torchbisect.system import credentials
+from torchbisect.system.credentials import looks_secret
 
 
 @pytest.fixture(autouse=True)

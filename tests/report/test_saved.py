@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from report.examples import ALL, CHANGED, SEVERAL, probe
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.report import load, to_html, to_json, to_markdown
 
 MINIMAL = {

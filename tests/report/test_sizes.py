@@ -5,8 +5,8 @@ import pytest
 
 from report.examples import CHANGED, DIFF, GROWS, NIGHTLY, filled, probe
 from report.parsed import Parsed
+from torchbisect.model.result import Repro
 from torchbisect.report import redact, to_html, to_markdown
-from torchbisect.result import Repro
 
 FORMATS = pytest.mark.parametrize(("render", "limit"), [(to_html, 5e6), (to_markdown, 65_536)])
 

@@ -9,8 +9,8 @@ import pytest
 
 from support import sandboxed
 from support.wheels import pytest_wheel
-from torchbisect.run.records import RunRequest
-from torchbisect.skips import Reason
+from torchbisect.model.skips import Reason
+from torchbisect.run.request import RunRequest
 from torchbisect.workload import from_command, load
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a shell")

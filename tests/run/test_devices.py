@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from support import posix, sandboxed
-from torchbisect.candidates.machines import this_machine
+from torchbisect.envs.machines import this_machine
 from torchbisect.report.skips import skip_text
 
 HAS = {

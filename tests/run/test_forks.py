@@ -9,9 +9,9 @@ import pytest
 from support import Server, torch
 from support.bench import Bench
 from support.waiting import gone
-from torchbisect.candidates.catalog import WorkloadNeeds
-from torchbisect.run import output
-from torchbisect.skips import Reason
+from torchbisect.envs.catalog import WorkloadNeeds
+from torchbisect.model import output
+from torchbisect.model.skips import Reason
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 COUNTS = "import os, sys\nwith open(os.environ['LOG'], 'a') as log: log.write('i')\n"

@@ -1,6 +1,6 @@
 """All of both streams is kept, and what the workload did not write itself is kept apart."""
 
-from torchbisect.run import output
+from torchbisect.model import output
 
 
 def lines(run, stream):

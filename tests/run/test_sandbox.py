@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from support import sandboxed
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.run import sandbox
 
 TRY = """

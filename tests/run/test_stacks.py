@@ -1,6 +1,6 @@
 """Which lines of a traceback are its frames."""
 
-from torchbisect.run.stacks import all_frames, last_frame
+from torchbisect.model.stacks import all_frames, last_frame
 
 COMPILED = """Traceback (most recent call last):
   File "repro.py", line 9, in <module>

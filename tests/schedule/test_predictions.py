@@ -6,9 +6,9 @@ import textwrap
 import pytest
 
 from support import torch
-from torchbisect.candidates import remote_wheel
-from torchbisect.candidates.index import Index
-from torchbisect.candidates.sources import find_sources
+from torchbisect.envs import remote_wheel
+from torchbisect.envs.index import Index
+from torchbisect.envs.sources import find_sources
 
 COUNT, HALVINGS = 17, 4
 SCRIPT = "import torch.ops\nprint(torch.ops.pad(torch.ones(2)).shape)\n"

@@ -6,7 +6,7 @@ import pytest
 
 from support import torch
 from support.waiting import eventually
-from torchbisect.errors import MachineError
+from torchbisect.model.errors import MachineError
 from torchbisect.schedule.scheduler import Scheduler
 from torchbisect.schedule.sharing import Sharing
 from torchbisect.schedule.task import FixedRuns, Wish

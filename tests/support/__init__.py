@@ -7,7 +7,7 @@ import pytest
 from support.command import Command, Ran
 from support.server import Server
 from support.wheels import HERE, PURE, Wheel, torch, wheel
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.run import sandbox
 
 __all__ = ["HERE", "PURE", "Command", "Ran", "Server", "Wheel", "torch", "wheel"]

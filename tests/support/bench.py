@@ -9,19 +9,19 @@ from pathlib import Path
 
 import pytest
 
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.catalog import Catalog, Target, WorkloadNeeds
-from torchbisect.candidates.index import Index
-from torchbisect.candidates.machines import this_machine
-from torchbisect.candidates.sources import WheelSources, find_sources
-from torchbisect.cli.progress import words
 from torchbisect.envs.cache import Cache
+from torchbisect.envs.candidate import Candidate
+from torchbisect.envs.catalog import Catalog, Target, WorkloadNeeds
 from torchbisect.envs.environment import Environment
-from torchbisect.progress import Event, Progress
+from torchbisect.envs.index import Index
+from torchbisect.envs.machines import this_machine
+from torchbisect.envs.sources import WheelSources, find_sources
+from torchbisect.model.progress import Progress
+from torchbisect.model.records import Run
+from torchbisect.model.skips import Skipped
 from torchbisect.report.skips import skip_text
 from torchbisect.run.local import LocalRunner
-from torchbisect.run.records import Run, RunRequest
-from torchbisect.skips import Skipped
+from torchbisect.run.request import RunRequest
 from torchbisect.workload.workload import Workload
 
 
@@ -44,8 +44,8 @@ class Bench(Progress):
         self.runner = LocalRunner(self.cache, self)
         self.lines: list[str] = []
 
-    def tell(self, event: Event) -> None:
-        self.lines.append(words(event))
+    def tell(self, line: str) -> None:
+        self.lines.append(line)
 
     def catalog(self, package: str = "torch", **target: object) -> Catalog:
         target.setdefault("machine", this_machine(with_gpu=target.get("device") == "cuda"))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import random
 from dataclasses import replace
 
+from torchbisect.model.records import Run, Setting
+from torchbisect.model.result import Raised, Watched
+from torchbisect.model.skips import Reason, Skip
 from torchbisect.report.doubts import doubt_text
 from torchbisect.report.remarks import remark_text
-from torchbisect.result import Raised, Watched
-from torchbisect.run.records import Run, Setting
-from torchbisect.skips import Reason, Skip
-from torchbisect.verdict.narrowing import ReleaseSearch
-from torchbisect.verdict.question import Question
+from torchbisect.search.narrowing import ReleaseSearch
+from torchbisect.search.question import Question
 
 
 def ok(stdout="", shape=None, dtype="float32", strides=None, **facts):

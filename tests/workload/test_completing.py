@@ -2,7 +2,7 @@
 
 import pytest
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 
 
 def test_conventional_imports(given):

@@ -1,6 +1,6 @@
 import pytest
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.workload import as_saved, on_device
 from torchbisect.workload.repairs import MovedToDevice
 

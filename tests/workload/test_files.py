@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import given as for_all
 from hypothesis import strategies as st
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.workload import load, on_device
 from torchbisect.workload.repairs import AssumedEncoding
 

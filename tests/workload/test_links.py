@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from torchbisect.errors import InputError, MachineError
+from torchbisect.model.errors import InputError, MachineError
 from torchbisect.workload import fetch, load
 
 CODE = "import torch\nprint(torch.ones(2))\n"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.report.repairs import repair_text
 
 CODE = "import torch\nx = torch.ones(2)\nprint(x.sum())\n"

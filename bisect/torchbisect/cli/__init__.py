@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from torchbisect.cli import allocator, cache, doctor, exit_codes, subcommands
-from torchbisect.errors import Failure, MachineError
-from torchbisect.files import reader_may_leave
+from torchbisect.model.errors import Failure, MachineError
+from torchbisect.system.files import reader_may_leave
 
 
 class _Commands(click.Group):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from torchbisect import logs
+from torchbisect.system import logs
 
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 

@@ -8,12 +8,12 @@ import textwrap
 import click
 
 from torchbisect.cli import terminal
-from torchbisect.errors import InputError
-from torchbisect.files import reader_may_leave
-from torchbisect.progress import Reply
+from torchbisect.model.errors import InputError
+from torchbisect.model.progress import Reply
 from torchbisect.report.behaviour import run_text
 from torchbisect.report.remarks import pins
 from torchbisect.session.events import Asking
+from torchbisect.system.files import reader_may_leave
 
 _MOST_FILES = 50
 

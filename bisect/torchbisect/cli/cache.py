@@ -23,10 +23,10 @@ def cache() -> None:
 @flags(*CACHE)
 def list_(**given: Any) -> None:
     """Show each environment, least recently used first."""
-    from torchbisect import units
     from torchbisect.cli import terminal
     from torchbisect.envs import environment
     from torchbisect.envs.usage import usage
+    from torchbisect.system import units
 
     store, rows = _open(given), []
     for entry in store.entries():
@@ -69,9 +69,9 @@ def _open(given: dict[str, Any]) -> Cache:
 
 
 def _free(store: Cache, *, everything: bool) -> None:
-    from torchbisect import units
     from torchbisect.cli import terminal
     from torchbisect.envs.usage import usage
+    from torchbisect.system import units
 
     before, busy = usage(store.root), 0
     if everything:

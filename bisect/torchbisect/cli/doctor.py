@@ -9,7 +9,7 @@ import click
 
 from torchbisect.cli.flags import flags
 from torchbisect.cli.parsing import Subcommand
-from torchbisect.errors import MachineError
+from torchbisect.model.errors import MachineError
 
 
 @click.command(

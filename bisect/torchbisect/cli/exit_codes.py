@@ -6,13 +6,13 @@ import subprocess
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchbisect import logs
-from torchbisect.errors import MachineError
+from torchbisect.model.errors import MachineError
+from torchbisect.system import logs
 
 if TYPE_CHECKING:
     from torchbisect.commands.triage import Batch
     from torchbisect.compare.sides import Likeness
-    from torchbisect.result import Result
+    from torchbisect.model.result import Result
 
 CHANGED, UNCHANGED, INCONCLUSIVE, INTERRUPTED = 0, 1, 3, 130
 _BY_VERDICT = {"changed": CHANGED, "unchanged": UNCHANGED, "inconclusive": INCONCLUSIVE}

@@ -9,50 +9,24 @@ import threading
 import time
 from collections.abc import Iterator
 
-from torchbisect import credentials, units
-from torchbisect import progress as base
-from torchbisect.candidates.listing import OwnIndexUnused
 from torchbisect.cli import asking, terminal
-from torchbisect.progress import Event, Progress, Reply, Step
+from torchbisect.model.progress import Progress, Reply
 from torchbisect.report.behaviour import behaviour_text, run_text
 from torchbisect.report.repairs import repair_text
-from torchbisect.report.sources import index_note_text
 from torchbisect.report.text import visible
 from torchbisect.session import events
+from torchbisect.session.events import Event
+from torchbisect.system import credentials, units
 
 QUIET_SECONDS = 20
-_STEPS = {
-    Step.CHOOSING_DEPENDENCIES: "choosing dependencies",
-    Step.WAITING_FOR_ROOM: "waiting for room in the cache",
-    Step.INSTALLING: "installing",
-    Step.FIRST_IMPORT: "first import",
-    Step.REBUILDING_DAMAGED: "its environment is damaged, and will be rebuilt",
-    Step.REBUILDING_FROM_NEW_WHEEL: "its wheel has changed, and will be installed again",
-}
 
 
 def words(event: Event) -> str:
     match event:
-        case base.Preparing(candidate, step):
-            return f"{candidate}: {_STEPS[step]}"
-        case base.Downloading(candidate, size, size_on_disk, guess):
-            amount = f" {units.size(size)}, about {units.size(size_on_disk)} on disk"
-            why = ", in case it is needed" if guess else ""
-            return f"{candidate}: downloading{amount if size else ''}{why}"
-        case base.FetchingPython(version, source):
-            return f"Python {version} is not installed: fetching it from {source}."
-        case base.RunningOnce(candidate, workload):
-            return f"{candidate}: running {workload}"
-        case base.OnWorker(worker, inner):
-            return f"{words(inner)} (on {worker})"
-        case base.WorkerLost(worker, candidate):
-            return f"The worker {worker} was lost: {candidate} will run again."
+        case str():
+            return event
         case events.ReadingIndex(package):
             return f"reading the releases of {package}"
-        case OwnIndexUnused():
-            return index_note_text(event)
-        case events.Resolving(names):
-            return f"resolving {units.listed(names)}"
         case events.Differences(old, new, count):
             return f"From {old} (old) to {new} (new): {units.plural(count, 'difference')}."
         case events.FoundUpgrade(package):

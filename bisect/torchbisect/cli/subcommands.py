@@ -13,7 +13,7 @@ from torchbisect.cli.flags import ENVIRONMENT, OUTPUTS, PREDICATES, RUNNING, SEA
 from torchbisect.cli.parsing import CommandWithArguments, Subcommand
 
 if TYPE_CHECKING:
-    from torchbisect.result import Result
+    from torchbisect.model.result import Result
 
 
 @click.command(
@@ -216,12 +216,12 @@ def releases(platform: str | None, json: str | None, **given: Any) -> None:
     """Show what would be tested. Installs nothing."""
     from json import dumps
 
-    from torchbisect import units
     from torchbisect.cli import terminal
     from torchbisect.cli.progress import display
     from torchbisect.commands.releases import list_releases
     from torchbisect.session.options import Options
     from torchbisect.stages import outputs
+    from torchbisect.system import units
 
     outputs.Outputs(json=json).check()
     with display() as progress:

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import click
 
-from torchbisect import credentials
-from torchbisect.errors import Failure
-from torchbisect.files import reader_may_leave
+from torchbisect.model.errors import Failure
+from torchbisect.model.result import Change, Result
 from torchbisect.report import Entry, history, redact_text, tables, what_now
 from torchbisect.report.pictures import captions
 from torchbisect.report.text import visible
 from torchbisect.report.view import compared, headline, judged, place, range_note, sides, title
-from torchbisect.result import Change, Result
+from torchbisect.system import credentials
+from torchbisect.system.files import reader_may_leave
 
 _COLOURS = {"changed": "yellow", "unchanged": "green", "inconclusive": "magenta"}
 

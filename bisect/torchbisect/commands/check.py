@@ -10,27 +10,27 @@ from statistics import median, median_low
 from typing import Any
 
 from torchbisect import report
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.sources import WheelSources
 from torchbisect.compare import noise, witness
 from torchbisect.compare.comparator import FAILURES, KINDS, Comparator
 from torchbisect.compare.costs import cost
 from torchbisect.compare.sides import Likeness, Sides
-from torchbisect.credentials import HIDDEN
+from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.current import current_environment
-from torchbisect.errors import InputError
-from torchbisect.project.pyproject import read_project
-from torchbisect.result import Change, Result
+from torchbisect.envs.sources import WheelSources
+from torchbisect.model.errors import InputError
+from torchbisect.model.records import Run, Setting
+from torchbisect.model.result import Change, Result
+from torchbisect.model.skips import Reason, Skip
 from torchbisect.run.launch import launch
 from torchbisect.run.reading import read
-from torchbisect.run.records import Run, Setting
+from torchbisect.search.behaviours import CLEAN_RUNS
+from torchbisect.search.question import Question
 from torchbisect.session.options import JUDGING, Options
-from torchbisect.skips import Reason, Skip
 from torchbisect.stages.loading import load_workload, with_default_project
+from torchbisect.system.credentials import HIDDEN
 from torchbisect.tasks.requests import request_for
-from torchbisect.verdict.behaviours import CLEAN_RUNS
-from torchbisect.verdict.question import Question
 from torchbisect.workload import Workload, as_saved
+from torchbisect.workload.project.pyproject import read_project
 from torchbisect.workload.unreached import past_failure
 
 _COST_RUNS, _NOISE_RUNS = 3, 5

@@ -7,16 +7,18 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from torchbisect.candidates.bounds import exact_bound
-from torchbisect.candidates.mixes import Mixes
 from torchbisect.commands.run import search_releases
 from torchbisect.compare.errors import changed_tests
-from torchbisect.errors import InputError
-from torchbisect.progress import Progress
-from torchbisect.project.states import current_state
-from torchbisect.result import Result
-from torchbisect.run.records import Run
-from torchbisect.session import held
+from torchbisect.envs.bounds import exact_bound
+from torchbisect.envs.mixes import Mixes
+from torchbisect.model.errors import InputError
+from torchbisect.model.progress import Progress
+from torchbisect.model.records import Run
+from torchbisect.model.result import Result
+from torchbisect.search import tracebacks
+from torchbisect.search.doubts import OtherCause, Unconfirmed
+from torchbisect.search.evidence import Setup
+from torchbisect.search.upgrades import NEW, OLD, FoundCulprit
 from torchbisect.session.events import Differences, FoundUpgrade
 from torchbisect.session.options import Options, requirement_name
 from torchbisect.session.session import Session
@@ -30,10 +32,8 @@ from torchbisect.tasks.requests import sandboxed
 from torchbisect.tasks.turns import Turn
 from torchbisect.tasks.upgrade_sides import prepare_sides
 from torchbisect.tasks.upgrade_task import UpgradeTask
-from torchbisect.verdict import tracebacks
-from torchbisect.verdict.doubts import OtherCause, Unconfirmed
-from torchbisect.verdict.evidence import Setup
-from torchbisect.verdict.upgrades import NEW, OLD, FoundCulprit
+from torchbisect.workload.project import held
+from torchbisect.workload.project.states import current_state
 
 _log = logging.getLogger(__name__)
 

@@ -10,21 +10,21 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 
-from torchbisect import units
-from torchbisect.candidates import torch
-from torchbisect.candidates.index import Index
-from torchbisect.candidates.listing import read_own_index
-from torchbisect.candidates.machines import this_machine
-from torchbisect.candidates.pythons import PREFERRED
-from torchbisect.candidates.sources import WheelSources, find_sources, label
+from torchbisect.envs import torch
+from torchbisect.envs.index import Index
 from torchbisect.envs.interpreters import Interpreters
+from torchbisect.envs.listing import read_own_index
+from torchbisect.envs.machines import this_machine
+from torchbisect.envs.pythons import PREFERRED
+from torchbisect.envs.sources import WheelSources, find_sources, label
 from torchbisect.envs.uv import Uv
-from torchbisect.errors import Failure, MachineError
-from torchbisect.progress import Progress
+from torchbisect.model.errors import Failure, MachineError
+from torchbisect.model.progress import Progress
 from torchbisect.run import sandbox
 from torchbisect.run.local import LocalRunner
 from torchbisect.session.options import Options
 from torchbisect.session.session import open_cache
+from torchbisect.system import units
 
 _LEAST_DISK = 5 * 10**9
 

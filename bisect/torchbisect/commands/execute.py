@@ -10,15 +10,15 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from torchbisect.errors import InputError
-from torchbisect.progress import Progress
+from torchbisect.model.errors import InputError
+from torchbisect.model.progress import Progress
+from torchbisect.model.skips import Skipped
 from torchbisect.report.skips import skip_text
 from torchbisect.run import project_path
 from torchbisect.run.launch import activated
 from torchbisect.run.local import LocalRunner
 from torchbisect.session.options import Options
 from torchbisect.session.session import Session
-from torchbisect.skips import Skipped
 
 
 def execute(

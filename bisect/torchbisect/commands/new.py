@@ -9,7 +9,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 

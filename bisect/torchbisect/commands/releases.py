@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from torchbisect.candidates.machines import planned_machine, this_machine
-from torchbisect.errors import InputError
-from torchbisect.progress import Progress
+from torchbisect.envs.machines import planned_machine, this_machine
+from torchbisect.model.errors import InputError
+from torchbisect.model.progress import Progress
+from torchbisect.model.skips import Skipped
 from torchbisect.report.skips import skip_text
 from torchbisect.session.events import NoSuchDevice
 from torchbisect.session.options import Options
 from torchbisect.session.session import Session
-from torchbisect.skips import Skipped
 
 
 @dataclass(frozen=True, kw_only=True)

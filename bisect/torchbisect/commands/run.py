@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchbisect.progress import Progress
-from torchbisect.result import Result
+from torchbisect.model.progress import Progress
+from torchbisect.model.result import Result
 from torchbisect.session.options import Options
 from torchbisect.session.session import Session
 from torchbisect.stages.assemble import assemble

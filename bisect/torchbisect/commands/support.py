@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.errors import InputError
-from torchbisect.progress import Progress
-from torchbisect.project.declared import Declared, name_of
-from torchbisect.project.project import Project
+from torchbisect.envs.candidate import Candidate
+from torchbisect.model.errors import InputError
+from torchbisect.model.progress import Progress
+from torchbisect.model.result import Change, Command, Result
 from torchbisect.report import answer, findings, redact, support
 from torchbisect.report.behaviour import change_text
-from torchbisect.result import Change, Command, Result
+from torchbisect.search.evidence import Setup
+from torchbisect.search.support import SupportSearch
 from torchbisect.session.options import Options
 from torchbisect.session.session import Session
 from torchbisect.stages.assemble import blank_result
@@ -20,9 +20,9 @@ from torchbisect.stages.outputs import Outputs
 from torchbisect.tasks.release_range import ReleaseRange
 from torchbisect.tasks.requests import sandboxed
 from torchbisect.tasks.search_task import SearchTask, question_for
-from torchbisect.verdict.evidence import Setup
-from torchbisect.verdict.support import SupportSearch
 from torchbisect.workload import Workload
+from torchbisect.workload.project.declared import Declared, name_of
+from torchbisect.workload.project.project import Project
 
 
 class SupportTask(SearchTask[SupportSearch]):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchbisect import report, workload
-from torchbisect.errors import Failure, InputError, MachineError
-from torchbisect.progress import Progress
+from torchbisect.model.errors import Failure, InputError, MachineError
+from torchbisect.model.progress import Progress
 from torchbisect.session.events import ReproDone
 from torchbisect.session.options import Options
 from torchbisect.session.session import Session

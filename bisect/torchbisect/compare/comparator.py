@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from torchbisect.compare import errors, files, text, values
 from torchbisect.compare.known import Known
 from torchbisect.compare.text import Places, RowFilter, Text
-from torchbisect.result import Watched
-from torchbisect.run.blobs import Blob
-from torchbisect.run.records import Run
+from torchbisect.model.blobs import Blob
+from torchbisect.model.records import Run
+from torchbisect.model.result import Watched
 
 KINDS = (
     *("crash", "hang", "exception", "shape", "dtype"),

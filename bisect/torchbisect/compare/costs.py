@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from statistics import median
 
-from torchbisect.run.records import Run
+from torchbisect.model.records import Run
 
 THRESHOLDS = {"time": (1.5, 0.05), "memory": (1.25, 20e6)}
 """The least factor and the least amount that count as a change."""

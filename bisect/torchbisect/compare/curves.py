@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from torchbisect.compare.tolerance import close
-from torchbisect.result import Curve
+from torchbisect.model.result import Curve
 
 _NUMBER = re.compile(r"(?<![\w.])([-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan\b|inf\b))", re.IGNORECASE)
 _LEAST_STEPS, _MOST_POINTS = 4, 200

@@ -9,9 +9,9 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 
 from torchbisect.compare import tolerance
-from torchbisect.result import Raised
-from torchbisect.run import stacks
-from torchbisect.run.records import Run
+from torchbisect.model import stacks
+from torchbisect.model.records import Run
+from torchbisect.model.result import Raised
 
 _SIMILAR = 0.5
 _PATH = re.compile(r"\S*[/\\]\S*[/\\]\S*")

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
 
-from torchbisect import logs
+from torchbisect.agent import elements
 from torchbisect.compare import values
-from torchbisect.run import blobs, output
-from torchbisect.run.agent import elements
-from torchbisect.run.blobs import Blob
-from torchbisect.run.records import Run
+from torchbisect.model import blobs, output
+from torchbisect.model.blobs import Blob
+from torchbisect.model.records import Run
+from torchbisect.system import logs
 
 Form = Literal["presence", "text", "array", "image", "bytes"]
 _IMAGES = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from torchbisect.compare import errors
 from torchbisect.compare.comparator import FAILURES, KINDS, Comparator
-from torchbisect.run.records import Run
+from torchbisect.model.records import Run
 
 
 def focused(

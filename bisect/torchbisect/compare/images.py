@@ -9,10 +9,10 @@ from pathlib import Path
 
 from PIL import Image, ImageChops
 
-from torchbisect import logs
 from torchbisect.compare import files
-from torchbisect.result import Picture
-from torchbisect.run.records import Run
+from torchbisect.model.records import Run
+from torchbisect.model.result import Picture
+from torchbisect.system import logs
 
 # Pillow hands some other formats to outside programs, and these files are a stranger's.
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")

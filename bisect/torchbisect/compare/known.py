@@ -7,7 +7,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from torchbisect.run.records import Run
+from torchbisect.model.records import Run
 
 _INCIDENTAL = re.compile(
     r"(?<![\w.])\d+(?:\.\d*)?(?:e[-+]?\d+)? ?"  # a number with a unit of time

@@ -14,7 +14,7 @@ from typing import TypeVar
 from torchbisect.compare import text
 from torchbisect.compare.comparator import FAILURES, FILE_NAMES, Channel, Comparator, TextNoise
 from torchbisect.compare.text import Places, RowFilter, Text
-from torchbisect.run.records import Run
+from torchbisect.model.records import Run
 
 Varying = TypeVar("Varying", Places, frozenset[int], frozenset[Channel])
 _STDERR = ("output", "stderr")

@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass
 
 from torchbisect.compare import errors
-from torchbisect.errors import InputError
-from torchbisect.run.blobs import Blob
-from torchbisect.run.output import blob_lines
-from torchbisect.run.records import Run
+from torchbisect.model.blobs import Blob
+from torchbisect.model.errors import InputError
+from torchbisect.model.output import blob_lines
+from torchbisect.model.records import Run
 
 _DTYPES = {
     **{"float": "float32", "double": "float64", "half": "float16", "cfloat": "complex64"},

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from torchbisect.colours import uncoloured
+from torchbisect.system.colours import uncoloured
 
 WIDTH = 30
 """The most tokens in a row. A longer line takes several rows."""

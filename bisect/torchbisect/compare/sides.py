@@ -8,7 +8,7 @@ from enum import Enum, auto
 from torchbisect.compare.comparator import Comparator
 from torchbisect.compare.costs import cost
 from torchbisect.compare.predicate import Predicate
-from torchbisect.run.records import Run
+from torchbisect.model.records import Run
 
 
 class Likeness(Enum):

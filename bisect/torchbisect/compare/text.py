@@ -17,8 +17,8 @@ from itertools import islice, zip_longest
 from torchbisect.compare import rows, tolerance
 from torchbisect.compare.known import Known
 from torchbisect.compare.rows import WIDTH
-from torchbisect.run.blobs import Blob
-from torchbisect.run.output import blob_lines
+from torchbisect.model.blobs import Blob
+from torchbisect.model.output import blob_lines
 
 Places = int
 ROW_BITS = 64

@@ -11,11 +11,11 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from torchbisect import logs
+from torchbisect.agent.elements import TEXT, UNREAD, Header
 from torchbisect.compare import tolerance
-from torchbisect.run.agent.elements import TEXT, UNREAD, Header
-from torchbisect.run.blobs import Blob
-from torchbisect.run.records import Run
+from torchbisect.model.blobs import Blob
+from torchbisect.model.records import Run
+from torchbisect.system import logs
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -9,8 +9,8 @@ from torchbisect.compare import text
 from torchbisect.compare.comparator import FAILURES, FILE_NAMES, Comparator, Difference, TextNoise
 from torchbisect.compare.sides import Sides
 from torchbisect.compare.text import ROW_BITS, RowFilter
-from torchbisect.result import Witness
-from torchbisect.run.records import Run
+from torchbisect.model.records import Run
+from torchbisect.model.result import Witness
 
 
 def of(difference: Difference, comparator: Comparator, old: Run, new: Run) -> Witness | None:

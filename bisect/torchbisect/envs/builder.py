@@ -11,19 +11,19 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
-from torchbisect.candidates import torch
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.index import Index, Wheel
-from torchbisect.envs import bytecode, environment
+from torchbisect.envs import bytecode, environment, torch
 from torchbisect.envs.cache import Reservation
+from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.environment import Environment
+from torchbisect.envs.index import Index, Wheel
 from torchbisect.envs.interpreters import Interpreter, Interpreters
 from torchbisect.envs.resolve import Resolution, named_in, resolve, unpacked_size
 from torchbisect.envs.uv import DamagedCache, NotOnIndex, Unsolvable, Uv, UvFailed
-from torchbisect.errors import MachineError
-from torchbisect.processes import Cancelled
-from torchbisect.progress import Downloading, Preparing, Progress, Step
-from torchbisect.skips import Reason, Skip, Skipped
+from torchbisect.model.errors import MachineError
+from torchbisect.model.progress import Progress
+from torchbisect.model.skips import Reason, Skip, Skipped
+from torchbisect.system import units
+from torchbisect.system.processes import Cancelled
 
 _log = logging.getLogger(__name__)
 _VENV_BYTES = 200_000
@@ -49,10 +49,10 @@ def build(
         release = candidate.release
         if release and not guess:
             uv.cache.claim(key, environment.pin(release.package, release.version))
-        with progress.during(Preparing(candidate.title, Step.CHOOSING_DEPENDENCIES)):
+        with progress.during(f"{candidate.title}: choosing dependencies"):
             plan = _choose(uv, candidate, pythons, folder)
         missing = _make_room(uv, plan, progress, guess)
-        with progress.during(Preparing(candidate.title, Step.INSTALLING)):
+        with progress.during(f"{candidate.title}: installing"):
             env = _install(uv, plan, missing)
     except BaseException:
         uv.cache.discard(key)
@@ -100,7 +100,7 @@ def _make_room(uv: Uv, plan: _Plan, progress: Progress, guess: bool) -> list[str
         reservation = Reservation(plan.folder.name, title, list(sizes), download, likely, guess)
         if uv.cache.reserve(reservation, uv.stop):
             break
-        with progress.during(Preparing(title, Step.WAITING_FOR_ROOM)):
+        with progress.during(f"{title}: waiting for room in the cache"):
             if uv.stop.wait(0.5):
                 raise Cancelled
         # A build that waits holds no copies, so others may have evicted them.
@@ -108,7 +108,9 @@ def _make_room(uv: Uv, plan: _Plan, progress: Progress, guess: bool) -> list[str
         present -= gone
         missing |= _sizes(uv, plan, gone)
     if missing and not uv.sources.offline:
-        progress.tell(Downloading(title, download, likely, guess))
+        amount = f" {units.size(download)}, about {units.size(likely)} on disk" if download else ""
+        why = ", in case it is needed" if guess else ""
+        progress.tell(f"{title}: downloading{amount}{why}")
     return [pin.partition("==")[0] for pin in missing]
 
 

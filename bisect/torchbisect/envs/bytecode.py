@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchbisect import logs, processes
 from torchbisect.envs import environment
 from torchbisect.envs.environment import Environment
+from torchbisect.system import logs, processes
 
 _log = logging.getLogger(__name__)
 _DONORS = 2

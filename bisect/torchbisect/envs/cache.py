@@ -18,13 +18,13 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-from torchbisect import logs, units
 from torchbisect.envs import environment
 from torchbisect.envs.usage import DiskGauge, usage
 from torchbisect.envs.uv_cache import UvCache
-from torchbisect.errors import InputError, MachineError
-from torchbisect.files import long_path, write_whole
-from torchbisect.processes import Cancelled
+from torchbisect.model.errors import InputError, MachineError
+from torchbisect.system import logs, units
+from torchbisect.system.files import long_path, write_whole
+from torchbisect.system.processes import Cancelled
 
 _log = logging.getLogger(__name__)
 DEFAULT_LIMIT = 30 * 10**9

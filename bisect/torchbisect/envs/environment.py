@@ -14,8 +14,8 @@ from typing import ClassVar
 
 from packaging.utils import canonicalize_name, canonicalize_version
 
-from torchbisect import logs
-from torchbisect.files import long_path, write_whole
+from torchbisect.system import logs
+from torchbisect.system.files import long_path, write_whole
 
 MANIFEST = "manifest.json"
 

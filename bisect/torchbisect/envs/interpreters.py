@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchbisect import logs, processes
-from torchbisect.candidates.machines import Python
-from torchbisect.candidates.sources import label
+from torchbisect.envs.machines import Python
+from torchbisect.envs.sources import label
 from torchbisect.envs.uv import FULL, NotOnIndex, Uv, UvFailed, disk_full
-from torchbisect.progress import FetchingPython, Progress
-from torchbisect.skips import Reason, Skip, Skipped
+from torchbisect.model.progress import Progress
+from torchbisect.model.skips import Reason, Skip, Skipped
+from torchbisect.system import logs, processes
 
 _DESCRIBE = """
 import os, platform, sys, sysconfig, ctypes, zlib
@@ -91,7 +91,7 @@ def _fetch(uv: Uv, python: Python, progress: Progress) -> Interpreter:
     for source, way in ways:
         if found := _installed(uv, python):  # the last way, or another command, may have got it
             return found
-        progress.tell(FetchingPython(name, source))
+        progress.tell(f"Python {name} is not installed: fetching it from {source}.")
         try:
             way(uv, name)
         except (NotOnIndex, UvFailed) as error:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from torchbisect.envs.uv import NotOnIndex, Uv, UvFailed
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 
 _NOT_SOURCES = ("__pycache__", "build", "dist", "node_modules", "target")
 _LARGEST_COPIED = 10 * 10**6

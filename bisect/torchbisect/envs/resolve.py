@@ -14,10 +14,10 @@ from typing import Any
 import tomli
 from packaging.version import Version
 
-from torchbisect.candidates import companions
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.index import Wheel
+from torchbisect.envs import companions
+from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.environment import pin
+from torchbisect.envs.index import Wheel
 from torchbisect.envs.uv import Unsolvable, Uv
 
 _log = logging.getLogger(__name__)

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 from packaging.requirements import Requirement
 
-from torchbisect.candidates.candidate import Candidate
 from torchbisect.envs import builder, bytecode, environment, resolve
 from torchbisect.envs.cache import Cache
+from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.environment import Environment
 from torchbisect.envs.interpreters import Interpreters
 from torchbisect.envs.uv import NotCached, Uv
-from torchbisect.progress import Preparing, Progress, Step
-from torchbisect.skips import Reason, Skip, Skipped
+from torchbisect.model.progress import Progress
+from torchbisect.model.skips import Reason, Skip, Skipped
 
 
 class Store:
@@ -66,7 +66,9 @@ class Store:
             built = (folder / environment.MANIFEST).stat().st_mtime
             wheels = candidate.release.wheels.values() if candidate.release else ()
             if any(wheel.replaced_since(built) for wheel in wheels):
-                self._progress.tell(Preparing(candidate.title, Step.REBUILDING_FROM_NEW_WHEEL))
+                self._progress.tell(
+                    f"{candidate.title}: its wheel has changed, and will be installed again"
+                )
             elif env.venv in self._checked and env.interpreter.exists():
                 return env
             elif env.intact():
@@ -74,7 +76,9 @@ class Store:
                 self._checked.add(env.venv)
                 return env
             else:
-                self._progress.tell(Preparing(candidate.title, Step.REBUILDING_DAMAGED))
+                self._progress.tell(
+                    f"{candidate.title}: its environment is damaged, and will be rebuilt"
+                )
                 if not env.sealed():  # damage reaches uv's copies through the links
                     self.cache.uv.forget(env.packages, uv.stop)
         if folder.exists():

@@ -8,8 +8,8 @@ from array import array
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from torchbisect import logs
-from torchbisect.files import long_path
+from torchbisect.system import logs
+from torchbisect.system.files import long_path
 
 
 def usage(folder: Path) -> int:

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from torchbisect import processes
-from torchbisect.candidates.sources import PYPI, WheelSources, label
 from torchbisect.envs.cache import Cache
-from torchbisect.errors import MachineError
+from torchbisect.envs.sources import PYPI, WheelSources, label
+from torchbisect.model.errors import MachineError
+from torchbisect.system import processes
 
 _log = logging.getLogger(__name__)
 # Settings about reaching servers are the user's. Those that change what gets installed are not.

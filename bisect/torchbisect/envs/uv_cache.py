@@ -11,9 +11,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from torchbisect import logs, processes
 from torchbisect.envs import environment
 from torchbisect.envs.usage import usage
+from torchbisect.system import logs, processes
 
 _log = logging.getLogger(__name__)
 _PATIENCE, _LEAST_GROWTH = 90, 100_000

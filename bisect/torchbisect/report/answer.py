@@ -7,9 +7,9 @@ from itertools import takewhile
 
 from packaging.version import Version
 
-from torchbisect import units
+from torchbisect.model.result import Change, Probe, Result
 from torchbisect.report.view import search_was_cut_short
-from torchbisect.result import Change, Probe, Result
+from torchbisect.system import units
 
 
 def sentence(text: str) -> str:

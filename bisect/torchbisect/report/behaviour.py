@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from torchbisect import units
 from torchbisect.compare import errors
 from torchbisect.compare.comparator import FILE_NAMES, Comparator, Difference
 from torchbisect.compare.costs import THRESHOLDS, cost
 from torchbisect.compare.sides import Likeness
 from torchbisect.compare.text import length, row
+from torchbisect.model.records import Run
+from torchbisect.model.result import Change
 from torchbisect.report.redaction import redact_text
 from torchbisect.report.skips import skip_text
 from torchbisect.report.text import shorten
-from torchbisect.result import Change
-from torchbisect.run.records import Run
-from torchbisect.verdict.criterion import Cost, FoundChange
-from torchbisect.verdict.groups import Behaviour
+from torchbisect.search.criterion import Cost, FoundChange
+from torchbisect.search.groups import Behaviour
+from torchbisect.system import units
 
 _WIDTH = 120
 _PREDICATE = {

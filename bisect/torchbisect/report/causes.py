@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from torchbisect import units
-from torchbisect.explain.cause import Cause, Location, Problem
-from torchbisect.explain.mismatches import Mismatch
-from torchbisect.explain.side import Side
-from torchbisect.explain.suspects import suspects
+from torchbisect.diagnose.cause.cause import Cause, Location, Problem
+from torchbisect.diagnose.cause.mismatches import Mismatch
+from torchbisect.diagnose.cause.side import Side
+from torchbisect.diagnose.cause.suspects import suspects
+from torchbisect.model.result import Explanation, Suspect
 from torchbisect.report.behaviour import run_text
 from torchbisect.report.text import shorten
 from torchbisect.report.values import values
-from torchbisect.result import Explanation, Suspect
+from torchbisect.system import units
 
 _UNDETERMINED = "The cause is not determined: "
 _PROBLEMS = {

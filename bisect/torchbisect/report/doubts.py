@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from torchbisect import units
+from torchbisect.model.records import Run
 from torchbisect.report.behaviour import expression_text, run_text
 from torchbisect.report.remarks import OTHER_DRAWS, counted, part_name, pins, threshold
 from torchbisect.report.skips import skip_text
-from torchbisect.run.records import Run
-from torchbisect.verdict import doubts
-from torchbisect.verdict.doubts import Doubt, Obstacle
+from torchbisect.search import doubts
+from torchbisect.search.doubts import Doubt, Obstacle
+from torchbisect.system import units
 
 _OBSTACLES = {
     Obstacle.OUTPUT_TOO_NOISY: (

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 from torchbisect.compare import errors
 from torchbisect.compare.predicate import Predicate
+from torchbisect.model.records import Run
+from torchbisect.model.result import Mark, Probe
 from torchbisect.report.answer import sentence
 from torchbisect.report.behaviour import behaviour_text, change_text, run_text
 from torchbisect.report.doubts import doubt_text
 from torchbisect.report.remarks import remark_text
 from torchbisect.report.skips import skip_text
-from torchbisect.result import Mark, Probe
-from torchbisect.run.records import Run
-from torchbisect.verdict.costs import ByCost
-from torchbisect.verdict.doubts import NothingToJudge, Unconfirmed
-from torchbisect.verdict.evidence import Evidence, Setup
-from torchbisect.verdict.narrowing import Findings
+from torchbisect.search.costs import ByCost
+from torchbisect.search.doubts import NothingToJudge, Unconfirmed
+from torchbisect.search.evidence import Evidence, Setup
+from torchbisect.search.narrowing import Findings
 
 
 def probes(found: Findings, evidence: Evidence, predicate: Predicate, device: str) -> list[Probe]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
+from torchbisect.model.result import Probe, Result
 from torchbisect.report.text import clip, visible
 from torchbisect.report.view import compared
-from torchbisect.result import Probe, Result
 
 _ROWS = {"changes", "probes", "releases", "behaviours", "shape", "strides", "samples"}
 _ROWS |= {"steps", "old", "new", "lowest", "highest"}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from torchbisect import units
-from torchbisect.history.notes import HistoryNote, Lack
-from torchbisect.result import Change, Commit
+from torchbisect.diagnose.commit.notes import HistoryNote, Lack
+from torchbisect.model.result import Change, Commit
+from torchbisect.system import units
 
 _UNNAMED = "No commit is named, because "
 _NOTES = {

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from torchbisect import logs
+from torchbisect.model.result import Result
 from torchbisect.report.redaction import edit_texts
-from torchbisect.result import Result
+from torchbisect.system import logs
 
 _ABSOLUTE = re.compile(r"(?:/|\.\./|[A-Za-z]:[\\/]|file:)")
 _START = r"(?<![\w./\\~-])"

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
+from torchbisect.model.result import Change, Command, Commit, Explanation, Link, Probe, Result
 from torchbisect.report import history, pictures, tables, view, what_now
 from torchbisect.report.fit import Room, fit
 from torchbisect.report.local_paths import without_local_paths
 from torchbisect.report.text import QUOTED, excerpt, is_web_link
-from torchbisect.result import Change, Command, Commit, Explanation, Link, Probe, Result
 
 _LIMIT = 65_536
 _ROOM = Room(output=24_000, script=40_000, diffs=18_000)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sized
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
+from torchbisect.model.result import Change, Result
 from torchbisect.report.page import templates
 from torchbisect.report.text import clip, visible
 from torchbisect.report.view import release_order
-from torchbisect.result import Change, Result
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup, escape
 
-from torchbisect import units
+from torchbisect.model.result import Result
 from torchbisect.report import highlight, history, pictures, tables, view, what_now
 from torchbisect.report.fit import Room, fit
 from torchbisect.report.plot import plot
 from torchbisect.report.strip import Strip, letter, short
 from torchbisect.report.text import QUOTED, excerpt, is_web_link, shorten
-from torchbisect.result import Result
+from torchbisect.system import units
 
 _LIMIT = 4_900_000
 _ROOM = Room(output=2_400_000, script=100_000, diffs=90_000)

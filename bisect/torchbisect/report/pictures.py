@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from torchbisect.model.result import Change, Curve, Picture
 from torchbisect.report.plot import round_step
-from torchbisect.result import Change, Curve, Picture
 
 Values = list[float | None]
 

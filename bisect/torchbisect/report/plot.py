@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from statistics import median
 
-from torchbisect import units
+from torchbisect.model.result import Probe, Result
 from torchbisect.report.view import runs, samples
-from torchbisect.result import Probe, Result
+from torchbisect.system import units
 
 
 @dataclass(frozen=True)

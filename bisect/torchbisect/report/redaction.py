@@ -9,9 +9,9 @@ from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from torchbisect import credentials, logs
-from torchbisect.credentials import is_ordinary, whole_word
-from torchbisect.result import Change
+from torchbisect.model.result import Change
+from torchbisect.system import credentials, logs
+from torchbisect.system.credentials import is_ordinary, whole_word
 
 T = TypeVar("T")
 Rule = tuple[str, str, str]

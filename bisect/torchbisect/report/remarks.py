@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from torchbisect import units
-from torchbisect.candidates.torch import GPU_LIBRARIES
 from torchbisect.compare.comparator import FILE_NAMES, Channel
 from torchbisect.compare.costs import THRESHOLDS
+from torchbisect.envs.torch import GPU_LIBRARIES
 from torchbisect.report.behaviour import quoted, verb_phrase
-from torchbisect.verdict import remarks
-from torchbisect.verdict.groups import Flakiness
-from torchbisect.verdict.remarks import Fact, Remark
+from torchbisect.search import remarks
+from torchbisect.search.groups import Flakiness
+from torchbisect.search.remarks import Fact, Remark
+from torchbisect.system import units
 
 OTHER_DRAWS = (
     "the result depends on random numbers, and these releases may draw other ones from the same"

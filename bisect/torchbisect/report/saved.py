@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
+from torchbisect.model.result import SCHEMA, Explanation, Result
 from torchbisect.report.text import encodable
-from torchbisect.result import SCHEMA, Explanation, Result
 
 _HINT = "Give a file written by `torchbisect REPRO --json PATH`."
 

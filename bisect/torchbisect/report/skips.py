@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchbisect.skips import Reason, Skip
+from torchbisect.model.skips import Reason, Skip
 
 _WORDS = {
     Reason.NO_WHEEL: "no wheel for {subject} and Python 3.7 or later",

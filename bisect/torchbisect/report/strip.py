@@ -2,8 +2,8 @@
 
 import re
 
+from torchbisect.model.result import Mark, Probe, Result
 from torchbisect.report.view import devices, outcome, release_order
-from torchbisect.result import Mark, Probe, Result
 
 
 def letter(behaviour: int) -> str:

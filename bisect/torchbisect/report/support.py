@@ -7,9 +7,9 @@ from itertools import groupby
 
 from packaging.specifiers import SpecifierSet
 
-from torchbisect import units
-from torchbisect.result import Result
-from torchbisect.verdict.support import series_of
+from torchbisect.model.result import Result
+from torchbisect.search.support import series_of
+from torchbisect.system import units
 
 
 def specifier(passes: Mapping[str, bool], *, reaches_newest: bool) -> str:

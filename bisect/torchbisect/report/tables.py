@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import groupby
 
-from torchbisect import units
+from torchbisect.model.result import Culprit, Result
 from torchbisect.report import view
-from torchbisect.result import Culprit, Result
+from torchbisect.system import units
 
 
 @dataclass(frozen=True)

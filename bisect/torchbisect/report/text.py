@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from itertools import product
 
-from torchbisect.colours import uncoloured
 from torchbisect.report.redaction import redact_text
+from torchbisect.system.colours import uncoloured
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NEWLINE = re.compile(r"\r\n?|\n")

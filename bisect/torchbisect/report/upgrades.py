@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchbisect import units
-from torchbisect.candidates.mixes import PYTHON, Mix, Mixes, PinSet
+from torchbisect.envs.mixes import PYTHON, Mix, Mixes, PinSet
+from torchbisect.model.result import Result
 from torchbisect.report.answer import clause, sentence
 from torchbisect.report.doubts import doubt_text
 from torchbisect.report.remarks import part_name, remark_text
 from torchbisect.report.skips import skip_text
-from torchbisect.result import Result
-from torchbisect.verdict.doubts import Doubt, Untestable
-from torchbisect.verdict.upgrades import FoundCulprit, UpgradeFindings
+from torchbisect.search.doubts import Doubt, Untestable
+from torchbisect.search.upgrades import FoundCulprit, UpgradeFindings
+from torchbisect.system import units
 
 
 def headline(result: Result, found: UpgradeFindings, old: str, new: str) -> str:

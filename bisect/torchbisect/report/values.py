@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from torchbisect.colours import uncoloured
-from torchbisect.explain.mismatches import Mismatch, first_apart, first_unequal, has_nan
+from torchbisect.agent.summaries import NUMBERS
+from torchbisect.diagnose.cause.mismatches import Mismatch, first_apart, first_unequal, has_nan
+from torchbisect.model.study_messages import Summary
 from torchbisect.report.text import shorten
-from torchbisect.run.agent.study_messages import Summary
-from torchbisect.run.agent.summaries import NUMBERS
+from torchbisect.system.colours import uncoloured
 
 _MOST_ITEMS = 8
 

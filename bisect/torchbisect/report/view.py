@@ -6,10 +6,10 @@ from statistics import median
 
 from packaging.version import InvalidVersion, Version
 
-from torchbisect import units
-from torchbisect.candidates.torch import GPU_LIBRARIES
+from torchbisect.envs.torch import GPU_LIBRARIES
+from torchbisect.model.result import Change, Explanation, Probe, Result
 from torchbisect.report.text import shorten
-from torchbisect.result import Change, Explanation, Probe, Result
+from torchbisect.system import units
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from torchbisect import units
+from torchbisect.model.result import Change, Line, Result
 from torchbisect.report.text import shorten
-from torchbisect.result import Change, Line, Result
+from torchbisect.system import units
 
 HEADING = "What to do now"
 

@@ -16,15 +16,17 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, TypeVar
 
-from torchbisect import logs
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.machines import Machine
-from torchbisect.errors import Failure, InputError, MachineError
-from torchbisect.processes import Cancelled
-from torchbisect.progress import OnWorker, Progress, WorkerLost
-from torchbisect.run import blobs, variables, worker
-from torchbisect.run.blobs import Blob
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.envs.candidate import Candidate
+from torchbisect.envs.machines import Machine
+from torchbisect.model import blobs
+from torchbisect.model.blobs import Blob
+from torchbisect.model.errors import Failure, InputError, MachineError
+from torchbisect.model.progress import Progress
+from torchbisect.model.records import Run
+from torchbisect.run import variables, worker
+from torchbisect.run.request import RunRequest
+from torchbisect.system import logs
+from torchbisect.system.processes import Cancelled
 from torchbisect.workload.siblings import siblings
 
 T = TypeVar("T")
@@ -121,8 +123,8 @@ class ClusterRunner:
         with self._lock:
             self._environments[name] = reply.environments
             self._building.pop(request.candidate.key, None)
-        for event in reply.events:
-            self._progress.tell(OnWorker(name, event))
+        for line in reply.lines:
+            self._progress.tell(f"{line} (on {name})")
 
     def _submit(
         self, request: RunRequest, function: Callable[..., T], extra: object
@@ -152,7 +154,9 @@ class ClusterRunner:
                 future.release()
             if self._closed:
                 raise Cancelled
-            self._progress.tell(WorkerLost(name, request.candidate.title))
+            self._progress.tell(
+                f"The worker {name} was lost: {request.candidate.title} will run again."
+            )
         raise MachineError(
             f"Each worker that ran {request.candidate.title} was lost.",
             "Look at the workers' logs.",

@@ -21,11 +21,12 @@ from dataclasses import dataclass
 from itertools import chain, takewhile
 from pathlib import Path
 
-from torchbisect import logs, processes
+from torchbisect.agent.fork_server import LARGEST_REQUEST, READY
 from torchbisect.envs.environment import Environment
-from torchbisect.run.agent.fork_server import LARGEST_REQUEST, READY
+from torchbisect.model.records import Run
 from torchbisect.run.launch import TEMPORARY, RawRun
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.run.request import RunRequest
+from torchbisect.system import logs, processes
 from torchbisect.workload.siblings import is_beside
 from torchbisect.workload.workload import Workload
 

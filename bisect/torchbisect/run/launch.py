@@ -19,15 +19,17 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from torchbisect import logs, processes
 from torchbisect.envs.environment import Environment
-from torchbisect.errors import MachineError
-from torchbisect.run import blobs, project_path, sandbox, workspace
-from torchbisect.run.agent.messages import Folders, Orders, Record, encode
+from torchbisect.model import blobs
+from torchbisect.model.errors import MachineError
+from torchbisect.model.messages import Folders, Orders, Record, encode
+from torchbisect.model.output import Capture
+from torchbisect.model.records import Output, Overlay
+from torchbisect.run import project_path, sandbox, workspace
 from torchbisect.run.merging import merged
-from torchbisect.run.output import Capture
-from torchbisect.run.records import Output, Overlay, RunRequest
+from torchbisect.run.request import RunRequest
 from torchbisect.run.results import Results
+from torchbisect.system import logs, processes
 from torchbisect.workload import siblings
 from torchbisect.workload.text import declare_utf8
 
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 _TOOL = Path(__file__).resolve().parent.parent
-_BOOT = _TOOL / "run" / "agent" / "boot.py"
+_BOOT = _TOOL / "agent" / "boot.py"
 _IMPORT_TIMEOUT = 600
 _LONGEST_TMPDIR = 60  # on macOS the whole path of a Unix socket has 104 bytes
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "Python")

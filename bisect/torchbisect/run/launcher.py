@@ -11,16 +11,17 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from torchbisect import logs, processes
 from torchbisect.envs.environment import Environment
-from torchbisect.files import write_whole
-from torchbisect.progress import Preparing, Progress, Step
+from torchbisect.model.messages import Import, Record, encode
+from torchbisect.model.progress import Progress
+from torchbisect.model.records import Run
+from torchbisect.model.skips import Reason, Skip
 from torchbisect.run import reading
-from torchbisect.run.agent.messages import Import, Record, encode
 from torchbisect.run.forks import Forks
 from torchbisect.run.launch import RawRun, launch
-from torchbisect.run.records import Run, RunRequest
-from torchbisect.skips import Reason, Skip
+from torchbisect.run.request import RunRequest
+from torchbisect.system import logs, processes
+from torchbisect.system.files import write_whole
 
 _log = logging.getLogger(__name__)
 _FILE = "checkup.json"
@@ -117,7 +118,7 @@ class Launcher:
     def _check_alone(
         self, env: Environment, request: RunRequest, stop: threading.Event
     ) -> Import | Skip:
-        with self._progress.during(Preparing(request.candidate.title, Step.FIRST_IMPORT)):
+        with self._progress.during(f"{request.candidate.title}: first import"):
             raw = launch(env, request, stop, checkup=True)
             record = raw.record or Record()
             if request.sandbox and record.imported:

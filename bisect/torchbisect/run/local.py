@@ -8,18 +8,19 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from torchbisect import logs
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.machines import Machine, this_machine
 from torchbisect.envs.cache import Cache
+from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.environment import Environment
+from torchbisect.envs.machines import Machine, this_machine
 from torchbisect.envs.store import Store
-from torchbisect.errors import InputError
-from torchbisect.progress import Progress
+from torchbisect.model.errors import InputError
+from torchbisect.model.progress import Progress
+from torchbisect.model.records import Run
+from torchbisect.model.skips import Reason, Skipped
 from torchbisect.run import sandbox
 from torchbisect.run.launcher import Launcher
-from torchbisect.run.records import Run, RunRequest
-from torchbisect.skips import Reason, Skipped
+from torchbisect.run.request import RunRequest
+from torchbisect.system import logs
 
 _LARGEST_SOURCE = 2_000_000
 

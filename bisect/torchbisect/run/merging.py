@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from torchbisect.run.agent.messages import Record
+from torchbisect.model.messages import Record
 
 
 def merged(records: list[Record]) -> Record:

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from torchbisect.envs.environment import Environment
-from torchbisect.project.project import Project
+from torchbisect.workload.project.project import Project
 
 _SCRIPT = """#!/bin/sh
 '''exec' {python} "$0" "$@"

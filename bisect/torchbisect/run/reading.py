@@ -6,15 +6,16 @@ import re
 import signal
 from dataclasses import replace
 
-from torchbisect.candidates import torch
+from torchbisect.envs import torch
 from torchbisect.envs.environment import Environment
-from torchbisect.errors import MachineError
-from torchbisect.result import Raised, Status, Watched
-from torchbisect.run.agent.messages import Import, Omission, Record, Uncaught
-from torchbisect.run.blobs import Blob
+from torchbisect.model.blobs import Blob
+from torchbisect.model.errors import MachineError
+from torchbisect.model.messages import Import, Omission, Record, Uncaught
+from torchbisect.model.records import Run, Setting, TestResult
+from torchbisect.model.result import Raised, Status, Watched
+from torchbisect.model.skips import Reason, Skip
 from torchbisect.run.launch import RawRun
-from torchbisect.run.records import Run, RunRequest, Setting, TestResult
-from torchbisect.skips import Reason, Skip
+from torchbisect.run.request import RunRequest
 
 _PRINTED_SHAPE = re.compile(r"torch\.Size\(\[([\d, ]{0,200})\]\)")
 _WINDOWS_FAULT = 0xC0000000

@@ -7,11 +7,12 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchbisect import logs
-from torchbisect.run import blobs, workspace
-from torchbisect.run.blobs import Blob
-from torchbisect.run.output import Shortener
-from torchbisect.run.records import WrittenFile
+from torchbisect.model import blobs
+from torchbisect.model.blobs import Blob
+from torchbisect.model.output import Shortener
+from torchbisect.model.records import WrittenFile
+from torchbisect.run import workspace
+from torchbisect.system import logs
 
 MOST_FILES, MOST_FILE_BYTES = 2000, 4_000_000_000
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.machines import Machine
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.envs.candidate import Candidate
+from torchbisect.envs.machines import Machine
+from torchbisect.model.records import Run
+from torchbisect.run.request import RunRequest
 
 
 class Runner(Protocol):

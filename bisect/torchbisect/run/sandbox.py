@@ -11,7 +11,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 
 _ALLOWED = re.compile(
     r"LANG|LC_\w+|TZ|CUDA_(VISIBLE_DEVICES|DEVICE_ORDER)|(OMP|MKL)_NUM_THREADS"

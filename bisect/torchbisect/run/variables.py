@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from torchbisect.credentials import looks_secret
+from torchbisect.system.credentials import looks_secret
 
 _ABOUT_THE_MACHINE = re.compile(
     r"(?i)\w*PATH|PATHEXT|HOME|USER\w*|LOGNAME|HOSTNAME|SHELL|(OLD)?PWD|TMPDIR|TE?MP|DISPLAY"

@@ -10,18 +10,20 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from torchbisect import units
-from torchbisect.candidates.machines import Machine
-from torchbisect.candidates.sources import find_sources
 from torchbisect.envs.cache import Cache
-from torchbisect.errors import InputError
-from torchbisect.progress import Event, Progress
+from torchbisect.envs.machines import Machine
+from torchbisect.envs.sources import find_sources
+from torchbisect.model import blobs
+from torchbisect.model.blobs import Blob
+from torchbisect.model.errors import InputError
+from torchbisect.model.progress import Progress
+from torchbisect.model.records import Output, Run
 from torchbisect.report import redact
 from torchbisect.report.redaction import redact_text
-from torchbisect.run import blobs, variables
-from torchbisect.run.blobs import Blob
+from torchbisect.run import variables
 from torchbisect.run.local import LocalRunner
-from torchbisect.run.records import Output, Run, RunRequest
+from torchbisect.run.request import RunRequest
+from torchbisect.system import units
 from torchbisect.workload import siblings
 
 PIECE_BYTES = 8_000_000
@@ -32,7 +34,7 @@ _ONE_SCRIPT = threading.Lock()
 class WorkerReply:
     run: Run | None
     environments: set[str]
-    events: list[Event]
+    lines: list[str]
 
 
 class _Client(Progress):
@@ -42,15 +44,15 @@ class _Client(Progress):
             Path(folder) if folder else None, units.parse_size(limit) if limit else None
         )
         self.runner = LocalRunner(self.cache, self)
-        self.events: list[Event] = []
+        self.lines: list[str] = []
         self.stop = threading.Event()
 
-    def tell(self, event: Event) -> None:
-        self.events.append(event)
+    def tell(self, line: str) -> None:
+        self.lines.append(line)
 
     def reply(self, run: Run | None) -> WorkerReply:
-        events, self.events = self.events, []
-        return WorkerReply(run, self.environments(), events)
+        lines, self.lines = self.lines, []
+        return WorkerReply(run, self.environments(), lines)
 
     def environments(self) -> set[str]:
         return {entry.key for entry in self.cache.entries() if entry.finished}

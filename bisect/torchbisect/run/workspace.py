@@ -17,10 +17,10 @@ from pathlib import Path
 
 import psutil
 
-from torchbisect import logs
+from torchbisect.agent import mounts
 from torchbisect.envs.environment import Environment
-from torchbisect.run.agent import mounts
-from torchbisect.run.agent.messages import Folders
+from torchbisect.model.messages import Folders
+from torchbisect.system import logs
 
 _log = logging.getLogger(__name__)
 _MOST_COPIED_FILES, _MOST_COPIED_BYTES = 2000, 64_000_000

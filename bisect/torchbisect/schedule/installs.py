@@ -8,10 +8,10 @@ from collections.abc import Collection
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.run.records import RunRequest
+from torchbisect.envs.candidate import Candidate
+from torchbisect.model.skips import Skipped
+from torchbisect.run.request import RunRequest
 from torchbisect.run.runner import Runner
-from torchbisect.skips import Skipped
 
 _log = logging.getLogger(__name__)
 _KEPT_SECONDS = 30

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 
-from torchbisect.progress import Event, Progress
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.model.progress import Progress
+from torchbisect.model.records import Run
+from torchbisect.run.request import RunRequest
 from torchbisect.run.runner import Runner
 from torchbisect.schedule.installs import Installs
 from torchbisect.schedule.sharing import Sharing
 from torchbisect.schedule.task import Choice
+from torchbisect.session.events import Event
 
 _log = logging.getLogger(__name__)
 

@@ -12,8 +12,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
-from torchbisect.progress import Progress
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.model.progress import Progress
+from torchbisect.model.records import Run
+from torchbisect.run.request import RunRequest
 from torchbisect.run.runner import Runner
 from torchbisect.schedule.installs import Installs
 from torchbisect.schedule.limits import installs_at_once

@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 import psutil
 
 from torchbisect.compare.comparator import NOT_FINITE, Comparator
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.model.records import Run
+from torchbisect.run.request import RunRequest
 from torchbisect.schedule.limits import runs_at_once
 
 _log = logging.getLogger(__name__)

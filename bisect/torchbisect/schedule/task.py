@@ -6,8 +6,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from torchbisect.progress import Event, RunningOnce
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.model.records import Run
+from torchbisect.run.request import RunRequest
+from torchbisect.session.events import Event
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -73,7 +74,7 @@ class FixedRuns:
         return self._requests[key]
 
     def activity(self, key: int) -> Event:
-        return RunningOnce(self._requests[key].candidate.title, self._requests[key].workload.name)
+        return f"{self._requests[key].candidate.title}: running {self._requests[key].workload.name}"
 
     def record(self, key: int, run: Run) -> None:
         self.runs[key] = run

@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchbisect.progress import Event
-from torchbisect.run.records import Run
-from torchbisect.verdict.groups import Behaviour
-from torchbisect.verdict.purposes import Purpose
+from torchbisect.model.records import Run
+from torchbisect.search.groups import Behaviour
+from torchbisect.search.purposes import Purpose
 from torchbisect.workload import Workload
+
+
+class Event:
+    pass
 
 
 @dataclass(frozen=True)

@@ -20,13 +20,13 @@ from pydantic import (
     model_validator,
 )
 
-from torchbisect import credentials, units
-from torchbisect.candidates.bounds import parse_bound
-from torchbisect.candidates.machines import Python
 from torchbisect.compare.predicate import Predicate, check_expression
-from torchbisect.errors import InputError
-from torchbisect.history.address import is_remote
-from torchbisect.run.records import Metric
+from torchbisect.diagnose.commit.address import is_remote
+from torchbisect.envs.bounds import parse_bound
+from torchbisect.envs.machines import Python
+from torchbisect.model.errors import InputError
+from torchbisect.model.records import Metric
+from torchbisect.system import credentials, units
 
 _PRIVATE = ("cache_dir", "cache_limit", "cluster", "offline", "arguments", "repo", "jobs")
 """Left out of the commands in a report: they are about this machine."""

@@ -9,24 +9,24 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from torchbisect.candidates.bounds import parse_bound
-from torchbisect.candidates.catalog import Catalog, Target, WorkloadNeeds
-from torchbisect.candidates.dependencies import Dependencies
-from torchbisect.candidates.index import Index
-from torchbisect.candidates.machines import Machine
-from torchbisect.candidates.sources import WheelSources, find_sources
+from torchbisect.envs.bounds import parse_bound
 from torchbisect.envs.cache import Cache
-from torchbisect.errors import InputError
-from torchbisect.progress import Event, Progress
+from torchbisect.envs.catalog import Catalog, Target, WorkloadNeeds
+from torchbisect.envs.dependencies import Dependencies
+from torchbisect.envs.index import Index
+from torchbisect.envs.machines import Machine
+from torchbisect.envs.sources import WheelSources, find_sources
+from torchbisect.model.errors import InputError
+from torchbisect.model.progress import Progress
 from torchbisect.run.local import LocalRunner
 from torchbisect.run.runner import Runner
 from torchbisect.schedule.scheduler import Scheduler
 from torchbisect.schedule.sharing import Sharing
-from torchbisect.session import held
-from torchbisect.session.events import ReadingIndex
+from torchbisect.session.events import Event, ReadingIndex
 from torchbisect.session.options import Options, requirement_name
-from torchbisect.session.resolver import Resolver
 from torchbisect.workload import Workload
+from torchbisect.workload.project import held
+from torchbisect.workload.project.resolver import Resolver
 
 
 def open_cache(options: Options) -> Cache:
@@ -47,7 +47,14 @@ class Session:
         self.options, self.progress, self.batch = options, progress, batch
         self.cache = open_cache(options)
         sources = find_sources(options.index, tuple(options.find_links), options.offline)
-        self.resolver = Resolver(options, self.cache, sources, progress)
+        self.resolver = Resolver(
+            self.cache,
+            sources,
+            progress,
+            project=options.project,
+            requirements=options.requirements,
+            python=options.interpreter,
+        )
         self._catalogs: dict[tuple[Target, bool], Catalog] = {}
         self._said: set[Event] = set()
         self.runner: Runner

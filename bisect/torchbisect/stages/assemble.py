@@ -9,18 +9,10 @@ from itertools import islice
 
 from packaging.version import Version
 
-from torchbisect.candidates.machines import Machine
 from torchbisect.compare import images
-from torchbisect.history import links
-from torchbisect.report import answer, findings, redact
-from torchbisect.report.behaviour import change_text, side_texts
-from torchbisect.report.doubts import doubt_text
-from torchbisect.report.history import note_text
-from torchbisect.report.remarks import remark_text
-from torchbisect.report.repairs import repair_text
-from torchbisect.report.shrinking import shortfall_text
-from torchbisect.report.sources import index_note_text
-from torchbisect.result import (
+from torchbisect.diagnose.commit import links
+from torchbisect.envs.machines import Machine
+from torchbisect.model.result import (
     Advice,
     Change,
     Explanation,
@@ -31,12 +23,19 @@ from torchbisect.result import (
     Result,
     Verdict,
 )
+from torchbisect.report import answer, findings, redact
+from torchbisect.report.behaviour import change_text, side_texts
+from torchbisect.report.doubts import doubt_text
+from torchbisect.report.history import note_text
+from torchbisect.report.remarks import remark_text
+from torchbisect.report.repairs import repair_text
+from torchbisect.report.shrinking import shortfall_text
+from torchbisect.search.criterion import FoundChange
+from torchbisect.search.evidence import Setup
 from torchbisect.session.options import JUDGING, Options
 from torchbisect.stages import offers
 from torchbisect.stages.plan import Plan
 from torchbisect.tasks.release_task import ReleaseTask
-from torchbisect.verdict.criterion import FoundChange
-from torchbisect.verdict.evidence import Setup
 from torchbisect.workload import Workload
 from torchbisect.workload.repairs import LeftOutFailing
 
@@ -55,7 +54,7 @@ def assemble(plan: Plan, *, interrupted: bool = False) -> Result:
         probes += findings.probes(found, task.evidence, options.predicate, task.device)
         marks += findings.marks(found, task.evidence, task.device, behaviours)
         doubts += (answer.on(device, doubt_text(d, options.package)) for d in found.doubts)
-        notes += map(index_note_text, task.releases.catalog.notes)
+        notes += task.releases.catalog.notes
         notes += map(note_text, task.history_notes)
         notes += (shortfall_text(*shortfall) for shortfall in task.shortfalls.items())
         if not unfinished:

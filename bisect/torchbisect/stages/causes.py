@@ -6,16 +6,16 @@ from dataclasses import replace
 from functools import partial
 
 from torchbisect.compare.sides import Likeness
-from torchbisect.explain.investigation import explain
-from torchbisect.explain.side import Side
+from torchbisect.diagnose.cause.investigation import explain
+from torchbisect.diagnose.cause.side import Side
 from torchbisect.report.causes import explanation
+from torchbisect.search.behaviours import ByBehaviour
+from torchbisect.search.criterion import FoundChange
+from torchbisect.search.evidence import Setup
 from torchbisect.session.events import Explaining
 from torchbisect.session.session import Session
 from torchbisect.tasks.release_task import ReleaseTask
 from torchbisect.tasks.turns import Turn
-from torchbisect.verdict.behaviours import ByBehaviour
-from torchbisect.verdict.criterion import FoundChange
-from torchbisect.verdict.evidence import Setup
 
 
 def find_causes(session: Session, task: ReleaseTask) -> None:

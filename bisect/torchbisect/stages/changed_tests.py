@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from torchbisect.compare.errors import changed_tests
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.model.records import Run
+from torchbisect.run.request import RunRequest
 from torchbisect.schedule.scheduler import Scheduler
+from torchbisect.search.evidence import Setup
 from torchbisect.session.session import Session
 from torchbisect.tasks.release_task import ReleaseTask
 from torchbisect.tasks.search_task import SearchTask
 from torchbisect.tasks.turns import Turn
-from torchbisect.verdict.evidence import Setup
 from torchbisect.workload import Workload
 
 _log = logging.getLogger(__name__)

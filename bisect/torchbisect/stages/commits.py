@@ -6,23 +6,23 @@ import csv
 import logging
 from pathlib import Path
 
-from torchbisect.candidates.torch import REPOSITORIES
 from torchbisect.compare.sides import Likeness
-from torchbisect.explain import grafts
-from torchbisect.explain.experiments import Experiments
-from torchbisect.explain.side import Read, Side
-from torchbisect.history import address, clues, repository
-from torchbisect.history.commits import Lead, name_commits
-from torchbisect.history.notes import HistoryNote, Lack, NoHistory
-from torchbisect.history.proof import Ways
-from torchbisect.result import Commit, Explanation
-from torchbisect.run.records import Overlay
+from torchbisect.diagnose.cause import grafts
+from torchbisect.diagnose.cause.experiments import Experiments
+from torchbisect.diagnose.cause.side import Read, Side
+from torchbisect.diagnose.commit import address, clues, repository
+from torchbisect.diagnose.commit.commits import Lead, name_commits
+from torchbisect.diagnose.commit.notes import HistoryNote, Lack, NoHistory
+from torchbisect.diagnose.commit.proof import Ways
+from torchbisect.envs.torch import REPOSITORIES
+from torchbisect.model.records import Overlay
+from torchbisect.model.result import Commit, Explanation
+from torchbisect.search.criterion import FoundChange
 from torchbisect.session.events import FindingCommit
 from torchbisect.session.options import Options
 from torchbisect.session.session import Session
 from torchbisect.stages.causes import sides_of
 from torchbisect.tasks.release_task import ReleaseTask
-from torchbisect.verdict.criterion import FoundChange
 
 _log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from torchbisect import logs
+from torchbisect.model.blobs import Blob
+from torchbisect.model.records import Run
+from torchbisect.model.result import Result
 from torchbisect.report.kept_files import kept_text
-from torchbisect.result import Result
-from torchbisect.run.blobs import Blob
-from torchbisect.run.records import Run
+from torchbisect.system import logs
 from torchbisect.tasks.release_task import ReleaseTask
 
 _MOST_BYTES = 1_000_000_000

@@ -8,12 +8,12 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from torchbisect.errors import InputError
-from torchbisect.project.pyproject import around, read_project
-from torchbisect.run.records import Run
+from torchbisect.model.errors import InputError
+from torchbisect.model.records import Run
+from torchbisect.model.skips import Reason
 from torchbisect.session.options import Options
-from torchbisect.skips import Reason
 from torchbisect.workload import Workload, from_command, load
+from torchbisect.workload.project.pyproject import around, read_project
 
 _PROVIDED = re.compile(r"python[\d.]*|pytest|uv|poetry|pdm|pipenv")
 _TO_FIND_IT = "Check its name, add its package with --with, or run it with `python -m`."

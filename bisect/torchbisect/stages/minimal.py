@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import logging
 
-from torchbisect.explain.experiments import OutOfTime
-from torchbisect.logs import suppressed
-from torchbisect.result import Explanation
+from torchbisect.diagnose.cause.experiments import OutOfTime
+from torchbisect.diagnose.shrink.notes import NotShrunk, Shortfall
+from torchbisect.diagnose.shrink.shrinking import shrink
+from torchbisect.diagnose.shrink.starts import Parting
+from torchbisect.diagnose.shrink.trials import Trials
+from torchbisect.model.result import Explanation
+from torchbisect.search.criterion import FoundChange
 from torchbisect.session.events import Shrinking, Shrunk
 from torchbisect.session.session import Session
-from torchbisect.shrink.notes import NotShrunk, Shortfall
-from torchbisect.shrink.shrinking import shrink
-from torchbisect.shrink.starts import Parting
-from torchbisect.shrink.trials import Trials
 from torchbisect.stages.causes import sides_of
+from torchbisect.system.logs import suppressed
 from torchbisect.tasks.release_task import ReleaseTask
-from torchbisect.verdict.criterion import FoundChange
 from torchbisect.workload import Workload
 from torchbisect.workload.text import to_text
 

@@ -9,16 +9,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from torchbisect.candidates.bounds import exact_bound
-from torchbisect.candidates.dependencies import Dependencies
-from torchbisect.result import Command, Result
-from torchbisect.run.records import Setting
+from torchbisect.envs.bounds import exact_bound
+from torchbisect.envs.dependencies import Dependencies
+from torchbisect.model.records import Setting
+from torchbisect.model.result import Command, Result
+from torchbisect.search.criterion import FoundChange
+from torchbisect.search.doubts import OtherCause, Unconfirmed
+from torchbisect.search.evidence import Setup
 from torchbisect.session.options import Options, requirement_name
 from torchbisect.stages.plan import Plan
 from torchbisect.tasks.release_task import ReleaseTask
-from torchbisect.verdict.criterion import FoundChange
-from torchbisect.verdict.doubts import OtherCause, Unconfirmed
-from torchbisect.verdict.evidence import Setup
 from torchbisect.workload import Workload
 
 _OF_EXEC = (

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchbisect import logs, report
-from torchbisect.errors import InputError
-from torchbisect.files import reader_may_leave, write_whole
-from torchbisect.result import Result
+from torchbisect import report
+from torchbisect.model.errors import InputError
+from torchbisect.model.result import Result
+from torchbisect.system import logs
+from torchbisect.system.files import reader_may_leave, write_whole
 
 STDOUT = "-"
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from itertools import islice
 
 from torchbisect.compare import curves
-from torchbisect.result import Curve
-from torchbisect.run.records import Run
+from torchbisect.model.records import Run
+from torchbisect.model.result import Curve
+from torchbisect.search.criterion import SLOW_SECONDS, FoundChange
+from torchbisect.search.evidence import Setup
 from torchbisect.session.session import Session
 from torchbisect.tasks.release_task import ReleaseTask
 from torchbisect.tasks.turns import Turn
-from torchbisect.verdict.criterion import SLOW_SECONDS, FoundChange
-from torchbisect.verdict.evidence import Setup
 
 _MOST_CURVES, _OTHER_SEEDS = 3, 3
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from torchbisect import logs
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.session.events import Loaded
 from torchbisect.session.options import Options
 from torchbisect.session.session import Session
+from torchbisect.system import logs
 from torchbisect.tasks.asking import AskingTask
 from torchbisect.tasks.release_task import ReleaseTask
 from torchbisect.workload import Workload, on_device

@@ -5,15 +5,15 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 
-from torchbisect.candidates import remote_wheel
-from torchbisect.explain.prediction import predict
-from torchbisect.explain.sources import Sources
+from torchbisect.diagnose.cause.prediction import predict
+from torchbisect.diagnose.cause.sources import Sources
+from torchbisect.envs import remote_wheel
+from torchbisect.search.criterion import SLOW_SECONDS
+from torchbisect.search.evidence import Setup, Stretch
 from torchbisect.session.events import Predicting
 from torchbisect.session.session import Session
 from torchbisect.stages.causes import sides_of
 from torchbisect.tasks.release_task import ReleaseTask
-from torchbisect.verdict.criterion import SLOW_SECONDS
-from torchbisect.verdict.evidence import Setup, Stretch
 
 _log = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from torchbisect.candidates.bounds import pin_before, pin_from
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.mixes import PYTHON, Mixes
-from torchbisect.result import Change
-from torchbisect.session import held
+from torchbisect.envs.bounds import pin_before, pin_from
+from torchbisect.envs.candidate import Candidate
+from torchbisect.envs.mixes import PYTHON, Mixes
+from torchbisect.model.result import Change
+from torchbisect.search.upgrades import NEW, FoundCulprit
 from torchbisect.session.session import Session
 from torchbisect.tasks.upgrade_sides import candidate_of
-from torchbisect.verdict.upgrades import NEW, FoundCulprit
+from torchbisect.workload.project import held
 
 
 def worth_trying(

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchbisect.model.records import Metric, Run
 from torchbisect.report.remarks import remark_text
-from torchbisect.run.records import Metric, Run
+from torchbisect.search.remarks import Fact
 from torchbisect.session.session import Session
 from torchbisect.stages.plan import Plan, make_plan
-from torchbisect.verdict.remarks import Fact
 from torchbisect.workload import Workload
 from torchbisect.workload.repairs import TookCode, TookInvocation
 from torchbisect.workload.unreached import past_failure

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from torchbisect.candidates.machines import Machine
-from torchbisect.candidates.mixes import PYTHON, Mixes
-from torchbisect.project.declared import name_of, pinned_version
+from torchbisect.envs.machines import Machine
+from torchbisect.envs.mixes import PYTHON, Mixes
+from torchbisect.model.result import Change, Command, Culprit, Probe, Result, TriedMix
 from torchbisect.report import findings, redact, upgrades
 from torchbisect.report.behaviour import change_text, run_text
 from torchbisect.report.remarks import remark_text
-from torchbisect.result import Change, Command, Culprit, Probe, Result, TriedMix
+from torchbisect.search.evidence import Setup
+from torchbisect.search.upgrades import NEW, OLD, FoundCulprit
 from torchbisect.stages.assemble import blank_result
 from torchbisect.tasks.upgrade_task import UpgradeTask
-from torchbisect.verdict.evidence import Setup
-from torchbisect.verdict.upgrades import NEW, OLD, FoundCulprit
+from torchbisect.workload.project.declared import name_of, pinned_version
 
 _TOOLS = {"uv.lock": "uv", "poetry.lock": "poetry"}
 _USES_PYTHON = {"uv": "uv python pin {}\nuv sync", "poetry": "poetry env use {}\npoetry install"}

@@ -6,22 +6,22 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from torchbisect import logs
-from torchbisect.candidates.bounds import pin_before, pin_from
 from torchbisect.compare import noise
 from torchbisect.compare.comparator import KINDS, Comparator
 from torchbisect.compare.costs import cost
 from torchbisect.compare.sides import Likeness
-from torchbisect.explain.side import Side
-from torchbisect.explain.workarounds import look_for_way_round
+from torchbisect.diagnose.cause.side import Side
+from torchbisect.diagnose.cause.workarounds import look_for_way_round
+from torchbisect.envs.bounds import pin_before, pin_from
+from torchbisect.model.result import Advice, Newest
 from torchbisect.report.behaviour import run_text
-from torchbisect.result import Advice, Newest
+from torchbisect.search.criterion import FoundChange
+from torchbisect.search.evidence import Setup
 from torchbisect.session.events import Advising
 from torchbisect.session.session import Session
 from torchbisect.stages.causes import sides_of
+from torchbisect.system import logs
 from torchbisect.tasks.release_task import ReleaseTask
-from torchbisect.verdict.criterion import FoundChange
-from torchbisect.verdict.evidence import Setup
 
 
 def find_advice(session: Session, task: ReleaseTask) -> None:

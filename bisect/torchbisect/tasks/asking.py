@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchbisect.compare.comparator import FAILURES, Comparator
-from torchbisect.progress import Reply
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.model.progress import Reply
+from torchbisect.model.records import Run
+from torchbisect.run.request import RunRequest
 from torchbisect.schedule.sharing import alike
 from torchbisect.schedule.task import Wish
 from torchbisect.session.events import Asking

@@ -11,13 +11,13 @@ from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 
-from torchbisect import logs
-from torchbisect.result import Explanation
-from torchbisect.run import blobs
-from torchbisect.run.records import Run
+from torchbisect.model import blobs
+from torchbisect.model.records import Run
+from torchbisect.model.result import Explanation
 from torchbisect.schedule.sharing import alike
+from torchbisect.search.evidence import Setup
 from torchbisect.session.options import Options
-from torchbisect.verdict.evidence import Setup
+from torchbisect.system import logs
 from torchbisect.workload import Workload
 from torchbisect.workload.siblings import MOST_FILES, siblings, visible_files
 

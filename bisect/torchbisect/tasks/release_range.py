@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from packaging.version import Version
 
-from torchbisect.candidates import torch
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.dependencies import Dependencies
-from torchbisect.candidates.machines import Machine
-from torchbisect.run.records import Run
+from torchbisect.envs import torch
+from torchbisect.envs.candidate import Candidate
+from torchbisect.envs.dependencies import Dependencies
+from torchbisect.envs.machines import Machine
+from torchbisect.model.records import Run
+from torchbisect.model.skips import Skip, Skipped
+from torchbisect.search.evidence import Setup
 from torchbisect.session.events import Outlook
 from torchbisect.session.options import Options
 from torchbisect.session.session import Session
-from torchbisect.skips import Skip, Skipped
-from torchbisect.verdict.evidence import Setup
 from torchbisect.workload import Workload
 
 _SMALL_WHEEL = 50_000_000

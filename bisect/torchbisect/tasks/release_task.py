@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from torchbisect.candidates.bounds import parse_bound
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.errors import InputError
-from torchbisect.history.notes import HistoryNote
-from torchbisect.result import Advice, Commit, Curve
+from torchbisect.diagnose.commit.notes import HistoryNote
+from torchbisect.diagnose.shrink.notes import Shortfall
+from torchbisect.envs.bounds import parse_bound
+from torchbisect.envs.candidate import Candidate
+from torchbisect.model.errors import InputError
+from torchbisect.model.result import Advice, Commit, Curve
 from torchbisect.schedule.task import Wish
+from torchbisect.search.evidence import Choices, Setup, Stretch, Wanted
+from torchbisect.search.groups import Behaviour
+from torchbisect.search.narrowing import ReleaseSearch
 from torchbisect.session.options import Options
 from torchbisect.session.session import Session
-from torchbisect.shrink.notes import Shortfall
 from torchbisect.tasks.release_range import ReleaseRange
 from torchbisect.tasks.requests import sandboxed
 from torchbisect.tasks.search_task import SearchTask, question_for
 from torchbisect.tasks.turns import Turn
-from torchbisect.verdict.evidence import Choices, Setup, Stretch, Wanted
-from torchbisect.verdict.groups import Behaviour
-from torchbisect.verdict.narrowing import ReleaseSearch
 from torchbisect.workload import Workload
 
 _FEWEST_PREDICTED = 4

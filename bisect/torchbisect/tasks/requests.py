@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.envs.candidate import Candidate
+from torchbisect.model.records import Run
+from torchbisect.run.request import RunRequest
 from torchbisect.session.options import Options
 from torchbisect.workload import Workload
 

@@ -7,21 +7,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Generic, TypeVar
 
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.run.records import Run, RunRequest
+from torchbisect.envs.candidate import Candidate
+from torchbisect.model.records import Run
+from torchbisect.model.skips import Skip
+from torchbisect.run.request import RunRequest
 from torchbisect.schedule.limits import installs_at_once
 from torchbisect.schedule.task import Wish
+from torchbisect.search.evidence import Choices, Setup, Wanted
+from torchbisect.search.groups import Behaviour
+from torchbisect.search.purposes import Purpose
+from torchbisect.search.question import Question
 from torchbisect.session.events import Ran, Running, StartingAgain, Subject
 from torchbisect.session.options import Options
 from torchbisect.session.session import Session
-from torchbisect.skips import Skip
 from torchbisect.tasks.journal import Journal, identity
 from torchbisect.tasks.requests import request_for, timeout_after
 from torchbisect.tasks.turns import Search, Turn, evenly, repeats_ahead
-from torchbisect.verdict.evidence import Choices, Setup, Wanted
-from torchbisect.verdict.groups import Behaviour
-from torchbisect.verdict.purposes import Purpose
-from torchbisect.verdict.question import Question
 from torchbisect.workload import Workload
 
 SomeSearch = TypeVar("SomeSearch", bound=Search)

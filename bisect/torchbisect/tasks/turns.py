@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from torchbisect.run.records import Run
-from torchbisect.verdict.evidence import Evidence, Setup, Wanted
+from torchbisect.model.records import Run
+from torchbisect.search.evidence import Evidence, Setup, Wanted
 
 
 class Search(Protocol):

@@ -15,22 +15,22 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from torchbisect import logs
-from torchbisect.candidates import pythons
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.candidates.index import Index
-from torchbisect.candidates.machines import Machine, Python
-from torchbisect.candidates.mixes import Mixes, Pin, PinSet
-from torchbisect.errors import InputError
-from torchbisect.project.declared import Declared, name_of
-from torchbisect.project.states import State
+from torchbisect.envs import pythons
+from torchbisect.envs.candidate import Candidate
+from torchbisect.envs.index import Index
+from torchbisect.envs.machines import Machine, Python
+from torchbisect.envs.mixes import Mixes, Pin, PinSet
+from torchbisect.model.errors import InputError
+from torchbisect.model.records import Run
+from torchbisect.model.skips import Skipped
 from torchbisect.report.skips import skip_text
-from torchbisect.run.records import Run
+from torchbisect.search import tracebacks
 from torchbisect.session.session import Session
-from torchbisect.skips import Skipped
+from torchbisect.system import logs
 from torchbisect.tasks.requests import request_for
-from torchbisect.verdict import tracebacks
 from torchbisect.workload import Workload
+from torchbisect.workload.project.declared import Declared, name_of
+from torchbisect.workload.project.states import State
 
 _log = logging.getLogger(__name__)
 

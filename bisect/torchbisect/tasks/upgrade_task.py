@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from torchbisect.candidates.candidate import Candidate
-from torchbisect.result import Result
+from torchbisect.envs.candidate import Candidate
+from torchbisect.model.result import Result
+from torchbisect.search.evidence import Setup
+from torchbisect.search.upgrades import NEW, OLD, UpgradeSearch
 from torchbisect.session.session import Session
 from torchbisect.tasks.release_task import ReleaseTask
 from torchbisect.tasks.search_task import SearchTask, question_for
 from torchbisect.tasks.upgrade_sides import UpgradeSides, candidate_of
-from torchbisect.verdict.evidence import Setup
-from torchbisect.verdict.upgrades import NEW, OLD, UpgradeSearch
 from torchbisect.workload import Workload
 
 

@@ -8,7 +8,7 @@ import textwrap
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.workload.repairs import Repair, ShownFailing, Tidied
 from torchbisect.workload.syntax import LITERALS, syntax_error
 

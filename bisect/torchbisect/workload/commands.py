@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 
-from torchbisect import logs
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
+from torchbisect.system import logs
 from torchbisect.workload.repairs import Repair
 from torchbisect.workload.requirements import requirements
 from torchbisect.workload.syntax import syntax_error

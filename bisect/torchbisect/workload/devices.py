@@ -6,7 +6,7 @@ import ast
 import re
 from dataclasses import replace
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.workload.device_uses import DeviceUses, Use
 from torchbisect.workload.repairs import MovedToDevice
 from torchbisect.workload.syntax import Editor, parse, syntax_error

@@ -8,9 +8,9 @@ import time
 
 import requests
 
-from torchbisect import web
-from torchbisect.errors import Failure, InputError, MachineError
-from torchbisect.web import without_credentials as without_credentials
+from torchbisect.model.errors import Failure, InputError, MachineError
+from torchbisect.system import web
+from torchbisect.system.web import without_credentials as without_credentials
 from torchbisect.workload.text import MAX_BYTES
 
 SECONDS = 60.0

@@ -6,7 +6,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from torchbisect import logs
+from torchbisect.system import logs
 from torchbisect.workload.markdown import CURE
 
 _COMMAND = re.compile(

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from torchbisect.errors import InputError, MachineError
+from torchbisect.model.errors import InputError, MachineError
 from torchbisect.workload.fetch import Client, github_api, without_credentials
 from torchbisect.workload.text import Document, decode
 

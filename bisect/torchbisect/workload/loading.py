@@ -7,8 +7,8 @@ import re
 import sys
 from dataclasses import replace
 
-from torchbisect.colours import uncoloured
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
+from torchbisect.system.colours import uncoloured
 from torchbisect.workload import commands
 from torchbisect.workload.cells import Cell, check
 from torchbisect.workload.device_uses import DeviceUses

@@ -6,7 +6,7 @@ import json
 import re
 from dataclasses import replace
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.workload.cells import Cell, importing_from_main, mend, without_slips
 from torchbisect.workload.repairs import LeftOutCell, Repair, Tidied
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.workload.repairs import IgnoredDependency, Repair
 from torchbisect.workload.syntax import parse
 

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from torchbisect.errors import InputError
-from torchbisect.project.project import Project
+from torchbisect.model.errors import InputError
+from torchbisect.workload.project.project import Project
 from torchbisect.workload.workload import Workload
 
 MOST_FILES, _MOST_BYTES = 10_000, 200_000_000

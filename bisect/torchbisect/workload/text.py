@@ -11,7 +11,7 @@ from pathlib import Path
 
 import chardet
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.workload.repairs import AssumedEncoding, Repair
 
 MAX_BYTES = 5 * 2**20

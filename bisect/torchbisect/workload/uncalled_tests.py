@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from torchbisect.errors import InputError
+from torchbisect.model.errors import InputError
 from torchbisect.workload.missing_imports import CONVENTIONAL, undefined_names
 from torchbisect.workload.repairs import CalledTest, Repair
 from torchbisect.workload.syntax import Editor, dotted

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchbisect.project.project import Project
 from torchbisect.workload.invocation import Invocation
 from torchbisect.workload.named_releases import NamedRelease
+from torchbisect.workload.project.project import Project
 from torchbisect.workload.repairs import Repair
 
 

@@ -1,0 +1,116 @@
+"""Runs the script as ``python script.py`` would, and writes down what happened."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import faulthandler
+import gc
+import os
+import signal
+import sys
+import time
+import types
+import warnings
+from pathlib import Path
+from typing import Any
+
+from ..model.messages import LONGEST_TEXT, Orders, Record, Uncaught, encode, read_orders
+from ..model.skips import Reason, Skip
+from . import checkup, command, failures, instrument, meter, mounts, watch
+from .observer import Observer
+
+
+def main(orders_file: str) -> None:
+    orders, record = read_orders(orders_file), Record()
+    words = sys.argv[2:]  # given if a command that is under way starts another Python
+    if orders.folders and orders.folders.layers and not words:
+        mounts.enter(orders.folders.layers, orders.folders.shared)
+    _report_stacks(orders)
+    if orders.script is None and not orders.command:
+        _write(orders, checkup.check(orders))
+        os._exit(0)  # taking torch apart again takes a fifth as long as importing it
+    _write(orders, record)
+    if orders.command:
+        try:
+            orders = command.enter(orders, orders_file, words or orders.command + orders.arguments)
+        except command.NotFound as error:
+            _write(orders, Record(skip=Skip(Reason.COMMAND_NOT_FOUND, str(error))))
+            sys.exit(127)
+    pid = os.getpid()
+    try:
+        _run(str(orders.script), orders, record)
+    finally:
+        if os.getpid() == pid:  # a forked child may fall out of the script too
+            _write(orders, record)
+    sys.exit(record.exit_code)
+
+
+def _run(script: str, orders: Orders, record: Record) -> None:
+    watcher, gauge = watch.Watcher(orders, record), meter.Meter()
+    try:
+        code = instrument.compile_script(script, watcher, time_imports=bool(orders.metric))
+    except SyntaxError:
+        record.skip = Skip(Reason.SYNTAX_TOO_NEW, sys.version.split()[0])
+        record.exit_code = 1
+        return
+    observer = Observer(orders, record)
+    study: Any = None
+    if orders.study:
+        from .study import Study
+
+        study = Study(orders, observer.hooks)
+    names = _become_script(script, orders)
+    setattr(builtins, instrument.HANDLE, types.SimpleNamespace(watcher=watcher, meter=gauge))
+    pid, started = os.getpid(), time.perf_counter()
+    try:
+        if study:
+            study.run(code, names, watcher)
+        else:
+            exec(code, names)
+    except SystemExit as stop:
+        record.exit_code = int(stop.code) if isinstance(stop.code, int) else 0
+        record.omission = failures.omission(stop, script) or record.omission
+        if stop.code and not isinstance(stop.code, int):
+            record.error = Uncaught("SystemExit", str(stop.code)[:LONGEST_TEXT])
+            record.exit_code = 1
+    except BaseException as error:
+        observer.raised(error, script)
+    if record.error:
+        with observer.chatter.marked(), contextlib.suppress(Exception):
+            sys.stderr.write(record.error.traceback or f"{record.error.message}\n")
+    if os.getpid() != pid:
+        return
+    record.exit_code = record.exit_code or 0
+    record.cost = gauge.cost(orders.metric, started, observer.accelerator)
+    observer.finish()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        watcher.finish(names)
+    if study:
+        record.study = study.findings()
+        gc.freeze()  # collecting torch's objects at exit takes a tenth of a short run
+
+
+def _become_script(script: str, orders: Orders) -> dict[str, Any]:
+    module = types.ModuleType("__main__")
+    vars(module).update(__file__=script, __builtins__=builtins, __cached__=None)
+    sys.modules["_torchbisect_boot"] = sys.modules["__main__"]  # its frame is still running
+    sys.modules["__main__"] = module
+    sys.argv = [script, *orders.arguments]
+    sys.path[:] = [*orders.path_before, *sys.path, *orders.path_after]
+    return vars(module)
+
+
+def _report_stacks(orders: Orders) -> None:
+    descriptor = os.open(orders.stack, os.O_WRONLY | os.O_APPEND)
+    faulthandler.enable(descriptor)
+    if sys.platform == "win32":
+        faulthandler.dump_traceback_later(max(orders.timeout - 0.5, 0.1), file=descriptor)
+    else:
+        faulthandler.register(signal.SIGUSR2, descriptor)
+
+
+def _write(orders: Orders, record: Record) -> None:
+    with contextlib.suppress(OSError), Path(orders.record).open("ab", buffering=0) as file:
+        file.write(f"{encode(record)}\n".encode())

@@ -1,0 +1,129 @@
+"""Watching a Python process from inside, however its workload was started."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import warnings
+from typing import Any, Iterator
+
+from ..model.messages import LONGEST_TEXT, Orders, Record
+from . import checkup, failures, figures, hashing, imports, meter, seeds, writes
+from .accelerators import Accelerator
+from .chatter import Chatter
+from .test_runs import Outcomes
+
+_MOST_WARNINGS = 50
+
+
+class Observer:
+    """Make one before the workload starts, and call `finish` when it has ended."""
+
+    def __init__(self, orders: Orders, record: Record) -> None:
+        self._orders, self._record = orders, record
+        self.chatter = Chatter()
+        self.hooks = imports.Hooks(orders.module, self._importing)
+        self._seeder = seeds.Seeder(orders, self.hooks)
+        self.accelerator = Accelerator(orders, self.hooks)
+        self._childrens_work = _childrens_work()
+        checkup.watch_import(orders, self.hooks, record)
+        self._collect_warnings()
+        self._tests = Outcomes(orders, record, self.hooks)
+        self.hooks.after("logging", self._mark_packages_logs)
+        self.hooks.after("torch.__config__", self._remember_configuration)
+        if not orders.metric:
+            self.hooks.after("matplotlib.pyplot", self._save_figures)
+        # The guard slows a tracer down, and under an overlay it only reports.
+        if orders.folders and (orders.folders.copy or not (orders.study or orders.metric)):
+            writes.Guard(orders.folders, record)
+
+    def raised(self, error: BaseException, script: str) -> None:
+        """The workload ended with `error`, which is not a `SystemExit`."""
+        record = self._record
+        record.skip = failures.skip(error, self._orders.module)
+        record.omission = failures.omission(error, script)
+        record.error, record.exit_code = failures.describe(error, script), 1
+
+    def finish(self) -> None:
+        orders, record = self._orders, self._record
+        record.follows_hashes = hashing.WATCH.stop()
+        record.peak_memory, record.graph_breaks = meter.peak(), _graph_breaks()
+        record.has_children = _childrens_work() != self._childrens_work or _has_live_children()
+        record.chance, record.draws = self._seeder.finish()
+        record.modules = imports.installed_modules()
+        record.package_imported = orders.module in sys.modules
+        record.known_strings.update(checkup.known_strings(record.modules))
+        self._tests.finish()
+        if orders.isolated:
+            record.skip = checkup.other_copy(orders.module) or record.skip
+
+    @contextlib.contextmanager
+    def _importing(self) -> Iterator[None]:
+        """What a package prints or starts while it is imported is not the workload's doing."""
+        before = _childrens_work()
+        try:
+            with self.chatter.marked():
+                yield
+        finally:
+            self._childrens_work += _childrens_work() - before
+
+    def _mark_packages_logs(self, logging: Any) -> None:
+        handle = logging.Logger.callHandlers
+
+        def call_handlers(logger: Any, entry: Any) -> None:
+            theirs = str(entry.pathname).startswith(imports.SITE)
+            with self.chatter.marked() if theirs else contextlib.nullcontext():
+                handle(logger, entry)
+
+        logging.Logger.callHandlers = call_handlers
+
+    def _remember_configuration(self, config: Any) -> None:
+        checkup.remember_configuration(config, self._record.known_strings)
+
+    def _save_figures(self, pyplot: Any) -> None:
+        figures.save_when_shown(pyplot, self._orders.results)
+
+    def _collect_warnings(self) -> None:
+        """Warnings that are shown, but for those of imports: every release has its own."""
+        show, found = warnings.showwarning, self._record.warnings
+
+        def note(message: Any, category: type[Warning], *rest: Any, **named: Any) -> None:
+            text = f"{category.__name__}: {message}"[:LONGEST_TEXT]
+            steps = imports.in_progress()
+            if len(found) < _MOST_WARNINGS and text not in found and not steps:
+                found.append(text)
+            if "source_to_code" not in steps:  # only the run that writes the bytecode would show it
+                with self.chatter.marked():
+                    show(message, category, *rest, **named)
+
+        warnings.showwarning = note
+
+
+def _graph_breaks() -> int | None:
+    """Dynamo's counter leaves out branches on data, and its list of reasons is cleared at times."""
+    dynamo = getattr(sys.modules.get("torch._dynamo.utils"), "__dict__", {})
+    counters = dynamo.get("counters", {})
+    if not counters.get("frames"):
+        return None
+    resumed = max(sum(counters["graph_break"].values()), len(dynamo.get("graph_break_reasons", ())))
+    return int(resumed + sum(counters["unimplemented"].values()))
+
+
+def _childrens_work() -> int:
+    """A number that grows whenever a child process has been waited for."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
+
+
+def _has_live_children() -> bool:
+    if sys.platform == "win32":  # it can't tell, so whatever could start one counts
+        return "subprocess" in sys.modules or "multiprocessing" in sys.modules
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return False
+    return True

@@ -1,0 +1,112 @@
+"""A run that serves the explanation."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import linecache
+import sys
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from ..model.messages import Orders
+from ..model.study_messages import Statement, StudyOrders, StudyRecord
+from . import defaults, instrument, origins, steps, torch_study
+from .imports import Hooks
+from .operands import OperandRecorder
+from .survey import Survey
+from .tracer import Tracer
+from .trail import Trail
+from .watch import Watcher
+
+
+class Study:
+    """Once it is made, it follows the workload's modules as they are imported."""
+
+    def __init__(self, orders: Orders, hooks: Hooks) -> None:
+        self._orders = StudyOrders(**orders.study)
+        self._record, self._survey = StudyRecord(), Survey(wanted=self._orders.survey)
+        self._tracer = Tracer(self._orders, self._record, self._survey)
+        self._defaults: defaults.Defaults | None = None
+        if self._orders.defaults or self._orders.argument:
+            self._defaults = defaults.Defaults(self._orders, self._record)
+            setattr(builtins, defaults.HANDLE, self._defaults)
+        self._rewrites = bool(self._orders.trace or self._orders.trail or self._defaults)
+        self._is_command = bool(orders.command)
+        hooks.after("torch", self._torch)
+        if self._orders.trace:
+            setattr(builtins, steps.HANDLE, self._tracer)
+            self._tracer.watch_output()
+        elif self._orders.trail:
+            setattr(builtins, steps.HANDLE, Trail(orders.stack, self._record.sites))
+        if self._rewrites:
+            self._rewrite_own_modules()
+            hooks.after("_pytest.assertion.rewrite", self._rewrite_tests)
+        if self._orders.statement:
+            statement = Statement(**orders.study["statement"])
+            OperandRecorder(statement, orders.script, self._record.operands).start()
+
+    def run(self, code: CodeType, names: dict[str, Any], watcher: Watcher) -> None:
+        """`code` is the plain script. To be followed, it is compiled again with calls added."""
+        file = code.co_filename
+        # A command may come down to a console script, or to a few lines of the agent's.
+        if self._rewrites and not (self._is_command and not origins.own(file)):
+            rewriter = self._rewriter(file, origins.own(file) if self._is_command else "")
+            code = instrument.compile_script(file, watcher, last_pass=rewriter)
+        try:
+            with self._survey.taken(self._record):
+                exec(code, names)
+        finally:
+            self._tracer.finish(sys.exc_info()[1])
+
+    def findings(self) -> StudyRecord:
+        return self._record
+
+    def _rewriter(self, file: str, name: str) -> ast.NodeTransformer:
+        if self._defaults:
+            return self._defaults.rewriter(file, name)
+        lines = linecache.getlines(file)
+        functions = not torch_study.may_capture("".join(lines))
+        return steps.Rewriter(name, lines, self._record.sites, functions=functions)
+
+    def _rewrite(self, tree: ast.Module, file: str) -> ast.Module:
+        with self._survey.switched(on=False):
+            self._rewriter(file, origins.own(file)).visit(tree)
+            return ast.fix_missing_locations(tree)
+
+    def _rewrite_own_modules(self) -> None:
+        plain = SourceFileLoader.get_code
+
+        def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+            if not origins.own(loader.path):
+                return plain(loader, name)
+            tree = self._rewrite(ast.parse(Path(loader.path).read_bytes()), loader.path)
+            return compile(tree, loader.path, "exec", dont_inherit=True)
+
+        SourceFileLoader.get_code = get_code  # type: ignore[assignment]
+
+    def _rewrite_tests(self, pytest: Any) -> None:
+        """pytest compiles test modules itself, and must not keep what is compiled here."""
+        plain = pytest.rewrite_asserts
+
+        def rewrite_asserts(tree: ast.Module, source: bytes, file: str, *rest: Any) -> None:
+            plain(tree, source, file, *rest)
+            if origins.own(str(file)):
+                # Its imports have a first line and no last, which would be filled in as line 1.
+                for node in ast.walk(tree):
+                    if hasattr(node, "lineno") and not getattr(node, "end_lineno", None):
+                        vars(node).update(end_lineno=node.lineno, end_col_offset=0)
+                self._rewrite(tree, str(file))
+
+        pytest.rewrite_asserts = rewrite_asserts
+        pytest._read_pyc = pytest._write_pyc = lambda *_: None
+
+    def _torch(self, torch: Any) -> None:
+        with self._survey.switched(on=False):
+            sys.setprofile(None)  # the fingerprint of the draws would count the tracer's own calls
+        if self._orders.backend:
+            torch_study.choose_backend(torch, self._orders.backend, self._record.compiled)
+        if self._orders.trace:
+            torch_study.watch_backward(torch, self._tracer.backward_step)

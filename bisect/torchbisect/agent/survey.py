@@ -1,0 +1,87 @@
+"""Noting which code runs. The profiler is native, so Dynamo has nothing of ours to compile."""
+
+from __future__ import annotations
+
+import contextlib
+import cProfile
+import sys
+import threading
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+from typing import Any, Iterator
+
+from ..model.study_messages import StudyRecord
+from . import origins
+
+_FORKS = ("posix.fork", "posix.posix_spawn", "posix.system", "fork_exec", "CreateProcess")
+
+
+class Survey:
+    def __init__(self, *, wanted: bool) -> None:
+        self._wanted = wanted
+        self._profiles = [cProfile.Profile()]
+        self._thread = threading.get_ident()
+        self._on = False
+
+    @contextlib.contextmanager
+    def taken(self, record: StudyRecord) -> Iterator[None]:
+        if not self._wanted:
+            yield
+            return
+        execute = SourceFileLoader.exec_module
+
+        def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
+            with self.switched(on=bool(origins.own(loader.path))):
+                execute(loader, module)
+
+        SourceFileLoader.exec_module = exec_module  # type: ignore[assignment]
+        if sys.version_info < (3, 12):  # since then, one profiler sees every thread
+            threading.setprofile(self._join_thread)
+        self._switch(on=True)
+        try:
+            yield
+        finally:
+            # The workload may have put a profiler of its own in this one's place.
+            profiler: object = sys.getprofile()
+            record.partial = sys.version_info < (3, 12) and profiler is not self._profiles[0]
+            self._switch(on=False)
+            self._write(record)
+
+    @contextlib.contextmanager
+    def switched(self, *, on: bool) -> Iterator[None]:
+        before = self._on
+        self._switch(on=on)
+        try:
+            yield
+        finally:
+            self._switch(on=before)
+
+    def _write(self, record: StudyRecord) -> None:
+        entries = [entry for profile in self._profiles for entry in profile.getstats()]
+        names: set[str] = set()
+        for entry in sorted(entries, key=lambda entry: entry.callcount):
+            code = entry.code
+            if isinstance(code, str):
+                record.partial |= any(name in code for name in _FORKS)
+            elif origins.own(code.co_filename):
+                names.update(part for name in code.co_names for part in name.split("."))
+            elif origins.installed(code.co_filename) and code.co_name != "<module>":
+                record.functions.append((origins.installed(code.co_filename), code.co_firstlineno))
+        record.names = sorted(names)
+        # A lazy module imports more if it is asked for an attribute.
+        modules = [it for it in list(sys.modules.values()) if issubclass(type(it), ModuleType)]
+        files = (object.__getattribute__(it, "__dict__").get("__file__") for it in modules)
+        record.loaded = sorted({origins.installed(str(file)) for file in files} - {""})
+
+    def _switch(self, *, on: bool) -> None:
+        if on != self._on and threading.get_ident() == self._thread:
+            self._on = on
+            if on:
+                self._profiles[0].enable()
+            else:
+                self._profiles[0].disable()
+
+    def _join_thread(self, *_: Any) -> None:
+        profile = cProfile.Profile()
+        self._profiles.append(profile)
+        profile.enable()

@@ -1,0 +1,151 @@
+"""Choosing the values to judge. Nothing here keeps a tensor alive while the script runs."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import weakref
+from pathlib import Path
+from typing import Any, Callable
+
+from ..model.messages import FailedExpression, Judged, Layout, Orders, Record
+from . import arrays, elements
+from .failures import headline
+
+_WATCH, _EXPRESSION, _SHAPE, _PRINTED, _ASSIGNED = _ORDER = (
+    "--watch",
+    "last expression",
+    "last shape printed",
+    "last value printed",
+    "last tensor assigned",
+)
+_LONG_REPR = 4000
+
+
+class Watcher:
+    """Writes the files ``array``, ``container`` and ``value`` in `Orders.results`."""
+
+    def __init__(self, orders: Orders, record: Record) -> None:
+        self.assigned: dict[str, list[tuple[int, str]]] = {}
+        self._orders = orders
+        self._record = record
+        self._ranks = {"array": len(_ORDER), "container": len(_ORDER)}
+        """For each file, the place in `_ORDER` of the most telling value so far."""
+        self._unread: Callable[[], Any] | None = None
+        self._assigned_at = 0
+
+    def last(self, name: str, value: Any) -> Any:
+        if not self._see(_EXPRESSION, name, value) and value is not None:
+            with contextlib.suppress(Exception):
+                text = repr(value)
+                self._file("value").write_bytes(text.encode("utf-8", "replace"))
+                if len(text) > _LONG_REPR or elements.holds_arrays(value):
+                    self._see_container(_EXPRESSION, value, elements.holds_results)
+        return value
+
+    def printed(self, name: str, value: Any) -> Any:
+        self._see(_SHAPE, name, value, now=False)
+        return value
+
+    def printed_last(self, name: str, value: Any) -> Any:
+        if not self._see(_PRINTED, name, value):
+            self._see_container(_PRINTED, value, elements.holds_arrays)
+        return value
+
+    def leave(self, names: dict[str, Any]) -> None:
+        """A function such as ``main`` is returning."""
+        frame = caller = sys._getframe(1)
+        while caller.f_code.co_name != "<module>" and caller.f_back:
+            caller = caller.f_back
+        self._look(frame.f_code.co_name, frame.f_globals, names, caller.f_lineno)
+
+    def finish(self, names: dict[str, Any]) -> None:
+        self._look("<module>", names, names, None)
+        if self._orders.expect:
+            try:
+                value = eval(self._orders.expect, names)
+                self._record.expected = bool(value.all() if hasattr(value, "all") else value)
+            except BaseException as error:
+                self._record.failed_expression = FailedExpression("--expect", headline(error))
+        if self._ranks["container"] == _ORDER.index(_ASSIGNED) > self._ranks["array"]:
+            self._remove("container")
+
+    def _look(
+        self, scope: str, outer: dict[str, Any], names: dict[str, Any], line: int | None
+    ) -> None:
+        if self._unread and self._unread() is not None:
+            self._read(self._unread())
+        self._unread = None
+        has_container = False
+        for assigned_at, name in self.assigned.get(scope, []):
+            if (line or assigned_at) < self._assigned_at:
+                break
+            value = names.get(name)
+            is_array = self._see(_ASSIGNED, name, value)
+            if not is_array and not has_container and isinstance(value, (list, tuple, dict)):
+                has_container = self._see_container(_ASSIGNED, value, elements.holds_results)
+            if is_array:
+                self._assigned_at = line or assigned_at
+                break
+        if self._orders.watch:
+            self._evaluate(self._orders.watch, {**outer, **names})
+
+    def _evaluate(self, expression: str, names: dict[str, Any]) -> None:
+        try:
+            value = eval(expression, names)
+            if not self._see(_WATCH, expression, value):
+                if not any(elements.leaves(value)):
+                    raise TypeError(f"a {type(value).__name__} has no shape")
+                self._see_container(_WATCH, value, lambda _: True)
+            self._record.failed_expression = None
+        except Exception as error:
+            if 0 not in self._ranks.values():
+                self._record.failed_expression = FailedExpression("--watch", headline(error))
+
+    def _see(self, chosen: str, name: str, value: Any, *, now: bool = True) -> bool:
+        """Returns whether it is an array."""
+        layout = Layout(list(value)) if type(value).__name__ == "Size" else arrays.layout(value)
+        if layout and self._outranks(chosen, "array"):
+            self._ranks["array"] = _ORDER.index(chosen)
+            self._record.judged, self._unread = Judged(name, chosen, layout), None
+            self._remove("array")
+            if now:
+                self._read(value)
+            else:
+                with contextlib.suppress(TypeError):
+                    self._unread = weakref.ref(value)
+        return layout is not None
+
+    def _see_container(self, chosen: str, value: Any, counts: Callable[[Any], bool]) -> bool:
+        with contextlib.suppress(Exception):
+            if self._outranks(chosen, "container") and counts(value):
+                self._ranks["container"] = _ORDER.index(chosen)
+                self._write("container", value)
+                return True
+        return False
+
+    def _outranks(self, chosen: str, file: str) -> bool:
+        wanted = chosen == _WATCH or not self._orders.watch
+        return wanted and _ORDER.index(chosen) <= self._ranks[file]
+
+    def _read(self, value: Any) -> None:
+        if self._record.judged and not self._orders.metric:
+            self._record.judged.sample = arrays.sample(value)
+            self._write("array", value)
+
+    def _write(self, name: str, value: Any) -> None:
+        if self._orders.metric:
+            return
+        whole = False
+        with contextlib.suppress(Exception), self._file(name).open("wb") as file:
+            whole = elements.write(value, file)
+        if not whole:
+            self._record.values_cut = True
+            self._remove(name)
+
+    def _file(self, name: str) -> Path:
+        return Path(self._orders.results, name)
+
+    def _remove(self, name: str) -> None:
+        with contextlib.suppress(OSError):
+            self._file(name).unlink()

@@ -1,1 +1,0 @@
-"""From an index to the exact environments to try."""

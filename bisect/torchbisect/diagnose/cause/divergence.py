@@ -1,0 +1,218 @@
+"""From the symptom back to the call at which two aligned traces part."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import takewhile
+
+from torchbisect.diagnose.cause.alignment import CallPair
+from torchbisect.diagnose.cause.mismatches import (
+    ALARMS,
+    ASPECTS,
+    CAUSES,
+    LAYOUT,
+    Mismatch,
+    first_unequal,
+    is_slight,
+    of_inputs,
+    of_results,
+)
+
+_SYMPTOMS = {
+    **dict.fromkeys(("exception", "missing-api", "wording"), ("raised",)),
+    **{"shape": ("shape",), "dtype": ("dtype",), "strides": ("strides",)},
+    **{"values": ("nan", "numbers"), "warnings": ("warned",)},
+}
+_EVERYTHING = (*ALARMS, *ASPECTS)
+_VISIBLE = ("raised", *LAYOUT, "nan", "numbers")
+_RANDOM = re.compile(
+    r"rand(n|int|perm)?(_like)?|random|\w*(uniform|normal)_?|orthogonal_|bernoulli_?"
+    r"|multinomial|dropout\w*|r?sample|choice|permutation"
+)
+_EMPTY = re.compile(r"\w*empty\w*|\w*Tensor|new|ndarray")
+_NOISE = re.compile(
+    r"(.*\.)?(_*version_*|__file__|__path__|time|perf_counter|monotonic|now|timeit|repeat|getpid"
+    r"|id|hash|mkdtemp|getcwd|getrusage)(\..*)?"
+)
+_MOST_SYMPTOMS = 200
+_MOST_OTHERS = 5
+_Found = tuple[CallPair, Mismatch]
+
+
+@dataclass(frozen=True)
+class Divergence:
+    pair: CallPair
+    """The innermost call that carries the mismatch."""
+    mismatch: Mismatch
+    inputs_agree: bool
+    unsure: bool
+    """It rests on values, and the two releases drew different random numbers."""
+
+    def of(self, pair: CallPair) -> Mismatch:
+        """How the results of `pair`, which holds this one, differ."""
+        if pair is self.pair:
+            return self.mismatch
+        alike = of_results(*pair.calls, [self.mismatch.aspect])
+        return next(iter(alike or of_results(*pair.calls, _EVERYTHING)), self.mismatch)
+
+
+def needs_numbers(kind: str) -> bool:
+    return kind not in ("shape", "dtype", "strides", "warnings")
+
+
+def other_origins(root: CallPair) -> list[Divergence]:
+    """The last few operations whose inputs agree and whose results do not."""
+    found = []
+    for pair in root.walk():
+        results = of_results(*pair.calls, _EVERYTHING) if pair.after.key else []
+        if results and not of_inputs(*pair.calls, ASPECTS) and not _is_noise(pair):
+            found.append(Divergence(pair, results[0], inputs_agree=True, unsure=False))
+    return found[-_MOST_OTHERS:]
+
+
+def find(root: CallPair, kind: str) -> Divergence | None:
+    results = {pair: of_results(*pair.calls, _EVERYTHING) for pair in root.walk()}
+    results = {pair: found for pair, found in results.items() if found}
+    steps = [pair for pair in results if pair.after.key]
+    shaky = any(map(_drew_differently, results))
+    without_numbers = tuple(aspect for aspect in _EVERYTHING if aspect != "numbers")
+    for trusted in (without_numbers, _EVERYTHING) if shaky else (_EVERYTHING,):
+        search = _Search(root, results, trusted, shaky=shaky)
+        # The last mismatch is the likeliest to be the one judged. Failing that, take the first.
+        last = _last_sites_first(steps)
+        tries = (last, _SYMPTOMS.get(kind, ())), (last, _VISIBLE), (steps, trusted)
+        for ordered, wanted in tries:
+            symptoms = [(s, m) for s in ordered for m in search.results[s] if m.aspect in wanted]
+            for symptom in symptoms[:_MOST_SYMPTOMS]:
+                pair, mismatch = search.origin(*symptom)
+                if is_slight(mismatch) and not shaky:
+                    pair, mismatch = _first_rounding(root, pair) or (pair, mismatch)
+                if not _is_noise(pair):
+                    numbers = mismatch.aspect == "numbers" or of_inputs(*pair.calls, ["numbers"])
+                    unsure = shaky and bool(numbers) and mismatch.aspect not in ("shape", "dtype")
+                    return Divergence(pair, mismatch, not search.inputs(pair, mismatch), unsure)
+    return None
+
+
+def _first_rounding(root: CallPair, noticed: CallPair) -> _Found | None:
+    """A drift passes the tolerance in an innocent call, whose inputs were nearly equal."""
+    given = ((one, noticed.after.inputs.get(name)) for name, one in noticed.before.inputs.items())
+    if not any(other and first_unequal(one, other) is not None for one, other in given):
+        return None
+    for pair in takewhile(lambda other: other is not noticed, root.walk()):
+        old, new = pair.before.result, pair.after.result
+        computed = new.type == "array" and not _EMPTY.fullmatch(pair.after.short)
+        if computed and first_unequal(old, new) is not None:
+            return pair, Mismatch("numbers", old, new)
+    return None
+
+
+def _last_sites_first(steps: list[CallPair]) -> list[CallPair]:
+    """The repeats of one operation stay in order, since the later may follow from the first."""
+    repeats: dict[str, list[CallPair]] = {}
+    for step in reversed(steps):
+        repeats.setdefault(step.after.key[0] if step.after.key else "", []).append(step)
+    return [step for found in repeats.values() for step in reversed(found)]
+
+
+class _Search:
+    def __init__(
+        self,
+        root: CallPair,
+        results: dict[CallPair, list[Mismatch]],
+        trusted: Collection[str],
+        *,
+        shaky: bool,
+    ) -> None:
+        self._trusted, self._shaky = trusted, shaky
+        self._ended = {pair: place for place, pair in enumerate(root.walk())}
+        self.results = {
+            pair: [mismatch for mismatch in found if mismatch.aspect in trusted]
+            for pair, found in results.items()
+        }
+
+    def origin(self, pair: CallPair, mismatch: Mismatch) -> _Found:
+        """Go back through inputs that differ, and down through calls whose results do."""
+        visited = set()
+        while pair not in visited:
+            visited.add(pair)
+            onward = self._producer(pair, self.inputs(pair, mismatch)) or self._child(
+                pair, mismatch
+            )
+            if not onward and mismatch.after.type == "array":
+                # An array can also come out of an object that hid it.
+                onward = self._producer(next(pair.walk()), [mismatch])
+            if not onward or onward[0] in visited:
+                break
+            pair, mismatch = onward
+        return pair, mismatch
+
+    def inputs(self, pair: CallPair, mismatch: Mismatch) -> list[Mismatch]:
+        """Those that differ in a way that could account for `mismatch`, the likeliest first."""
+        # A failed comparison says nothing of the code that compares.
+        checks = any(call.node.raised.startswith("AssertionError") for call in pair.calls)
+        causes = CAUSES["numbers" if checks else mismatch.aspect]
+        found = of_inputs(*pair.calls, [aspect for aspect in causes if aspect in self._trusted])
+        return sorted(found, key=lambda given: given.aspect not in (mismatch.aspect, "nan"))
+
+    def _producer(self, pair: CallPair, wanted: Iterable[Mismatch]) -> _Found | None:
+        """The first call before `pair` whose result differs as one of `wanted` does."""
+        for given in wanted:
+            # Values travel through weights and gradients, where they can't be followed.
+            drifts = given.aspect == "numbers" and given.after.type == "array" and not self._shaky
+            for earlier in takewhile(
+                lambda other: self._ended[other] < self._ended[pair], self.results
+            ):
+                if given.aspect == "value" and not (pair.after.key and earlier.after.key):
+                    continue  # inside the package, flags and sizes are too common to tell apart
+                for made in self.results[earlier]:
+                    if made.echoes(given) or (drifts and _starts_drift(earlier, made)):
+                        return earlier, made
+        return None
+
+    def _child(self, pair: CallPair, mismatch: Mismatch) -> _Found | None:
+        """A child that was given other inputs by `pair` itself only passes the mismatch on."""
+        results = [(child, m) for child in pair.children for m in self.results.get(child, [])]
+        carriers = [found for found in results if _carries(found[1], mismatch)]
+        if not carriers:  # the workload's own logic may lie in between
+            steps = [(c, m) for c, m in results if c.after.key and m.aspect in _VISIBLE]
+            carriers = [found for found in reversed(steps) if not _is_noise(found[0])]
+        for child, found in carriers:
+            given = self.inputs(child, found)
+            if not given or self._producer(child, given):
+                return child, found
+        return None
+
+
+def _carries(inner: Mismatch, outer: Mismatch) -> bool:
+    if outer.aspect == "raised":
+        # The first call to raise this very error: a context manager only raises it again.
+        pairs = (inner.before, outer.before), (inner.after, outer.after)
+        return inner.aspect == "raised" and all(
+            a == b for a, b in pairs if "raised" in (a.type, b.type)
+        )
+    if outer.aspect == "warned" or inner.aspect in ("value", "strides"):
+        return inner.echoes(outer)
+    return inner.aspect in CAUSES[outer.aspect]
+
+
+def _is_noise(pair: CallPair) -> bool:
+    """Versions, times and paths differ between any two releases."""
+    arrays = any(call.result.type == "array" or call.node.raised for call in pair.calls)
+    return bool(_NOISE.fullmatch(pair.step.after.node.name)) and not arrays
+
+
+def _drew_differently(pair: CallPair) -> bool:
+    name = pair.after.short
+    if not _RANDOM.fullmatch(name) or not of_results(*pair.calls, ["numbers"]):
+        return False
+    return name.endswith("_") or not of_inputs(*pair.calls, ["numbers"])
+
+
+def _starts_drift(pair: CallPair, made: Mismatch) -> bool:
+    if made.aspect != "numbers" or made.after.type != "array" or _EMPTY.fullmatch(pair.after.short):
+        return False
+    given = [value for value in pair.after.inputs.values() if value.numbers or value.items]
+    return bool(given) and not of_inputs(*pair.calls, ["numbers"])

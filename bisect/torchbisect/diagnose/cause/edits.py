@@ -1,0 +1,203 @@
+"""How one version of a file, the donor's, differs from the host's, in pieces of three sizes.
+
+An edit replaces some of the host's lines. It is a whole file, a definition, or a hunk.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from torchbisect.diagnose.cause.definitions import Definition, Scope, outline
+from torchbisect.diagnose.cause.file_text import FileText
+
+_RENAMED = 0.6
+"""How alike two methods have to be, word by word, to be taken for one that was renamed."""
+_OTHER_STRING = "|".join(["'''.*?'''", r"'(?:\\.|[^'\\\n])*'", r'"(?:\\.|[^"\\\n])*"'])
+_PROSE = re.compile(rf'""".*?"""|#[^\n]*|({_OTHER_STRING})', re.S)
+"""A docstring or a comment. Other strings are matched to be kept, with any # or quotes in them."""
+_FUTURE = "from __future__ import annotations"
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    file: FilePair = field(repr=False)
+    name: str
+    """Such as ``Conv2d.forward``. Empty for a whole file and its hunks."""
+    gone: range
+    """Lines of the host, counted from 0."""
+    come: range
+    """Lines of the donor."""
+    old: Definition | None = None
+    new: Definition | None = None
+    is_addition: bool = False
+    """It brings a name that the host lacks, so it goes along with any edit that uses that name."""
+    is_hunk: bool = False
+
+    @property
+    def is_import(self) -> bool:
+        return bool(self.new and self.new.is_import)
+
+    @property
+    def is_function(self) -> bool:
+        definition = self.new or self.old
+        return bool(definition and definition.is_function)
+
+    @property
+    def lines(self) -> list[str]:
+        if not self.new or not self.is_import:
+            return self.file.donor[self.come.start : self.come.stop]
+        # The host may lack the name, which matters only if the code that uses it is reached.
+        node = self.new.node
+        indent = " " * node.col_offset
+        return [f"{indent}try: {ast.unparse(node)}", f"{indent}except ImportError: pass"]
+
+    @cached_property
+    def binds(self) -> frozenset[str]:
+        if self.name:
+            definition = self.new or self.old
+            return definition.binds if definition else frozenset()
+        path = PurePosixPath(self.file.host_path)
+        return frozenset({path.parent.name if path.stem == "__init__" else path.stem})
+
+    @property
+    def uses(self) -> frozenset[str]:
+        text = "\n".join(self.lines)
+        if self.new:
+            return self.new.uses.intersection(re.findall(r"\w+", text))
+        # Hundreds of whole files may be laid at once, and parsing them would take many seconds.
+        return frozenset(re.findall(r"\w+", _PROSE.sub(r"\1", text)))
+
+    def hunks(self) -> list[Edit]:
+        """The first line is one of its own, and comes last, since a new name is seldom a cause."""
+        if not self.gone or not self.come or self.is_import:
+            return [self]
+        host = self.file.host[self.gone.start : self.gone.stop]
+        blocks = SequenceMatcher(None, host[1:], self.lines[1:], autojunk=False).get_opcodes()
+        spans = [(a + 1, b + 1, c + 1, d + 1) for tag, a, b, c, d in blocks if tag != "equal"]
+        if host[0] != self.lines[0]:
+            spans.append((0, 1, 0, 1))
+        hunks = (
+            replace(self, gone=self.gone[a:b], come=self.come[c:d], is_addition=False, is_hunk=True)
+            for a, b, c, d in spans
+        )
+        return [hunk for hunk in hunks if hunk.has_code]
+
+    @property
+    def has_code(self) -> bool:
+        """Something other than comments and the docstring."""
+        sides = (self.file.host, self.gone, self.old), (self.file.donor, self.come, self.new)
+        return any(
+            text[line].partition("#")[0].strip() and not (inside and line in inside.docstring)
+            for text, lines, inside in sides
+            for line in lines
+        )
+
+    def overlaps(self, other: Edit) -> bool:
+        if self.file is not other.file:
+            return False
+        whole = self.file.whole
+        return whole in (self, other) or (self.name, self.new) == (other.name, other.new)
+
+
+@dataclass(frozen=True, eq=False)
+class FilePair:
+    host_path: str
+    donor_path: str
+    host_text: FileText | None
+    """None if the host lacks the file."""
+    donor_text: FileText
+
+    @property
+    def host(self) -> list[str]:
+        return self.host_text.lines if self.host_text else []
+
+    @property
+    def donor(self) -> list[str]:
+        return self.donor_text.lines
+
+    @cached_property
+    def scopes(self) -> tuple[Scope | None, Scope | None]:
+        return outline(self.host_text) if self.host_text else None, outline(self.donor_text)
+
+    @cached_property
+    def whole(self) -> Edit:
+        lines = range(len(self.host)), range(len(self.donor))
+        return Edit(self, "", *lines, is_addition=not self.host_text)
+
+    @cached_property
+    def definitions(self) -> list[Edit]:
+        if not self.host_text:
+            return [self.whole]
+        host, donor = self.scopes
+        return list(self._compare(host, donor, "")) if host and donor else [self.whole]
+
+    def edited(self, edits: Iterable[Edit]) -> FileText:
+        edits = list(edits)
+        if edits == [self.whole]:
+            return self.donor_text
+        lines = list(self.host)
+        order = sorted(edits, key=lambda edit: (edit.gone.start, edit.gone.stop, edit.come.start))
+        for edit in reversed(order):
+            lines[edit.gone.start : edit.gone.stop] = edit.lines
+        scope = self.scopes[0] if all(edit.name for edit in edits) else None
+        if scope and _FUTURE in self.donor and _FUTURE not in self.host:
+            lines.insert(scope.preamble, _FUTURE)
+        return FileText.of("\n".join(lines))
+
+    def _compare(self, host: Scope, donor: Scope, prefix: str) -> Iterator[Edit]:
+        olds, news = host.members, donor.members
+        # Other modules may import a name that is gone, so only those of a class are removed.
+        removed = [old for key, old in olds.items() if prefix and key not in news]
+        at = host.preamble
+        for key, new in news.items():
+            name, old = prefix + new.name, olds.get(key)
+            if not old and (old := self._renamed(new, removed)):
+                removed.remove(old)
+                yield Edit(self, name, old.lines, new.lines, old, new, is_addition=True)
+            elif not old:
+                yield Edit(self, name, range(at, at), new.lines, None, new, is_addition=True)
+            elif self._same_text(old, new):
+                pass
+            elif old.body and new.body:
+                if old.meaning != new.meaning:
+                    yield Edit(self, name, _heading(old), _heading(new), old, new)
+                yield from self._compare(old.body, new.body, f"{name}.")
+            elif old.meaning != new.meaning:
+                # One statement may import many names, so it stays, and the new one follows it.
+                after = max(at, old.lines.stop)
+                gone = range(after, after) if old.is_import else old.lines
+                yield Edit(self, name, gone, new.lines, old, new)
+            at = old.lines.stop if old else at
+        end = donor.lines.stop
+        for old in removed:
+            yield Edit(self, prefix + old.name, old.lines, range(end, end), old, None)
+
+    def _same_text(self, old: Definition, new: Definition) -> bool:
+        host, donor = self._texts(old, new)
+        return host == donor
+
+    def _renamed(self, new: Definition, removed: list[Definition]) -> Definition | None:
+        for old in removed:
+            if old.is_function and new.is_function:
+                host, donor = (re.findall(r"\w+", text) for text in self._texts(old, new))
+                if SequenceMatcher(None, host, donor).ratio() > _RENAMED:
+                    return old
+        return None
+
+    def _texts(self, old: Definition, new: Definition) -> tuple[str, str]:
+        return (
+            "\n".join(self.host[old.lines.start : old.lines.stop]),
+            "\n".join(self.donor[new.lines.start : new.lines.stop]),
+        )
+
+
+def _heading(definition: Definition) -> range:
+    """The lines of a class before its body."""
+    assert definition.body
+    return range(definition.lines.start, max(definition.body.lines.start, definition.node.lineno))

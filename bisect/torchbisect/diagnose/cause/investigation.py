@@ -1,0 +1,139 @@
+"""From a change to its cause. The trace proposes, and an experiment decides."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+
+from torchbisect.diagnose.cause import locations
+from torchbisect.diagnose.cause.backends import try_backends
+from torchbisect.diagnose.cause.cause import Cause, Location, Problem, Proof
+from torchbisect.diagnose.cause.direction import StudiedSide
+from torchbisect.diagnose.cause.divergence import needs_numbers
+from torchbisect.diagnose.cause.locations import Traces
+from torchbisect.diagnose.cause.proof import Unproved, prove
+from torchbisect.diagnose.cause.side import Side
+from torchbisect.model.records import Run
+from torchbisect.model.stacks import frames
+from torchbisect.model.study_messages import StudyOrders, StudyRecord
+
+_log = logging.getLogger(__name__)
+
+
+def explain(kind: str, old: Side, new: Side, *, flaky: bool = False) -> Cause:
+    try:
+        return _Investigation(kind, (old, new)).run(flaky=flaky)
+    except Exception:  # the verdict stands whatever happens here
+        _log.debug("the explanation failed", exc_info=True)
+        return Cause(problem=Problem.FAILED)
+
+
+def studied_sides(kind: str, old: Side, new: Side) -> tuple[StudiedSide, StudiedSide]:
+    """What each side's trace points to, with no proof."""
+    return _Investigation(kind, (old, new)).studied_sides()
+
+
+class _Investigation:
+    def __init__(self, kind: str, sides: tuple[Side, Side]) -> None:
+        self._kind, self._sides = kind, sides
+        self._worse = 0 if _gravity(sides[0].typical) > _gravity(sides[1].typical) else 1
+        self._surveys: dict[int, StudyRecord] = {}
+        self._backends: dict[str, Run] = {}
+
+    def run(self, *, flaky: bool) -> Cause:
+        located = (
+            locations.of_missing_name(*self._sides)
+            or locations.of_failed_kernel(self._sides[self._worse])
+            or self._trace()
+        )
+        closer = self._look_closer(located) if isinstance(located, Traces) else None
+        if flaky:
+            found: Proof | Unproved = Unproved(problem=Problem.FLAKY)
+        else:
+            found = prove(*(self._studied(n, closer) for n in (self._worse, 1 - self._worse)))
+        proof = found if isinstance(found, Proof) else None
+        worse = self._sides[self._worse]
+        if isinstance(located, Location):
+            location = located
+        elif closer and closer.divergence:
+            location = closer.location(proof, located)
+        else:
+            location = locations.from_stack(worse, Problem.TRACES_AGREE)
+        shown_by = [name for name, run in self._backends.items() if worse.shows(run)]
+        cause = Cause(
+            location=location,
+            proof=proof,
+            worse=self._worse,
+            backends=self._backends,
+            backend=next((name for name in shown_by if name != "off"), ""),
+        )
+        if isinstance(found, Unproved):
+            # A name can be exported in ways that no swap of what ran would reach.
+            native = found.native and not location.missing
+            return replace(cause, native=native, problem=found.problem)
+        return cause
+
+    def studied_sides(self) -> tuple[StudiedSide, StudiedSide]:
+        traces = self._trace()
+        closer = self._look_closer(traces) if isinstance(traces, Traces) else None
+        return self._studied(0, closer), self._studied(1, closer)
+
+    def _trace(self) -> Traces | Location:
+        """Both sides' operations or, if they can't be had, the location that is left."""
+        worse = self._sides[self._worse]
+        if worse.typical.stack:
+            if worse.request.workload.compiles:
+                off = worse.study(StudyOrders(backend="off"))
+                if not worse.shows(off):
+                    return self._compiled(self._worse, off, [])
+            return locations.of_crash(worse)
+        records = {}
+        for index in (self._worse, 1 - self._worse):
+            side = self._sides[index]
+            run = side.study(replace(self._orders(), survey=True))
+            if not run.study:
+                return locations.from_stack(worse, Problem.TRACE_FAILED)
+            if run.study.compiled and not side.shows(run):
+                return self._compiled(index, run, run.study.compiled)
+            if not side.shows(run):
+                return locations.from_stack(worse, Problem.TRACE_BEHAVED_DIFFERENTLY)
+            records[index] = self._surveys[index] = run.study
+            if run.study.compiled and index == self._worse:
+                self._backends["off"] = run
+        return Traces.of(records[0], records[1], self._kind)
+
+    def _look_closer(self, traces: Traces) -> Traces:
+        """The same again, with the Python calls beneath the operations that matter."""
+        focus = traces.worth_a_closer_look()
+        if not focus or (traces.divergence and not any(r.functions for r in traces.records)):
+            return traces
+        runs = [side.study(replace(self._orders(), focus=focus)) for side in self._sides]
+        old, new = (run.study for run in runs)
+        if not old or not new or not all(map(Side.shows, self._sides, runs)):
+            return traces
+        closer = Traces.of(old, new, self._kind)
+        return closer if closer.divergence else traces
+
+    def _compiled(self, index: int, uncompiled: Run, asked: list[str]) -> Location:
+        """That side loses its behaviour with compilation off, so it is the one that misbehaves."""
+        self._worse, side = index, self._sides[index]
+        self._surveys.clear()
+        self._backends = {"off": uncompiled, **try_backends(side, asked)}
+        return replace(locations.from_stack(side), operation="torch.compile", calls=[])
+
+    def _studied(self, index: int, traces: Traces | None) -> StudiedSide:
+        side, survey = self._sides[index], self._surveys.get(index)
+        if not survey and not side.typical.stack:
+            run = side.study(StudyOrders(survey=True))
+            survey = run.study or StudyRecord()
+            survey.partial |= not run.study or not side.shows(run)
+        leads = traces.leads(index) if traces else []
+        leads += [(f.file, f.line) for f in reversed(frames(side.typical)) if f.installed]
+        return StudiedSide(side, survey or StudyRecord(), leads)
+
+    def _orders(self) -> StudyOrders:
+        return StudyOrders(backend="off", trace=True, numbers=needs_numbers(self._kind))
+
+
+def _gravity(run: Run) -> int:
+    return {"ok": 0, "raised": 1}.get(run.status, 2)

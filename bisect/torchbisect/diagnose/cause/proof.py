@@ -1,0 +1,166 @@
+"""Proving a cause: the least of one side's Python that makes the other side behave like it."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from torchbisect.diagnose.cause.cause import Problem, Proof
+from torchbisect.diagnose.cause.direction import Direction, StudiedSide
+from torchbisect.diagnose.cause.edits import Edit
+from torchbisect.diagnose.cause.experiments import OutOfTime
+from torchbisect.diagnose.cause.file_text import FileText, stored
+from torchbisect.diagnose.cause.side import Side
+from torchbisect.diagnose.cause.transplant import Attempt, Transplant
+from torchbisect.search.minimise import Minimiser
+
+_log = logging.getLogger(__name__)
+_FILES_AT_ONCE = 100
+_MOST_TRIED_ALONE = 3
+_MOST_TRIES_OF_HUNKS = 8
+_MOST_DEFINITIONS = 6
+"""A cause that could not be narrowed to this many is not shown."""
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Unproved:
+    native: bool = False
+    problem: Problem | None = None
+
+
+def budget(run_seconds: float) -> float:
+    """The seconds for finding a swap that flips the behaviour. Narrowing it gets as many again."""
+    return min(40 + 30 * run_seconds, 900)
+
+
+def prove(worse: StudiedSide, better: StudiedSide) -> Proof | Unproved:
+    loaded = {*worse.survey.loaded, *better.survey.loaded}
+    paths = {file for file, _ in (*worse.leads, *better.leads)} | loaded
+    sources = sorted(path for path in paths if path.endswith(".py"))
+    ours, theirs = _read(worse.side, sources), _read(better.side, sources)
+    # To cure the worse side says more than to break the better, so that is tried first.
+    directions = [Direction(worse, better, ours, theirs), Direction(better, worse, theirs, ours)]
+    if worse.side.typical.status == "crashed":
+        del directions[0]  # any change can hide a crash that comes of corrupted memory
+    deadline = time.monotonic() + budget(worse.side.seconds)
+    for direction in directions:
+        direction.experiments.deadline = deadline
+    search = _SwapSearch(directions)
+    try:
+        for direction, attempt in search.attempts():
+            if attempt.flips:
+                return _narrow(direction, attempt)
+    except OutOfTime:
+        return Unproved(problem=Problem.OUT_OF_TIME)
+    if not search.unmoved:
+        return Unproved(problem=Problem.NO_SWAP_FLIPS)
+    if worse.survey.partial or better.survey.partial:
+        return Unproved(problem=Problem.NOT_ALL_SEEN)
+    compiled = any(not path.endswith(".py") for path in loaded)
+    return Unproved(native=True) if compiled else Unproved(problem=Problem.NOT_IN_CODE)
+
+
+def _read(side: Side, paths: Sequence[str]) -> dict[str, FileText]:
+    texts: dict[str, FileText] = {}
+    for start in range(0, len(paths), _FILES_AT_ONCE):
+        texts |= stored(side.read(paths[start : start + _FILES_AT_ONCE]))
+    return texts
+
+
+class _SwapSearch:
+    def __init__(self, directions: Sequence[Direction]) -> None:
+        self._directions = directions
+        self.unmoved = False
+        """All the Python that ran was swapped, and the host behaved as before."""
+
+    def attempts(self) -> Iterator[tuple[Direction, Attempt]]:
+        """The likeliest to flip first. What one direction settles, the other does not repeat."""
+        yield from self._leads_alone()
+        for direction in self._directions:
+            attempt = direction.all_definitions()
+            yield direction, attempt
+            if attempt.flips is False:
+                self.unmoved = True
+                break
+        for direction in self._directions:
+            for attempt in direction.whole_files():
+                yield direction, attempt
+            if attempt.flips is False:
+                self.unmoved = True
+                return
+        if not self.unmoved:
+            yield from _in_turn({each: each.as_many_as_fit() for each in self._directions})
+        yield from _in_turn({each: each.import_effects() for each in self._directions})
+
+    def _leads_alone(self) -> Iterator[tuple[Direction, Attempt]]:
+        cleared = set()
+        for rank in range(_MOST_TRIED_ALONE):
+            for direction in self._directions:
+                for edit in direction.leading[rank : rank + 1]:
+                    if edit.name not in cleared:
+                        attempt = direction.alone(edit)
+                        yield direction, attempt
+                        if attempt.flips is False:
+                            cleared.add(edit.name)
+
+
+def _in_turn(searches: dict[T, Iterator[Attempt]]) -> Iterator[tuple[T, Attempt]]:
+    while searches:
+        for key, search in list(searches.items()):
+            if attempt := next(search, None):
+                yield key, attempt
+            else:
+                del searches[key]
+
+
+def _narrow(direction: Direction, attempt: Attempt) -> Proof | Unproved:
+    transplant, experiments = attempt.transplant, direction.experiments
+    experiments.deadline = time.monotonic() + budget(direction.host.side.seconds)
+    whole = not any(edit.name for edit in attempt.edits)
+    edits = _minimise(transplant, attempt.edits, mend=whole)
+    try:
+        if whole:
+            definitions = [part for edit in edits for part in edit.file.definitions]
+            definitions.sort(key=direction.rank)
+            if transplant.attempt(definitions).flips:
+                edits = _minimise(transplant, definitions)
+        # A renamed method comes along with its caller, and may hold the cause itself.
+        renamed = [e for e in transplant.with_needs(edits)[len(edits) :] if e.old]
+        hunks = [hunk for edit in (*renamed, *edits) for hunk in edit.hunks()]
+        hunks = _minimise(transplant, hunks, tries=math.inf if whole else _MOST_TRIES_OF_HUNKS)
+        if transplant.attempt(hunks).flips:
+            edits = hunks
+    except OutOfTime:
+        _log.debug("the cause was not narrowed in the time for a proof")
+    experiments.deadline = math.inf
+    attempt = transplant.attempt(edits)
+    too_many = len({edit.name or edit for edit in edits}) > _MOST_DEFINITIONS
+    if too_many or not attempt.flips or not attempt.answer:
+        return Unproved(problem=Problem.NOT_NARROWED)
+    if not experiments.repeats(attempt.answer):
+        return Unproved(problem=Problem.SWAP_NOT_REPEATED)
+    needs = transplant.with_needs(edits)[len(edits) :]
+    return Proof(host=direction.host.side, edits=edits, needs=needs)
+
+
+def _minimise(
+    transplant: Transplant, edits: list[Edit], *, mend: bool = False, tries: float = math.inf
+) -> list[Edit]:
+    """`edits` flip the behaviour. Of the result, those that only make it testable come last."""
+    search, best = Minimiser(edits), edits
+    try:
+        while tries > 0 and (tried := search.select()) is not None:
+            attempt = transplant.attempt([e for e in edits if e in tried], [] if mend else None)
+            tries -= bool(attempt.answer)
+            search.record(tried, attempt.flips)
+            if attempt.flips and tried == search.best:
+                best = attempt.edits
+    except OutOfTime:
+        _log.debug("%d edits were left when the time for a proof ran out", len(best))
+    blamed = search.blamed(search.best)
+    return sorted(best, key=lambda edit: edit not in blamed)

@@ -1,0 +1,71 @@
+"""What the explanation may ask of the two releases at a change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from torchbisect.compare.comparator import FAILURES, KINDS, Comparator
+from torchbisect.compare.sides import Likeness, Sides
+from torchbisect.model.records import Run
+from torchbisect.model.study_messages import StudyOrders
+from torchbisect.run.request import RunRequest
+
+Read = Callable[[Sequence[str]], Mapping[str, str]]
+"""Those of the files, relative to site-packages, that a source tree has."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Side:
+    version: str
+    likeness: Likeness
+    """Old or new."""
+    sides: Sides
+    request: RunRequest
+    """What gave its typical run."""
+    run: Callable[[RunRequest], Run]
+    read: Read
+
+    @property
+    def typical(self) -> Run:
+        return self.sides.old if self.likeness is Likeness.OLD else self.sides.new
+
+    @property
+    def seconds(self) -> float:
+        """What a run takes that does not hang."""
+        ended = [run.seconds for run in (self.sides.old, self.sides.new) if run.status != "timeout"]
+        return max(ended, default=self.typical.seconds)
+
+    @property
+    def patience(self) -> float:
+        """The timeout for a run that is to show one side's behaviour or the other's."""
+        hangs = "timeout" in (self.sides.old.status, self.sides.new.status)
+        return 3 * self.seconds + (5 if hangs else 60)
+
+    def study(self, orders: StudyOrders) -> Run:
+        timeout = self.patience + (2 * orders.seconds if orders.trace else 0)
+        if orders.backend != "off":  # a compiler may take far longer
+            timeout = max(timeout, self.typical.timeout)
+        return self.run(replace(self.request, study=orders, timeout=timeout))
+
+    def likeness_of(self, run: Run) -> Likeness:
+        likeness = self._headline.of(run)
+        if likeness in (Likeness.OLD, Likeness.NEW):
+            # A run that is simply broken fails a predicate too.
+            model = self.sides.old if likeness is Likeness.OLD else self.sides.new
+            if Comparator(kinds=FAILURES).difference(model, run):
+                return Likeness.NEITHER
+        return likeness
+
+    def shows(self, run: Run) -> bool:
+        return self.likeness_of(run) is self.likeness
+
+    @cached_property
+    def _headline(self) -> Sides:
+        """Lesser differences, such as the warning that announced a change, have other causes."""
+        comparator = self.sides.comparator
+        found = comparator.difference(self.sides.old, self.sides.new)
+        lesser = KINDS[KINDS.index(found.kind) + 1 :] if found else ()
+        kinds = tuple(kind for kind in comparator.kinds if kind not in lesser)
+        return replace(self.sides, comparator=replace(comparator, kinds=kinds))

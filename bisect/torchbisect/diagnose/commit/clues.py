@@ -1,0 +1,151 @@
+"""What a change's commit is likely to mention, taken from the workload and its two runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from torchbisect.model.records import Run
+from torchbisect.model.result import Explanation
+
+_COMPARISON = ("comparison", "compare")
+_OPERATORS = {
+    "+": ("add", "addition"),
+    "-": ("sub", "subtract", "neg"),
+    "*": ("mul", "multiply", "multiplication"),
+    "/": ("div", "division", "true_divide", "truediv"),
+    "//": ("floor_divide", "floordiv", "division"),
+    "%": ("remainder", "mod"),
+    "**": ("pow", "power"),
+    "@": ("matmul",),
+    "&": ("bitwise_and",),
+    "|": ("bitwise_or",),
+    "^": ("bitwise_xor", "xor"),
+    "~": ("bitwise_not", "invert"),
+    "<<": ("lshift", "left_shift"),
+    ">>": ("rshift", "right_shift"),
+    "==": ("eq", *_COMPARISON),
+    "!=": ("ne", *_COMPARISON),
+    "<": ("lt", *_COMPARISON),
+    "<=": ("le", *_COMPARISON),
+    ">": ("gt", *_COMPARISON),
+    ">=": ("ge", *_COMPARISON),
+    "in": ("contains",),
+    "indexing": ("index", "getitem"),
+    "index assignment": ("index_put", "setitem"),
+    "iteration": ("iter",),
+}
+_SYMPTOMS = {
+    "crash": ("segfault", "crash", "overflow", "out of bounds"),
+    "hang": ("hang", "deadlock", "infinite loop"),
+    "exception": ("error", "raise", "throw", "check", "support"),
+    "wording": ("error", "message"),
+    "shape": ("shape", "size", "dim", "scalar"),
+    "dtype": ("dtype", "type", "promot"),
+    "strides": ("stride", "contiguous", "memory format", "layout"),
+    "values": ("incorrect", "wrong", "precision", "accuracy"),
+    "output": ("incorrect", "wrong"),
+    "warnings": ("warn", "deprecat"),
+    "time": ("performance", "perf", "speed", "slow", "fast", "optimiz", "vectoriz"),
+    "memory": ("memory", "leak", "alloc"),
+}
+_DETAIL = re.compile(r"\b[a-z_]\w+(?==[^=])|\b(?:nan|inf|bool|half|complex|u?int|b?float)(?=\d*\b)")
+_CALLED = re.compile(r"([A-Za-z_]\w*)\(")
+_WORDS = re.compile(r"[A-Za-z][A-Za-z_`-]*(?:,? [A-Za-z`][A-Za-z_`-]*){3,5}")
+_PART = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Za-z][a-z]*|\d+[a-z]?")
+_MOST_OF_A_KIND = 12
+
+
+class About(Enum):
+    OPERATION = auto()
+    OLD_MESSAGE = auto()
+    """Part of an error or a warning that only the old release gives."""
+    NEW_MESSAGE = auto()
+    DETAIL = auto()
+    """An argument's name, or a type."""
+    SYMPTOM = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Clue:
+    about: About
+    text: str
+    patterns: tuple[re.Pattern[str], ...]
+    """For text that has been through `spelled`. Each is looser than the one before."""
+
+
+def spelled(text: str) -> str:
+    """MaxPool2d as max_pool2d."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", text).lower()
+
+
+def gather(kind: str, explanation: Explanation, source: str, old: Run, new: Run) -> list[Clue]:
+    context = " ".join((source, explanation.before, explanation.after))
+    found = {
+        About.OPERATION: _operations(explanation, source),
+        About.DETAIL: _DETAIL.findall(context),
+        About.SYMPTOM: _SYMPTOMS.get(_printed_kind(source) if kind == "output" else kind, ()),
+        About.OLD_MESSAGE: _phrases(old, new),
+        About.NEW_MESSAGE: _phrases(new, old),
+    }
+    return [
+        Clue(about, text, tuple(map(re.compile, _patterns(about, text))))
+        for about, texts in found.items()
+        for text in list(dict.fromkeys(texts))[:_MOST_OF_A_KIND]
+    ]
+
+
+def _printed_kind(source: str) -> str:
+    printed = re.findall(r"print\(.*\.(shape|dtype|stride)\b", source)
+    return printed[-1].replace("stride", "strides") if printed else "output"
+
+
+def _operations(explanation: Explanation, source: str) -> Iterator[str]:
+    """With no trace to tell which one it was, any call of the workload may be the operation."""
+    operation = explanation.operation
+    symbol = re.sub(r"^a | [ab]$", "", operation)
+    if aliases := _OPERATORS.get(symbol) or _OPERATORS.get(symbol.removesuffix("=")):
+        yield from aliases
+        return
+    names = [operation, *explanation.calls[-1:]] if operation else _CALLED.findall(source)[::-1]
+    for name in names:
+        short = name.rpartition(".")[2].strip("_")
+        if short and short not in ("print", "forward", "call", "init"):
+            yield short
+
+
+def _phrases(own: Run, other: Run) -> Iterator[str]:
+    """Runs of plain words, which the source is likely to hold as they are."""
+    said = [
+        {
+            text.partition("\n")[0]
+            for text in (run.error.message if run.error else "", *run.warnings)
+        }
+        for run in (own, other)
+    ]
+    for text in sorted(said[0] - said[1]):
+        yield from _WORDS.findall(text)[:3]
+
+
+def _patterns(about: About, text: str) -> list[str]:
+    if about in (About.OLD_MESSAGE, About.NEW_MESSAGE):
+        return [re.escape(spelled(text))]
+    parts = [part.lower() for part in _PART.findall(text)] or [text]
+    if about is not About.OPERATION:
+        return [rf"(?<![a-z]){'[_ -]?'.join(parts)}[a-z\d]*"]
+    name = _loosely(parts)
+    # Kernels are often shared between max_pool1d, max_pool2d and max_pool3d.
+    family = _loosely([part for part in parts if not re.fullmatch(r"\d+d", part)] or parts)
+    return [
+        rf"(?<=[.`:]){name}_?(?!\w)|(?<!\w){name}_?[(`]",
+        rf"(?<!\w){name}_?(?!\w)",
+        rf"(?<![a-z]){name}(?![a-z])",
+        rf"(?<![a-z])(?:{name}|{family})(?:s|ing)?(?![a-z])",
+    ]
+
+
+def _loosely(parts: list[str]) -> str:
+    """People split a name in different places: multilabel_loss is also MultiLabelLoss."""
+    return "[_ -]?".join("_?".join(map(re.escape, part)) for part in parts)

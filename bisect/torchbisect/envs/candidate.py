@@ -1,0 +1,111 @@
+"""An exact environment to try: a Python and packages."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+from torchbisect.envs.index import Wheel
+from torchbisect.envs.machines import Python
+from torchbisect.envs.sources import WheelSources, label
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    package: str
+    version: str
+    flavour: str
+    wheels: dict[Python, Wheel]
+    date: str | None
+    """The day whose dependencies suit it, if the index has dates."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """A set of pins, or one `release` with what it needs."""
+
+    pythons: tuple[Python, ...]
+    """Best first. A later one serves if an earlier one is missing or lacks dependencies."""
+    sources: WheelSources
+    release: Release | None = None
+    name: str = "the environment"
+    """What to call it when it is not a release."""
+    requirements: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    """Installed if the sources have them."""
+    constraints: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
+    """Pins that are kept wherever the requirements allow."""
+    pages: tuple[tuple[str, str], ...] = ()
+    """(project, address) of dependencies that come from beside the wheel, not from `sources`."""
+    date: str | None = None
+    """What is not pinned is resolved as of this day."""
+    overrides: tuple[str, ...] = ()
+    """These replace what other packages require."""
+    excluded: tuple[str, ...] = ()
+    """Never installed, whatever requires them."""
+    sdists: tuple[str, ...] = ()
+    """The only packages that may be built from source."""
+    complete: bool = False
+    """The requirements are all that is installed, whether or not they fit together."""
+
+    @property
+    def package(self) -> str:
+        return self.release.package if self.release else ""
+
+    @property
+    def flavour(self) -> str:
+        return self.release.flavour if self.release else ""
+
+    @property
+    def wheel(self) -> Wheel | None:
+        return self.wheel_for(self.pythons[0])
+
+    def wheel_for(self, python: Python) -> Wheel | None:
+        return self.release.wheels[python] if self.release else None
+
+    @property
+    def title(self) -> str:
+        return f"{self.package} {self.release.version}" if self.release else self.name
+
+    @cached_property
+    def key(self) -> str:
+        """The environment's folder name. It covers all that decides the contents."""
+        return self._digest(
+            [self._identity(python) for python in self.pythons],
+            [label(source) for source in (self.sources.index or "", *self.sources.folders)],
+            [sorted(set(texts)) for texts in (self.requirements, self.extras, self.constraints)],
+            sorted(self.held),
+            [(project, label(address)) for project, address in self.pages],
+            self.date,
+            *self._of_a_project(),
+        )
+
+    @cached_property
+    def former_key(self) -> str | None:
+        """The folder name in version 0.1.0, which built only releases, each as of its own day."""
+        if not self.release or self.date != self.release.date or self._of_a_project():
+            return None
+        return self._digest(
+            self._identity(self.pythons[0]),
+            (label(self.sources.index or ""), self.sources.folders),
+            sorted({*self.requirements, *self.extras}),
+            self.held,
+        )
+
+    def _of_a_project(self) -> list[object]:
+        indexes = self.sources.extra_indexes, self.sources.preferred_indexes
+        labels = ([label(index) for index in some] for some in indexes)
+        parts: list[object] = [*labels, self.overrides, self.excluded, self.sdists, self.complete]
+        return parts if any(parts) else []
+
+    def _identity(self, python: Python) -> object:
+        wheel = self.wheel_for(python)
+        if wheel is None:
+            return python
+        return wheel.filename, wheel.sha256 or (wheel.url, wheel.size), python
+
+    def _digest(self, *parts: object) -> str:
+        prefix = f"{self.package}-{self.release.version}" if self.release else "pins"
+        return f"{prefix}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:10]}"

@@ -1,0 +1,245 @@
+"""Telling releases apart by what the workload does in them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from torchbisect.compare import errors, focus, noise, witness
+from torchbisect.compare.comparator import FAILURES, KINDS, SUBTLE, Difference
+from torchbisect.compare.sides import Sides
+from torchbisect.model.records import Run
+from torchbisect.model.result import Basis
+from torchbisect.model.skips import Reason, Skip
+from torchbisect.search import doubts, remarks
+from torchbisect.search.confirm import Tally
+from torchbisect.search.criterion import SLOW_SECONDS, FoundChange
+from torchbisect.search.doubts import Doubt, Obstacle
+from torchbisect.search.evidence import Evidence, Setup
+from torchbisect.search.groups import FLAKY, Behaviour, Groups
+from torchbisect.search.purposes import Purpose
+from torchbisect.search.question import Question
+from torchbisect.search.remarks import Fact, Remark
+
+CONFIRMING_RUNS = 5
+CLEAN_RUNS = 15
+"""A failure that comes 30% of the time shows in these 199 times out of 200."""
+_PATIENCE_SECONDS = 40
+_PUBLIC_KINDS = {"log": "output", "bytes": "files"}
+
+
+class ByBehaviour:
+    def __init__(self, evidence: Evidence, question: Question, ends: tuple[Setup, Setup]) -> None:
+        self.seeding = ends[0].seeding
+        self._evidence, self._question, self._ends = evidence, question, ends
+        old, new = map(evidence.of, ends)
+        self._draws = old[0].draws
+        # The workload may choose its own seed, and then only a replaced seed shows what is random.
+        drew = {source for run in (old[0], new[0]) for source in run.chance or ()} - {"entropy"}
+        self.seeded = bool(drew) and self.seeding == "varied"
+        releases = evidence.by_release(fixed_draws=self.seeding == "fixed")
+        at_ends = [releases.pop(end.version, evidence.of(end)) for end in ends]
+        self._thorough = noise.measure(at_ends[0], at_ends[1], list(releases.values()))
+        self._forgives_failures = not question.predicate and focus.differ_when_they_succeed(
+            self._thorough, old, new
+        )
+        setups = [
+            setup
+            for setup, runs in evidence.setups.items()
+            if setup == Setup(setup.version, self.seeding) and not any(map(self.skip, runs))
+        ]
+        self.comparator = focus.focused(
+            self._thorough,
+            ends=[run for end in ends for run in self._runs(end)],
+            others=[run for setup in setups for run in self._runs(setup)],
+            everything=question.everything,
+        )
+        self._groups = Groups(self.comparator, question.predicate, self._runs, ends, setups)
+
+    @property
+    def random(self) -> bool:
+        """Whether some of the result was left out for differing from run to run."""
+        return self.comparator.masks_anything
+
+    @property
+    def depth(self) -> int:
+        return KINDS.index(self.comparator.kinds[-1])
+
+    def differ(self, one: Setup, other: Setup) -> bool:
+        label = self._groups.label
+        for setup in (one, other):
+            self._evidence.runs(setup)
+            if label(setup) == self._groups.normal:
+                self._evidence.runs(setup, self._patience(setup), Purpose.COUNTING_FLAKY_RUNS)
+        if label(one) == label(other):
+            return False
+        difference = self.comparator.difference(self.typical(one), self.typical(other))
+        if difference and difference.kind in SUBTLE and not self._question.predicate:
+            for setup in (one, other):
+                count = self._settling(setup) if setup in self._ends else 2
+                self._evidence.runs(setup, count, Purpose.MEASURING_NOISE)
+                if self.seeded and not setup.held and not self._evidence.closed:
+                    self._evidence.runs(replace(setup, seeding="shifted"), 1, Purpose.OTHER_SEEDS)
+        return True
+
+    def agreed(self) -> tuple[list[Remark], Doubt | None]:
+        ends, predicate = self._ends, self._question.predicate
+        if self._groups.label(ends[0]) == FLAKY:
+            for end in ends:
+                self._evidence.runs(end, self._confirming(end), Purpose.COUNTING_FLAKY_RUNS)
+            return [], doubts.FlakyAtBothEnds(*map(self._groups.flakiness, ends))
+        typical = [self.typical(end) for end in ends]
+        for end, run in zip(ends, typical, strict=True):
+            count = self._patience(end) if run.status == "ok" else self._confirming(end)
+            self._evidence.runs(end, count, Purpose.LOOKING_FOR_FLAKINESS)
+        notes: list[Remark] = [remarks.Repeated(self._counts(*ends))]
+        if masked := noise.masked_lines(*typical):
+            notes.insert(0, remarks.Masked(masked))
+        if unsteady := sorted(self._thorough.unsteady):
+            notes.append(remarks.NotCompared(unsteady))
+        unanswered = (r.failed_expression or predicate.holds(r) is None for r in typical)
+        if all(unanswered) and all(run.status == "ok" for run in typical):
+            return notes, doubts.NothingToJudge(typical[0])
+        if predicate:
+            return notes, None
+        if self._question.never_called and typical[0].status == "ok":
+            return notes, doubts.NeverCalled(self._question.never_called)
+        if ("output", "stdout") in unsteady:
+            return notes, Obstacle.OUTPUT_TOO_NOISY
+        if cut := [name for run in typical for name in run.cut]:
+            return notes, doubts.TooLarge(cut[0])
+        return notes, None
+
+    def describe(self, before: Setup, after: Setup) -> FoundChange:
+        old, new = self.typical(before), self.typical(after)
+        predicate, difference = self._question.predicate, self._difference(old, new)
+        kind = difference.kind if difference else "predicate"
+        if kind in FAILURES and errors.missing_api(old.error):
+            kind = "missing-api"
+        odd = [setup for setup in (before, after) if self._groups.label(setup) == FLAKY]
+        return FoundChange(
+            before=before.version,
+            after=after.version,
+            kind=_PUBLIC_KINDS.get(kind, kind),
+            sides=Sides(old, new, self.comparator, predicate),
+            difference=difference,
+            flaky=self._groups.flakiness(odd[0]) if odd else None,
+            asked=not predicate or bool(predicate.holds(old)) != bool(predicate.holds(new)),
+            basis=Basis(
+                module=new.setting.module,
+                kinds=list(self.comparator.kinds),
+                witness=witness.of(difference, self._thorough, old, new) if difference else None,
+                seeding=self.seeding,
+                flaky=odd[0].version if odd else "",
+            ),
+        )
+
+    def confirm(self, change: FoundChange, before: Setup, after: Setup) -> None:
+        counts = {setup: self._confirming(setup) for setup in (after, before)}
+        if change.kind in SUBTLE:
+            counts = {setup: max(count, self._settling(setup)) for setup, count in counts.items()}
+        host = self._evidence.shared_host(counts)
+        # One side after the other: in turns, a state that each run flips would follow the release.
+        for setup, count in counts.items():
+            self._evidence.runs(setup, count, Purpose.CONFIRMING, host)
+        newest = self._ends[1]
+        if change.kind == "missing-api" and self.typical(newest).status == "ok":
+            self._evidence.runs(newest, self._patience(newest), Purpose.LOOKING_FOR_FLAKINESS)
+        if change.flaky:
+            self._confirm_flaky(change, before, after)
+            return
+        runs, made = [*self._runs(before), *self._runs(after)], self._counts(before, after)
+        stray = sum(made.values()) - len(runs)
+        change.evidence.append(remarks.Repeated(made, differed=True, stray=stray))
+        if min(made.values()) < CONFIRMING_RUNS and not self._question.repeat:
+            change.evidence.append(Fact.FEW_RUNS)
+        if limits := [run.timeout for run in runs if run.status == "timeout"]:
+            change.evidence.append(Fact.HANG_MAY_BE_SLOW)
+            for run in runs:
+                if run.status == "ok" and run.seconds - run.import_seconds > max(limits) / 2:
+                    change.doubt = doubts.NearTimeout(run.seconds)
+        asserted = any(run.error and run.error.type == "AssertionError" for run in runs)
+        if self.seeded and (asserted or change.kind in ("output", "files", "values", "predicate")):
+            self._confirm_seeded(change, before, after)
+
+    def skip(self, run: Run) -> Skip | None:
+        if self.seeding == "fixed" and run.status == "ok" and run.draws != self._draws:
+            return Skip(Reason.OTHER_DRAWS)
+        return self._question.skip(run)
+
+    def steady(self, setup: Setup) -> bool:
+        return self._groups.steady(setup)
+
+    def behaviour(self, setup: Setup) -> Behaviour:
+        return self._groups.behaviour(self._groups.label(setup))
+
+    def typical(self, setup: Setup) -> Run:
+        return self._groups.typical(setup)
+
+    def _runs(self, setup: Setup) -> list[Run]:
+        runs = self._evidence.of(setup)
+        if self._forgives_failures:
+            return [run for run in runs if run.status == "ok"] or runs
+        return runs
+
+    def _difference(self, old: Run, new: Run) -> Difference | None:
+        """With a predicate: the one that it is about, else a plain one."""
+        predicate = self._question.predicate
+        if not predicate:
+            return self.comparator.difference(old, new)
+        found = list(self._thorough.differences(old, new))
+        asked = [one for one in found if one.kind in (*FAILURES, "wording", *predicate.kinds)]
+        plain = [one for one in found if one.kind not in SUBTLE]
+        return next(iter(asked or plain), None)
+
+    def _confirm_flaky(self, change: FoundChange, before: Setup, after: Setup) -> None:
+        odd, clean = sorted((before, after), key=self._groups.label)
+        counted = self._groups.flakiness(odd, clean)
+        tally = Tally(counted.hits, counted.runs, counted.clean_runs)
+        if tally.worth_more_trials:
+            setup = odd if tally.trials // 3 <= tally.clean // 3 else clean
+            count = len(self._evidence.of(setup)) + 1
+            self._evidence.runs(setup, count, Purpose.COUNTING_FLAKY_RUNS)
+        if not tally.confirmed:
+            change.doubt = doubts.MayBeChance(counted)
+        change.evidence.append(counted)
+
+    def _confirm_seeded(self, change: FoundChange, before: Setup, after: Setup) -> None:
+        """The workload's own seed may give other numbers in another release."""
+        fixed = (replace(setup, seeding="fixed") for setup in (before, after))
+        old, new = (self._evidence.runs(setup, 1, Purpose.COMPARING_DRAWS)[0] for setup in fixed)
+        if old.draws is not None and old.draws == new.draws:
+            change.evidence.append(Fact.SAME_DRAWS)
+            return
+        for setup in (before, after):
+            reseeded = replace(setup, seeding="shifted")
+            runs = self._evidence.runs(reseeded, self._confirming(setup), Purpose.OTHER_SEEDS)
+            if not all(self._groups.alike(self.typical(setup), run) for run in runs):
+                change.doubt = Obstacle.OTHER_DRAWS
+                return
+        change.evidence.append(Fact.STAYS_WITH_OTHER_SEEDS)
+
+    def _counts(self, *setups: Setup) -> dict[str, int]:
+        return {setup.version: len(self._evidence.of(setup)) for setup in setups}
+
+    def _seconds(self, setup: Setup) -> float:
+        """By its first runs, so that the number of runs wanted does not move as they come in."""
+        return min(run.seconds for run in self._evidence.of(setup)[:2])
+
+    def _confirming(self, setup: Setup) -> int:
+        if self._question.repeat:
+            return self._question.repeat
+        if self._seconds(setup) <= SLOW_SECONDS:
+            return CONFIRMING_RUNS
+        return 3 if self._seconds(setup) < 8 * SLOW_SECONDS else 2
+
+    def _settling(self, setup: Setup) -> int:
+        if self._question.repeat or self._seconds(setup) > SLOW_SECONDS:
+            return max(min(self._thorough.settling_runs, self._confirming(setup)), 2)
+        return self._thorough.settling_runs
+
+    def _patience(self, setup: Setup) -> int:
+        """How many runs without a failure it takes to believe that there is none."""
+        if self._groups.normal is not None:
+            return max(CLEAN_RUNS, self._question.repeat or 0)
+        affordable = int(_PATIENCE_SECONDS / max(self._seconds(setup), 0.01))
+        return self._question.repeat or max(min(CLEAN_RUNS, affordable), self._confirming(setup))

@@ -1,0 +1,119 @@
+"""The search for the releases on which a workload passes.
+
+It runs both ends of every series, and bisects wherever two neighbours disagree. Like the other
+searches, it keeps no state but its evidence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from packaging.version import Version
+
+from torchbisect.compare.comparator import FAILURES, Comparator
+from torchbisect.compare.sides import Sides
+from torchbisect.model.records import Run
+from torchbisect.search.bisect import Bisection
+from torchbisect.search.criterion import FoundChange
+from torchbisect.search.evidence import Evidence, Setup, Wanted, gains
+from torchbisect.search.narrowing import Findings
+from torchbisect.search.purposes import Purpose
+from torchbisect.search.question import Question
+
+_CONFIRMING_RUNS = 3
+_FAILURES_ONLY = Comparator(kinds=FAILURES)
+
+
+def series_of(version: str) -> tuple[int, int]:
+    return Version(version).major, Version(version).minor
+
+
+class SupportSearch:
+    def __init__(self, versions: Sequence[str], question: Question) -> None:
+        self.evidence, self.found = Evidence(), Findings(list(versions))
+        self._versions, self._question = list(versions), question
+
+    def next(self) -> Wanted | None:
+        self.found = Findings(self._versions)
+        try:
+            self._advance()
+        except Wanted as wanted:
+            return wanted.with_traceback(None)
+        return None
+
+    def passes(self) -> dict[str, bool]:
+        """For each release that ran, and each between two that agree."""
+        known = {setup.version: not self._fails(self._first(setup)) for setup in self.found.tested}
+        for first, last in self.found.alike:
+            between = self._versions[self._versions.index(first) : self._versions.index(last)]
+            known |= {v: known[first] for v in between if v not in self.found.skipped}
+        return {version: known[version] for version in self._versions if version in known}
+
+    def flaky(self) -> list[str]:
+        outcomes = {s.version: {*map(self._fails, self.evidence.of(s))} for s in self.found.tested}
+        return [version for version, both in outcomes.items() if len(both) > 1]
+
+    def _advance(self) -> None:
+        found, setups = self.found, [Setup(version) for version in self._versions]
+        bisection = Bisection(setups, self._disagree)
+        for setup in setups:
+            if skip := next(filter(None, map(self._question.skip, self.evidence.of(setup))), None):
+                found.skipped[setup.version] = skip
+                bisection.skip(setup)
+            elif self.evidence.of(setup):
+                found.tested.append(setup)
+                bisection.record(setup, self._first(setup))
+        if not found.tested and any(skip.stops_search for skip in found.skipped.values()):
+            return
+        if waiting := [setup for setup in self._samples(setups) if not self.evidence.of(setup)]:
+            raise Wanted(
+                {waiting[0]: 1},
+                soon=tuple(waiting[1:2]),
+                purpose=Purpose.FIRST_RUN,
+                steps_left=len(waiting),
+            )
+        for gap in bisection.gaps():
+            old, new = self._first(gap.before), self._first(gap.after)
+            if not self._disagree(old, new):
+                found.alike.append((gap.before.version, gap.after.version))
+            elif gap.untried:
+                raise Wanted(gains(gap.untried))
+            elif self._fails(old) != self._fails(new):
+                for setup in (gap.before, gap.after):
+                    count = self._question.repeat or _CONFIRMING_RUNS
+                    self.evidence.runs(setup, count, Purpose.CONFIRMING)
+                change = self._change(gap.before, gap.after)
+                change.untested = [setup.version for setup in gap.untestable]
+                found.changes.append(change)
+
+    def _samples(self, setups: list[Setup]) -> list[Setup]:
+        """The newest first."""
+        usable = [setup for setup in reversed(setups) if setup.version not in self.found.skipped]
+        if self._question.everything:
+            return usable
+        groups = [list(group) for _, group in groupby(usable, lambda s: series_of(s.version))]
+        return list(dict.fromkeys(end for group in groups for end in (group[0], group[-1])))
+
+    def _change(self, before: Setup, after: Setup) -> FoundChange:
+        old, new = self._first(before), self._first(after)
+        difference = _FAILURES_ONLY.difference(old, new)
+        return FoundChange(
+            before=before.version,
+            after=after.version,
+            kind=difference.kind if difference else "predicate",
+            sides=Sides(old, new, _FAILURES_ONLY, self._question.predicate),
+            difference=difference,
+        )
+
+    def _disagree(self, one: Run, other: Run) -> bool:
+        """Two that fail for different reasons say nothing of the releases between them."""
+        if self._fails(one) and self._fails(other):
+            return _FAILURES_ONLY.difference(one, other) is not None
+        return self._fails(one) != self._fails(other)
+
+    def _fails(self, run: Run) -> bool:
+        return self._question.predicate.fails(run)
+
+    def _first(self, setup: Setup) -> Run:
+        return self.evidence.of(setup)[0]

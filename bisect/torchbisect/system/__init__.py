@@ -1,0 +1,1 @@
+"""Files, processes, HTTP and logging, with nothing in them about bisecting."""

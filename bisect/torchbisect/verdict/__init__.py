@@ -1,1 +1,0 @@
-"""Runs become confirmed changes, or doubts. Nothing here does any I/O."""
