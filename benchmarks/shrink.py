@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -19,11 +20,9 @@ from pathlib import Path
 
 from common import CASES, bisect
 
-from torchbisect.commands import run
+from torchbisect.cli.commands import run
 from torchbisect.model.progress import Progress
-from torchbisect.session import events
-from torchbisect.session.events import Event
-from torchbisect.session.options import Options
+from torchbisect.options import Options
 
 _REPROS = (
     ("train_segmenter.py", "torch", "1.4.0", "1.5.0"),
@@ -37,15 +36,15 @@ _REPROS = (
 class Stopwatch(Progress):
     runs, seconds = 0, 0.0
 
-    def tell(self, event: Event) -> None:
-        if isinstance(event, events.Shrunk):
-            self.runs = event.runs
+    def tell(self, line: str) -> None:
+        if found := re.search(r"shrunk to .* after (\d+) run", line):
+            self.runs = int(found[1])
 
     @contextlib.contextmanager
-    def during(self, event: Event) -> Iterator[None]:
+    def during(self, activity: str) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        if isinstance(event, events.Shrinking):
+        if "shrinking the repro" in activity:
             self.seconds += time.perf_counter() - started
 
 

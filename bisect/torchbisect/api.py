@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from torchbisect.commands import run
+from torchbisect.cli.commands import run
 from torchbisect.model.progress import Progress
 from torchbisect.model.result import Result
-from torchbisect.session.options import Options
+from torchbisect.options import Options
 
 _MACHINE = ("index", "cache_dir", "cache_limit")
 _REPEATABLE = ("device", "with_", "find_links", "env", "arguments", "requirements")

@@ -2,8 +2,8 @@ import platform
 from itertools import pairwise
 
 from support import torch
-from torchbisect.commands import doctor
-from torchbisect.session.options import Options
+from torchbisect.cli.commands import doctor
+from torchbisect.options import Options
 
 
 def test_a_sound_machine_passes_and_installs_nothing(torchbisect, index):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from torchbisect.cli import main
 from torchbisect.model.errors import InputError
-from torchbisect.session.options import Options
+from torchbisect.options import Options
 
 
 @pytest.mark.parametrize(

@@ -163,7 +163,7 @@ def test_the_python_api(torchbisect, index):
 )
 def test_each_template_is_ready_to_run(torchbisect, name):
     from torchbisect import workload
-    from torchbisect.commands import new
+    from torchbisect.cli.commands import new
 
     file, command = new.write(name, str(torchbisect.folder / "mine.py"))
     assert "# EDIT" in file.read_text("utf-8")

@@ -10,9 +10,9 @@ import torchbisect as api
 from support import torch
 from support.history import EDGE, SCRIPT, history, pad
 from support.wheels import pytest_wheel
+from torchbisect.cli.commands.loading import load_workload
 from torchbisect.model.errors import InputError
-from torchbisect.session.options import Options
-from torchbisect.stages.loading import load_workload
+from torchbisect.options import Options
 
 RANGE = "--from", "1.1", "--to", "1.2.0", "--no-explain", "--repeat", "1"
 SUITE = """

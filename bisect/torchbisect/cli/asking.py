@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import sys
 import textwrap
+from pathlib import Path
 
 import click
 
 from torchbisect.cli import terminal
 from torchbisect.model.errors import InputError
-from torchbisect.model.progress import Reply
+from torchbisect.model.records import Answer, Run
 from torchbisect.report.behaviour import run_text
-from torchbisect.report.remarks import pins
-from torchbisect.session.events import Asking
 from torchbisect.system.files import reader_may_leave
 
 _MOST_FILES = 50
+_ANSWERS: dict[str, Answer | None] = {"old": "old", "new": "new", "skip": "skip", "retry": None}
 
 
-def ask(title: str, event: Asking) -> Reply:
-    if event.held:
-        title += f" with {pins(event.held)}"
-    _show_run(title, event)
+def ask(title: str, run: Run, files: list[Path]) -> Answer | None:
+    """Return None if the person wants it run again."""
+    _show_run(title, run, files)
     while True:
         with reader_may_leave(sys.stderr):
             click.echo(f"Is {title} old or new? [old/new/skip/retry] ", nl=False, err=True)
@@ -33,20 +32,19 @@ def ask(title: str, event: Asking) -> Reply:
                 f"Standard input ended with no answer for {title}.",
                 "The answers so far are kept, and the same command goes on from here.",
             )
-        for reply in Reply:
-            if line.strip().upper() in (reply.name, reply.name[0]):
-                return reply
+        for word, answer in _ANSWERS.items():
+            if line.strip().lower() in (word, word[0]):
+                return answer
         terminal.show("Answer old, new, skip or retry, or give the first letter.", err=True)
 
 
-def _show_run(title: str, event: Asking) -> None:
-    run = event.run
+def _show_run(title: str, run: Run, paths: list[Path]) -> None:
     terminal.show(
         f"\n{title} {'ran' if run.status == 'ok' else run_text(run)}", err=True, bold=True
     )
-    files = [str(path) for path in event.files[:_MOST_FILES]]
-    if event.files[_MOST_FILES:]:
-        files.append(f"and {len(event.files) - _MOST_FILES} more")
+    files = [str(path) for path in paths[:_MOST_FILES]]
+    if paths[_MOST_FILES:]:
+        files.append(f"and {len(paths) - _MOST_FILES} more")
     parts = {
         "Standard output": run.stdout,
         "Standard error": run.stderr,

@@ -62,8 +62,8 @@ def clean(**given: Any) -> None:
 
 
 def _open(given: dict[str, Any]) -> Cache:
-    from torchbisect.session.options import Options
-    from torchbisect.session.session import open_cache
+    from torchbisect.cli.commands.resources import open_cache
+    from torchbisect.options import Options
 
     return open_cache(Options(**given).checked())
 

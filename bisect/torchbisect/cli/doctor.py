@@ -27,8 +27,8 @@ Example:
 def doctor(**given: Any) -> None:
     """Check the index, Pythons, disk, git, device and sandbox."""
     from torchbisect.cli import terminal
-    from torchbisect.commands.doctor import Topic, diagnose
-    from torchbisect.session.options import Options
+    from torchbisect.cli.commands.doctor import Topic, diagnose
+    from torchbisect.options import Options
 
     words = {
         Topic.PYTORCH_INDEX: ("PyTorch's index", "{all} lists and serves wheels."),

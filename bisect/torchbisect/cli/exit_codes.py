@@ -10,7 +10,7 @@ from torchbisect.model.errors import MachineError
 from torchbisect.system import logs
 
 if TYPE_CHECKING:
-    from torchbisect.commands.triage import Batch
+    from torchbisect.cli.commands.triage import Batch
     from torchbisect.compare.sides import Likeness
     from torchbisect.model.result import Result
 

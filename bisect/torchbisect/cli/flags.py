@@ -80,7 +80,7 @@ _RUNNING = [
     Flag("encoding", "NAME", "The repro's encoding, such as shift-jis. Default: detected."),
     Flag("timeout", "S", "Seconds until a run counts as hung. Default: 30 to 300.", type=float),
     Flag("repeat", "N", "Runs of each side of a change. Default: as many as it takes.", type=int),
-    Flag("jobs", "N", "Runs at a time. Default: what the cores and memory allow.", type=int),
+    Flag("jobs", "N", "Runs at a time. Default: 1, or one for each worker.", type=int),
     Flag("env", "NAME[=VALUE]", "Pass this variable to the script. Repeatable.", multiple=True),
     Flag(
         "sandbox/--no-sandbox",

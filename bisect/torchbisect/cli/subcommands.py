@@ -37,10 +37,10 @@ def run(
     a link, or - for standard input.
     """
     from torchbisect.cli import terminal
+    from torchbisect.cli.commands.run import bisect
     from torchbisect.cli.progress import display
-    from torchbisect.commands.run import bisect
-    from torchbisect.session.options import Options
-    from torchbisect.stages.outputs import Outputs
+    from torchbisect.options import Options
+    from torchbisect.report.outputs import Outputs
 
     outputs, answer = Outputs(report, markdown, json, given.pop("minimal")), None
     given["shrink"] |= bool(outputs.minimal)
@@ -97,10 +97,10 @@ def deps(
 ) -> None:
     """Find which upgrade broke a project, and the pin that undoes it."""
     from torchbisect.cli import terminal
+    from torchbisect.cli.commands.deps import find_upgrade
     from torchbisect.cli.progress import display
-    from torchbisect.commands.deps import find_upgrade
-    from torchbisect.session.options import Options
-    from torchbisect.stages.outputs import Outputs
+    from torchbisect.options import Options
+    from torchbisect.report.outputs import Outputs
 
     outputs = Outputs(report, markdown, json, given.pop("minimal"))
     given["shrink"] |= bool(outputs.minimal)
@@ -132,10 +132,10 @@ def support(
 ) -> None:
     """Find the releases of a package that a project works with."""
     from torchbisect.cli import terminal
+    from torchbisect.cli.commands.support import find_support
     from torchbisect.cli.progress import display
-    from torchbisect.commands.support import find_support
-    from torchbisect.session.options import Options
-    from torchbisect.stages.outputs import Outputs
+    from torchbisect.options import Options
+    from torchbisect.report.outputs import Outputs
 
     outputs = Outputs(report, markdown, json)
     with display() as progress:
@@ -157,9 +157,9 @@ Example:
 def triage(repros: tuple[str, ...], out: str, **given: Any) -> None:
     """Bisect many files, folders and links, and write one overview."""
     from torchbisect.cli import terminal
+    from torchbisect.cli.commands import triage as batches
     from torchbisect.cli.progress import display
-    from torchbisect.commands import triage as batches
-    from torchbisect.session.options import Options
+    from torchbisect.options import Options
 
     with display() as progress:
         batch = batches.triage(repros, Path(out), Options(**given), progress)
@@ -190,9 +190,9 @@ Example:
 def check(repro: str, result: str, change: str | None, **given: Any) -> None:
     """Judge the current Python's torch, for git bisect run."""
     from torchbisect.cli import terminal
-    from torchbisect.commands import check as command
+    from torchbisect.cli.commands import check as command
+    from torchbisect.options import Options
     from torchbisect.report.behaviour import likeness_text
-    from torchbisect.session.options import Options
 
     checked = command.check(repro, Path(result), change, Options(**given))
     terminal.show(likeness_text(checked.likeness, checked.run, checked.change))
@@ -217,10 +217,10 @@ def releases(platform: str | None, json: str | None, **given: Any) -> None:
     from json import dumps
 
     from torchbisect.cli import terminal
+    from torchbisect.cli.commands.releases import list_releases
     from torchbisect.cli.progress import display
-    from torchbisect.commands.releases import list_releases
-    from torchbisect.session.options import Options
-    from torchbisect.stages import outputs
+    from torchbisect.options import Options
+    from torchbisect.report import outputs
     from torchbisect.system import units
 
     outputs.Outputs(json=json).check()
@@ -255,9 +255,9 @@ Example:
 @flags(*ENVIRONMENT, "env", device="Use the build for this device. Default: cpu.")
 def exec_(version: str, **given: Any) -> None:
     """Run one release's Python, for a closer look by hand."""
+    from torchbisect.cli.commands.execute import execute
     from torchbisect.cli.progress import display
-    from torchbisect.commands.execute import execute
-    from torchbisect.session.options import Options
+    from torchbisect.options import Options
 
     sys.exit(execute(version, Options(**given), display))
 
@@ -268,7 +268,7 @@ def exec_(version: str, **given: Any) -> None:
 def new(template: str | None, path: str | None) -> None:
     """List the repro templates, or write one. Never overwrites."""
     from torchbisect.cli import terminal
-    from torchbisect.commands.new import available, write
+    from torchbisect.cli.commands.new import available, write
 
     if template is None:
         rows = [[name, found.purpose] for name, found in available().items()]
@@ -285,7 +285,7 @@ def report(result: str, report: str | None, markdown: str | None, json: str | No
     """Render a saved result again."""
     from torchbisect.cli import terminal
     from torchbisect.report import load, redact
-    from torchbisect.stages.outputs import Outputs
+    from torchbisect.report.outputs import Outputs
 
     saved = redact(load(Path(result)))
     outputs = Outputs(report, markdown, json).with_report_for(saved.script.name or result)

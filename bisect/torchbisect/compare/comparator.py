@@ -194,3 +194,9 @@ def _unmatched_warning(one: Run, other: Run) -> str:
         if not any(errors.similar(warning, theirs) for theirs in other.warnings):
             return warning
     return ""
+
+
+def alike(one: Run, other: Run) -> bool:
+    """This is stricter than a comparator, which passes over a tensor that only one run reached."""
+    ends = {(run.status, run.exit_code, run.expected, bool(run.watched)) for run in (one, other)}
+    return len(ends) == 1 and Comparator().difference(one, other) is None

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from enum import Enum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from torchbisect.model.errors import InputError
 
-
-class Reply(Enum):
-    OLD = auto()
-    NEW = auto()
-    SKIP = auto()
-    RETRY = auto()
+if TYPE_CHECKING:
+    from torchbisect.model.records import Answer, Run
 
 
 class Progress:
@@ -29,6 +26,6 @@ class Progress:
         """The block may write to the terminal."""
         return contextlib.nullcontext()
 
-    def ask(self, event: object) -> Reply:
-        """What a person makes of a run."""
+    def ask(self, title: str, run: Run, files: list[Path]) -> Answer | None:
+        """Return what a person makes of a run, or None if they want it run again."""
         raise InputError("There is nobody to ask.", "Run `torchbisect --ask` as a command.")

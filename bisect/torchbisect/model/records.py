@@ -13,9 +13,27 @@ from torchbisect.model.skips import Skip
 from torchbisect.model.study_messages import StudyRecord
 
 Seeding = Literal["varied", "fixed", "shifted"]
+Answer = Literal["old", "new", "skip"]
 Metric = Literal["time", "memory"]
 Overlay = Mapping[str, str | None]
 """Source to lay over the installed files, by path in site-packages. None hides a module."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A search names each way to run the workload with one of these. Its nth run has the seed n."""
+
+    version: str
+    """This is a release, or the name of a mix of pins."""
+    seeding: Seeding = "varied"
+    held: tuple[tuple[str, str], ...] = ()
+    """These parts of the environment are set to another release's."""
+    against: str = ""
+    """Measurements take turns with those of this release."""
+
+
+Choices = dict[Setup, float]
+"""Any one will do. Each comes with the bits of information that it is expected to give."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,9 +142,9 @@ class Run:
     cost: float | None = None
     """The metric's seconds or bytes, imports excluded."""
     study: StudyRecord | None = None
-    had_company: bool = False
+    parallel: bool = False
     """Another run shared the machine."""
-    answer: Literal["old", "new", "skip"] | None = None
+    answer: Answer | None = None
     """What a person made of it."""
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from torchbisect.compare import errors
 from torchbisect.compare.predicate import Predicate
-from torchbisect.model.records import Run
+from torchbisect.model.records import Run, Setup
 from torchbisect.model.result import Mark, Probe
 from torchbisect.report.answer import sentence
 from torchbisect.report.behaviour import behaviour_text, change_text, run_text
@@ -15,7 +15,7 @@ from torchbisect.report.remarks import remark_text
 from torchbisect.report.skips import skip_text
 from torchbisect.search.costs import ByCost
 from torchbisect.search.doubts import NothingToJudge, Unconfirmed
-from torchbisect.search.evidence import Evidence, Setup
+from torchbisect.search.evidence import Evidence
 from torchbisect.search.narrowing import Findings
 
 

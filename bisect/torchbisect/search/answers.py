@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from torchbisect.compare.sides import Sides
-from torchbisect.model.records import Run, Seeding
+from torchbisect.model.records import Run, Seeding, Setup
 from torchbisect.model.skips import Skip
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.doubts import Doubt
-from torchbisect.search.evidence import Evidence, Setup
+from torchbisect.search.evidence import Evidence
 from torchbisect.search.groups import Behaviour
 from torchbisect.search.question import Question
 from torchbisect.search.remarks import Fact, Remark

@@ -7,16 +7,15 @@ from dataclasses import replace
 from torchbisect.compare import errors, focus, noise, witness
 from torchbisect.compare.comparator import FAILURES, KINDS, SUBTLE, Difference
 from torchbisect.compare.sides import Sides
-from torchbisect.model.records import Run
+from torchbisect.model.records import Run, Setup
 from torchbisect.model.result import Basis
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.search import doubts, remarks
 from torchbisect.search.confirm import Tally
 from torchbisect.search.criterion import SLOW_SECONDS, FoundChange
 from torchbisect.search.doubts import Doubt, Obstacle
-from torchbisect.search.evidence import Evidence, Setup
+from torchbisect.search.evidence import Evidence, Purpose
 from torchbisect.search.groups import FLAKY, Behaviour, Groups
-from torchbisect.search.purposes import Purpose
 from torchbisect.search.question import Question
 from torchbisect.search.remarks import Fact, Remark
 

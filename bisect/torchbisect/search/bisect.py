@@ -76,6 +76,12 @@ def middle(items: Sequence[Item]) -> Item:
     return items[(len(items) - 1) // 2]
 
 
+def evenly(items: Sequence[Item], count: int) -> list[Item]:
+    """Return the items that cut the list into `count` + 1 equal parts."""
+    places = {(len(items) + 1) * cut // (count + 1) - 1 for cut in range(1, count + 1)}
+    return [items[place] for place in sorted(places) if place >= 0]
+
+
 def halvings(untried: int) -> int:
     """The most tries that halving takes to find a change among so many items."""
     return untried.bit_length()

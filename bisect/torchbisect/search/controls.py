@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from torchbisect.envs import torch
-from torchbisect.model.records import Setting
+from torchbisect.model.records import Setting, Setup
 from torchbisect.search import doubts, remarks
 from torchbisect.search.criterion import Criterion, FoundChange
-from torchbisect.search.evidence import Evidence, Setup
-from torchbisect.search.purposes import Purpose
+from torchbisect.search.evidence import Evidence, Purpose
 
 Factors = dict[str, str]
 """``python``, ``build`` and package names, each with its version."""

@@ -7,12 +7,11 @@ from statistics import median
 
 from torchbisect.compare.costs import apart, cost
 from torchbisect.compare.sides import Sides
-from torchbisect.model.records import Run, Seeding
+from torchbisect.model.records import Run, Seeding, Setup
 from torchbisect.model.skips import Skip
 from torchbisect.search.criterion import SLOW_SECONDS, Cost, FoundChange
 from torchbisect.search.doubts import Doubt, Gradual, Obstacle
-from torchbisect.search.evidence import Evidence, Setup
-from torchbisect.search.purposes import Purpose
+from torchbisect.search.evidence import Evidence, Purpose
 from torchbisect.search.question import Question
 from torchbisect.search.remarks import Measured, Remark
 

@@ -7,11 +7,10 @@ from typing import Protocol
 
 from torchbisect.compare.comparator import Difference
 from torchbisect.compare.sides import Sides
-from torchbisect.model.records import Run, Seeding
+from torchbisect.model.records import Run, Seeding, Setup
 from torchbisect.model.result import Basis
 from torchbisect.model.skips import Skip
 from torchbisect.search.doubts import Doubt
-from torchbisect.search.evidence import Setup
 from torchbisect.search.groups import Behaviour, Flakiness
 from torchbisect.search.remarks import Remark
 

@@ -6,27 +6,29 @@ The search keeps no state but its evidence. It is written as if every run it wan
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 
-from torchbisect.model.records import Run, Seeding
+from torchbisect.model.records import Choices, Run, Setup
+from torchbisect.model.skips import Skip
 from torchbisect.search import bisect
-from torchbisect.search.purposes import Purpose
 
 
-@dataclass(frozen=True)
-class Setup:
-    """One way to run the script. Its nth run has the seed n."""
+class Purpose(Enum):
+    """This is why a search wants a run. The value is shown while it goes on."""
 
-    version: str
-    seeding: Seeding = "varied"
-    held: tuple[tuple[str, str], ...] = ()
-    """Parts of the environment that are set to another release's."""
-    against: str = ""
-    """For measurements: the release that these runs take turns with."""
-
-
-Choices = dict[Setup, float]
-"""Any one will do. Each comes with the bits of information that it is expected to give."""
+    END_OF_RANGE = "end of range"
+    NARROWING = "narrowing"
+    FIRST_RUN = "first run"
+    MEASURING_NOISE = "measuring noise"
+    MEASURING_COST = "measuring cost"
+    OTHER_SEEDS = "other seeds"
+    COMPARING_DRAWS = "comparing draws"
+    COUNTING_FLAKY_RUNS = "counting flaky runs"
+    LOOKING_FOR_FLAKINESS = "looking for flakiness"
+    CONFIRMING = "confirming"
+    HOLDING_ENVIRONMENT_EQUAL = "holding environment equal"
 
 
 def gains(stretch: list[Setup]) -> Choices:
@@ -72,15 +74,23 @@ class Evidence:
         self.setups.setdefault(setup, []).append(run)
         self.log.append((setup, run))
 
-    def reset(self, log: list[tuple[Setup, Run]]) -> None:
+    def record_skips(self, skips: Mapping[str, Skip]) -> None:
+        """Note the releases that are known not to be testable before any run."""
+        for version, skip in skips.items():
+            self.record(Setup(version), Run(status="skipped", skip=skip))
+
+    def forget(self, setup: Setup) -> None:
+        self._keep([(other, run) for other, run in self.log if other != setup])
+
+    def forget_timeouts(self, shorter_than: float) -> None:
+        self._keep(
+            [(s, r) for s, r in self.log if r.status != "timeout" or r.timeout >= shorter_than]
+        )
+
+    def _keep(self, log: list[tuple[Setup, Run]]) -> None:
         self.log, self.setups = [], {}
         for setup, run in log:
             self.record(setup, run)
-
-    def forget_timeouts(self, shorter_than: float) -> None:
-        self.reset(
-            [(s, r) for s, r in self.log if r.status != "timeout" or r.timeout >= shorter_than]
-        )
 
     def of(self, setup: Setup) -> list[Run]:
         return self.setups.get(setup, [])

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 from torchbisect.compare.comparator import Comparator, Difference
 from torchbisect.compare.predicate import Predicate
-from torchbisect.model.records import Run
-from torchbisect.search.evidence import Setup
+from torchbisect.model.records import Run, Setup
 
 FLAKY = -1
 _MOST_MARKS = 3

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from torchbisect.compare import noise
 from torchbisect.compare.comparator import KINDS, Difference
+from torchbisect.model.records import Choices, Setup
 from torchbisect.model.skips import Skip
 from torchbisect.search import doubts, soundness
 from torchbisect.search.answers import ByAnswer
@@ -17,9 +18,8 @@ from torchbisect.search.controls import CanHold, Controls
 from torchbisect.search.costs import ByCost
 from torchbisect.search.criterion import Criterion, FoundChange
 from torchbisect.search.doubts import Doubt, Obstacle
-from torchbisect.search.evidence import Choices, Evidence, Setup, Stretch, Wanted, gains
+from torchbisect.search.evidence import Evidence, Purpose, Stretch, Wanted, gains
 from torchbisect.search.groups import Behaviour
-from torchbisect.search.purposes import Purpose
 from torchbisect.search.question import Question
 from torchbisect.search.remarks import Fact, Remark
 

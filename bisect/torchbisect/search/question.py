@@ -8,6 +8,7 @@ from torchbisect.compare import errors
 from torchbisect.compare.predicate import Predicate
 from torchbisect.model.records import Metric, Run
 from torchbisect.model.skips import Reason, Skip
+from torchbisect.options import Options
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,3 +39,13 @@ class Question:
         if self.metric and not measured and (self.metric, run.status) != ("time", "timeout"):
             return Skip(Reason.NOT_MEASURED, detail=errors.headline(run))
         return None
+
+
+def question_for(options: Options) -> Question:
+    return Question(
+        predicate=options.predicate,
+        metric=options.metric,
+        ask=options.ask,
+        repeat=options.repeat,
+        everything=options.all,
+    )

@@ -13,12 +13,11 @@ from packaging.version import Version
 
 from torchbisect.compare.comparator import FAILURES, Comparator
 from torchbisect.compare.sides import Sides
-from torchbisect.model.records import Run
+from torchbisect.model.records import Run, Setup
 from torchbisect.search.bisect import Bisection
 from torchbisect.search.criterion import FoundChange
-from torchbisect.search.evidence import Evidence, Setup, Wanted, gains
+from torchbisect.search.evidence import Evidence, Purpose, Wanted, gains
 from torchbisect.search.narrowing import Findings
-from torchbisect.search.purposes import Purpose
 from torchbisect.search.question import Question
 
 _CONFIRMING_RUNS = 3

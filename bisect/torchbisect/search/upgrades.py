@@ -12,15 +12,14 @@ from dataclasses import dataclass, field, replace
 from torchbisect.compare.sides import Likeness
 from torchbisect.envs import torch
 from torchbisect.envs.mixes import Mix, Mixes
-from torchbisect.model.records import Run
+from torchbisect.model.records import Run, Setup
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.search import tracebacks
 from torchbisect.search.criterion import Criterion, FoundChange
 from torchbisect.search.doubts import Doubt, Untestable
-from torchbisect.search.evidence import Evidence, Setup, Wanted
+from torchbisect.search.evidence import Evidence, Purpose, Wanted
 from torchbisect.search.minimise import Minimiser
 from torchbisect.search.narrowing import Findings, ReleaseSearch
-from torchbisect.search.purposes import Purpose
 from torchbisect.search.question import Question
 
 OLD, NEW = "old", "new"
@@ -73,8 +72,8 @@ class UpgradeSearch:
         self.evidence, self.found = Evidence(), UpgradeFindings()
         self.named: dict[str, Mix] = {OLD: frozenset(), NEW: mixes.everything}
         """The mixes that have been asked for, by the name that their setups have."""
-        self.remedies: list[str] = []
-        """The names of candidates that may undo the change, to be tried last."""
+        self.remedies: dict[str, tuple[str, ...]] = {}
+        """These pins may undo the change, and are tried last. The key names their setup."""
         self.innocent: set[str] = set()
         """Inseparable culprits whose own releases have shown that another one is the cause."""
         self._mixes, self._question = mixes, question

@@ -1,0 +1,176 @@
+"""Turning ``--from`` and ``--to`` of `torchbisect deps` into two sets of pins."""
+
+from __future__ import annotations
+
+import csv
+import logging
+import re
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from datetime import date
+from email.parser import HeaderParser
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from torchbisect.cli.commands.resources import Resources
+from torchbisect.envs import pythons
+from torchbisect.envs.candidate import Candidate
+from torchbisect.envs.index import Index
+from torchbisect.envs.machines import Machine, Python
+from torchbisect.envs.mixes import Mixes, Pin, PinSet
+from torchbisect.model.errors import InputError
+from torchbisect.model.skips import Skipped
+from torchbisect.options import Options
+from torchbisect.report.skips import skip_text
+from torchbisect.run.lab import request_for
+from torchbisect.search.upgrade_plan import UpgradeSides
+from torchbisect.system import logs
+from torchbisect.workload import Workload
+from torchbisect.workload.project.declared import Declared, name_of
+from torchbisect.workload.project.states import State
+
+_log = logging.getLogger(__name__)
+
+
+def prepare_sides(
+    resources: Resources,
+    options: Options,
+    old: str,
+    new: str,
+    workload: Workload,
+    machine: Machine,
+    device: str,
+) -> UpgradeSides:
+    """Both are installed here, so that one that can't be is named before the search."""
+    states = [resources.resolver.read(reference) for reference in (old, new)]
+    index = Index(resources.sources, resources.cache.pages, fresh=False)
+    pinned = _pin(resources, options, index, states, workload)
+    if pinned[0].pins == pinned[1].pins and pinned[0].python == pinned[1].python:
+        raise InputError(
+            f"{old} and {new} give the same packages.",
+            "For --from, give a lock file or a date from before the change. If the files pin"
+            " nothing, or the index has no upload times, both sides get today's versions.",
+        )
+    owners: dict[str, str] = {}
+    for place, (state, side) in enumerate(zip(states, pinned, strict=True)):
+        candidate = candidate_of(resources, side, state.name)
+        request = request_for(options, workload, candidate, device)
+        try:
+            files = resources.runner.read(request, ["*.dist-info/METADATA", "*.dist-info/RECORD"])
+        except Skipped as problem:
+            raise InputError(
+                f"{state.name} does not install: {skip_text(problem.skip)}.",
+                "Correct its versions, or choose another Python with --python.",
+            ) from None
+        pinned[place] = replace(side, requires=_requires(files))
+        owners |= _owners(files)
+
+    def installs(name: str, pin: Pin, python: Python) -> bool:
+        return bool(pin.url) or any(
+            python in dict(pythons.fits(wheel, machine))
+            for wheel in index.wheels(name)
+            if wheel.filename.split("-")[1] == pin.version
+        )
+
+    direct = {owners[word] for word in re.findall(r"\w+", workload.source) if word in owners}
+    direct |= workload.project.required.names if workload.project else set()
+    return UpgradeSides(states[0], states[1], Mixes(pinned[0], pinned[1], installs), owners, direct)
+
+
+def candidate_of(resources: Resources, pinned: PinSet, name: str) -> Candidate:
+    return Candidate(
+        name=name,
+        pythons=(pinned.python,),
+        sources=resources.sources,
+        requirements=tuple(pin.requirement(package) for package, pin in pinned.pins.items()),
+        sdists=tuple(sorted(pinned.sdists)),
+        complete=True,
+    )
+
+
+def _pin(
+    resources: Resources, options: Options, index: Index, states: list[State], workload: Workload
+) -> list[PinSet]:
+    """A side gets the test tools that it lacks, and whatever else neither side has.
+
+    A package that only one side has is a difference, which must not be filled in.
+    """
+    resolver = resources.resolver
+    required, tools = resolver.own()
+    files = Declared.of_all([state.declared for state in resolver.given])
+    states = [
+        _with(state, _as_of(state.day, required, index)) if state.day else state for state in states
+    ]
+    states = [_with(state, _listed(options.with_), force=True) for state in states]
+    pinned = resolver.pin(states)
+    everywhere = {name for side in pinned for name in side.pins}
+    lacking = Declared.of_all([required, _listed(workload.requirements)]).without(everywhere)
+    runners = [name for name in everywhere if name.partition("-")[0] == "pytest"]
+    completed = []
+    for state, side in zip(states, pinned, strict=True):
+        more = [tools, lacking]
+        if workload.runs_tests and "pytest" not in side.pins:
+            more.append(_listed(sorted(runners)))
+        state = _with(state, Declared.of_all(more).without(side.pins))
+        completed.append(_with(state, files.without(side.pins), force=True))
+    return resolver.pin(completed)
+
+
+def _as_of(day: date, required: Declared, index: Index) -> Declared:
+    """Without today's bounds on a package, where they were met only after that day."""
+    requirements = []
+    for requirement in required.requirements:
+        wheels = index.wheels(name_of(requirement)) if requirement.specifier else []
+        days = [w.uploaded or "" for w in wheels if w.parsed.version in requirement.specifier]
+        if days and min(days)[:10] > day.isoformat():
+            _log.debug("%s is newer than %s, so its bounds are lifted", requirement, day)
+            requirement = copy(requirement)
+            requirement.specifier = SpecifierSet()
+        requirements.append(requirement)
+    return replace(required, requirements=tuple(requirements))
+
+
+def _with(state: State, more: Declared, *, force: bool = False) -> State:
+    """A virtualenv stays as it is, unless the user asks for more."""
+    declared = state.declared
+    if not more.requirements or (declared.complete and not force):
+        return state
+    added = Declared(requirements=more.requirements, constraints=more.constraints)
+    if state.day:
+        added = replace(added, overrides=more.overrides)
+    elif not force:
+        added = replace(added, constraints=())
+    kept = replace(declared.without(more.names), complete=False) if force else declared
+    return replace(state, declared=Declared.of_all([kept, added]))
+
+
+def _listed(requirements: Iterable[str]) -> Declared:
+    return Declared(requirements=tuple(map(Requirement, requirements)))
+
+
+def _requires(files: dict[str, str]) -> dict[str, list[Requirement]]:
+    found: dict[str, list[Requirement]] = {}
+    for path, text in files.items():
+        if path.endswith("METADATA"):
+            listed = found[_package(path)] = []
+            for line in HeaderParser().parsestr(text).get_all("Requires-Dist", []):
+                with logs.suppressed(InvalidRequirement):
+                    listed.append(Requirement(line))
+    return found
+
+
+def _owners(files: dict[str, str]) -> dict[str, str]:
+    return {
+        re.split(r"[/.]", row[0])[0]: _package(path)
+        for path, text in files.items()
+        if path.endswith("RECORD")
+        for row in csv.reader(text.splitlines())
+        if row
+    }
+
+
+def _package(path: str) -> str:
+    return canonicalize_name(path.partition("-")[0])

@@ -1,0 +1,64 @@
+"""The workload that a command's REPRO or --command stands for."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from torchbisect.model.errors import InputError
+from torchbisect.model.records import Run
+from torchbisect.model.skips import Reason
+from torchbisect.options import Options
+from torchbisect.workload import Workload, from_command, load
+from torchbisect.workload.project.pyproject import around, read_project
+
+_PROVIDED = re.compile(r"python[\d.]*|pytest|uv|poetry|pdm|pipenv")
+_TO_FIND_IT = "Check its name, add its package with --with, or run it with `python -m`."
+
+
+def load_workload(reference: str, options: Options) -> Workload:
+    """`reference` is empty if there is no REPRO."""
+    if bool(reference) == (options.command is not None):
+        raise InputError(
+            "Give either REPRO or --command.",
+            "For example repro.py, tests/test_a.py::test_b or --command 'pytest -x'.",
+        )
+    if reference == "-" and options.ask:
+        raise InputError(
+            "Standard input can't hold both the repro and the answers to --ask.",
+            "Save the repro in a file.",
+        )
+    if reference:
+        workload = load(reference, package=options.package, encoding=options.encoding)
+    else:
+        workload = from_command(options.command or "", options.package)
+    if workload.command and not _may_be_found(workload.command[0], workload, options):
+        raise InputError(f"The command {workload.command[0]} was not found.", _TO_FIND_IT)
+    return workload
+
+
+def with_default_project(options: Options) -> Options:
+    """The one around the current folder, unless that is a checkout of the bisected package."""
+    folder = None if options.project else around(Path.cwd())
+    if not folder or (options.package and read_project(str(folder)).name == options.package):
+        return options
+    return replace(options, project=os.path.relpath(folder))
+
+
+def require_command(runs: list[Run], where: str) -> None:
+    """`runs` are all that were made in `where`."""
+    skips = [run.skip for run in runs if run.skip]
+    missing = [skip.subject for skip in skips if skip.reason is Reason.COMMAND_NOT_FOUND]
+    if missing and len(skips) == len(runs):
+        raise InputError(f"The command {missing[0]} was not found with {where}.", _TO_FIND_IT)
+
+
+def _may_be_found(program: str, workload: Workload, options: Options) -> bool:
+    """If a package or a worker may have it, the first run finds out."""
+    if shutil.which(program) or _PROVIDED.fullmatch(program) or options.cluster:
+        return True
+    brought = options.with_ or options.requirements or options.project or around(Path.cwd())
+    return "/" not in program and (program.startswith(options.package) or bool(brought))

@@ -1,0 +1,104 @@
+"""`torchbisect run`: one bisection, from the repro to the result. Start reading here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchbisect.cli.commands.asking import OldestFirst
+from torchbisect.cli.commands.diagnosis import diagnose
+from torchbisect.cli.commands.loading import load_workload, require_command, with_default_project
+from torchbisect.cli.commands.planning import device_search, make_plan
+from torchbisect.cli.commands.resources import Resources
+from torchbisect.cli.commands.second_look import other_plans
+from torchbisect.diagnose.case import Diagnoses
+from torchbisect.diagnose.predicted_search import PredictedSearch
+from torchbisect.model.progress import Progress
+from torchbisect.model.result import Result
+from torchbisect.options import Options
+from torchbisect.report.outputs import Outputs
+from torchbisect.report.progress_lines import outlook, telling_runs
+from torchbisect.report.release_result import release_result
+from torchbisect.report.run_files import keep_files
+from torchbisect.search.changed_tests import with_changed_tests
+from torchbisect.search.loop import Search, drive
+from torchbisect.search.plan import DeviceSearch, Plan
+
+
+def bisect(
+    reference: str,
+    options: Options,
+    progress: Progress,
+    outputs: Outputs | None = None,
+    answered: Callable[[Result], None] | None = None,
+) -> Result:
+    """`answered` gets the verdict as soon as it is confirmed, before the cause and the commit.
+
+    On Ctrl-C the result holds what is known by then, and is marked as interrupted.
+    """
+    options = options.checked()
+    workload = load_workload(reference, options)
+    if workload.command:
+        options = with_default_project(options)
+    outputs = outputs.with_report_for(workload.name) if outputs else Outputs()
+    outputs.check(inputs=filter(None, (reference, *options.requirements)))
+    with Resources(options, progress, report=outputs.html) as resources:
+        plan = make_plan(resources, reference, workload, options, resources.dependencies)
+        plan, result = carry_out(resources, plan, answered)
+    result = keep_files(result, plan.devices, outputs.html)
+    outputs.write(result)
+    plan.close_journals(finished=not result.interrupted)
+    return result
+
+
+def carry_out(
+    resources: Resources, plan: Plan, answered: Callable[[Result], None] | None = None
+) -> tuple[Plan, Result]:
+    """Find the changes and diagnose them. Return the result with the plan that gave it."""
+    for device in plan.devices:
+        resources.progress.tell(outlook(device.releases, plan.options))
+    diagnoses: Diagnoses = {}
+    try:
+        plan = find_changes(resources, plan)
+        if answered:
+            answered(release_result(plan, diagnoses))
+        diagnoses.update(diagnose(resources, plan))
+        return plan, release_result(plan, diagnoses)
+    except KeyboardInterrupt:
+        return plan, release_result(plan, diagnoses, interrupted=True)
+
+
+def find_changes(resources: Resources, plan: Plan) -> Plan:
+    """Search on each device. Return `plan`, or a variant of it that shows a change it missed."""
+    for place, device in enumerate(plan.devices):
+        plan.devices[place] = _on_changed_tests(resources, plan, device)
+        _search(plan.devices[place], predict=not resources.batch)
+    runs = [run for device in plan.devices for _, run in device.search.evidence.log]
+    require_command(runs, plan.options.package)
+    for variant in other_plans(resources, plan):
+        (device,) = variant.devices
+        _search(device, predict=False)
+        if device.search.findings().changes:
+            plan.close_journals(finished=True)
+            return variant
+        variant.close_journals(finished=True)
+    return plan
+
+
+def _search(device: DeviceSearch, *, predict: bool) -> None:
+    search: Search = device.search
+    if device.lab.options.ask:
+        search = OldestFirst(device)
+    elif predict:
+        search = PredictedSearch(device)
+    drive(search, device.lab, telling_runs(device.lab, device.search))
+
+
+def _on_changed_tests(resources: Resources, plan: Plan, device: DeviceSearch) -> DeviceSearch:
+    versions, lab = device.releases.usable, device.lab
+    if not plan.options.from_ or len(versions) < 2:
+        return device
+    ends, tell = (versions[0], versions[-1]), telling_runs(lab)
+    fewer = with_changed_tests(lab, device.search.evidence, *ends, tell)
+    if not fewer:
+        return device
+    return device_search(resources, plan.options, plan.dependencies, fewer, lab.device)

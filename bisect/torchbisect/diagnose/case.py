@@ -1,0 +1,62 @@
+"""A confirmed change as the steps of a diagnosis see it, and what they find out about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from torchbisect.compare.sides import Likeness
+from torchbisect.diagnose.cause.side import Side
+from torchbisect.diagnose.commit.notes import HistoryNote
+from torchbisect.diagnose.shrink.notes import Shortfall
+from torchbisect.model.records import Run, Setup
+from torchbisect.model.result import Advice, Commit, Curve, Explanation
+from torchbisect.options import Options
+from torchbisect.search.criterion import FoundChange
+from torchbisect.search.plan import DeviceSearch
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Each step adds its part, so an interrupted diagnosis is whole as far as it goes."""
+
+    explanation: Explanation = field(default_factory=Explanation)
+    curves: list[Curve] = field(default_factory=list)
+    commits: list[Commit] = field(default_factory=list)
+    why_no_commit: HistoryNote | None = None
+    advice: Advice = field(default_factory=Advice)
+    minimal: str = ""
+    why_not_smaller: Shortfall | None = None
+
+
+Diagnoses = dict[tuple[str, str], Diagnosis]
+"""The key is the device and the later release of a change."""
+
+
+class Case:
+    def __init__(self, device: DeviceSearch, change: FoundChange) -> None:
+        self.device, self.change = device, change
+        self.lab = device.lab
+        self.old = self._side(Likeness.OLD, change.before, change.sides.old)
+        self.new = self._side(Likeness.NEW, change.after, change.sides.new)
+
+    @property
+    def options(self) -> Options:
+        return self.lab.options
+
+    def runs_of(self, version: str) -> list[Run]:
+        return self.device.search.evidence.of(Setup(version, self.change.basis.seeding))
+
+    def _side(self, likeness: Likeness, version: str, typical: Run) -> Side:
+        # The seed of the typical run gives a flaky side its best chance to show itself.
+        seed = next((n for n, run in enumerate(self.runs_of(version)) if run is typical), 0)
+        setup = Setup(version, self.change.basis.seeding)
+        request = replace(self.lab.request(setup, seed), host=typical.setting.host)
+        return Side(
+            version=version,
+            likeness=likeness,
+            sides=self.change.sides,
+            request=request,
+            run=self.lab.queue.run,
+            read=partial(self.lab.queue.runner.read, request),
+        )

@@ -1,0 +1,89 @@
+"""Looking in the package's history for the commit behind a change."""
+
+from __future__ import annotations
+
+import csv
+from pathlib import Path
+
+from torchbisect.compare.sides import Likeness
+from torchbisect.diagnose.case import Case
+from torchbisect.diagnose.cause import grafts
+from torchbisect.diagnose.cause.experiments import Experiments
+from torchbisect.diagnose.cause.side import Read, Side
+from torchbisect.diagnose.commit import address, clues, repository
+from torchbisect.diagnose.commit.commits import Lead, name_commits
+from torchbisect.diagnose.commit.notes import HistoryNote, Lack, NoHistory
+from torchbisect.diagnose.commit.proof import Ways
+from torchbisect.envs.torch import REPOSITORIES
+from torchbisect.model.records import Overlay
+from torchbisect.model.result import Commit, Explanation
+
+_LEAST_SECONDS, _RUNS = 120, 40
+_NATIVE = (".so", ".pyd", ".dylib", ".dll")
+
+
+def find_commits(case: Case, explanation: Explanation, histories: Path) -> list[Commit]:
+    """`histories` is the folder of fetched repositories. Raises `NoHistory` with the reason."""
+    options, old, new = case.options, case.old, case.new
+    may_contact_upstream = not (options.index or options.find_links or options.offline)
+    if not options.commits or not (options.repo or may_contact_upstream):
+        return []
+    package = options.package
+    wheel = new.request.candidate.wheel
+    if package in REPOSITORIES:
+        upstream = f"https://github.com/{REPOSITORIES[package]}"
+    else:
+        upstream = address.in_metadata(_dist_info(new, "METADATA"), wheel.url if wheel else "")
+    where = str(case.options.repo or upstream)
+    if not where:
+        raise NoHistory(HistoryNote(Lack.ADDRESS, package))
+    ends = (
+        repository.Endpoint(package, old.version, old.typical.setting.commit),
+        repository.Endpoint(package, new.version, new.typical.setting.commit),
+    )
+    if address.is_remote(where):
+        history = repository.fetched(where, histories, ends)
+    else:
+        history = repository.in_clone(Path(where), ends)
+    web_page = address.web_page(where) or address.web_page(upstream)
+    commits = name_commits(history, _lead(case, explanation), web_page)
+    if not commits:
+        raise NoHistory(HistoryNote(Lack.LIKELY_COMMIT, f"{old.version} and {new.version}"))
+    return commits
+
+
+def _lead(case: Case, explanation: Explanation) -> Lead:
+    change, old, new = case.change, case.old, case.new
+    source, kind = case.lab.workload.source, case.options.metric or change.kind
+    files = [row[0] for row in csv.reader(_dist_info(new, "RECORD").splitlines()) if row]
+    # One run says nothing about a cost, or about a behaviour that shows only now and then.
+    steady = not case.options.metric and not change.basis.flaky
+    return Lead(
+        module=new.typical.setting.module,
+        clues=clues.gather(kind, explanation, source, old.typical, new.typical),
+        context=f"{source} {case.lab.device}",
+        cause=grafts.proved_files(explanation),
+        native=explanation.native,
+        pure=bool(files) and not any(file.endswith(_NATIVE) for file in files),
+        ways=_ways(old, new, grafts.proved_names(explanation)) if steady else None,
+        seconds=max(_LEAST_SECONDS, _RUNS * new.seconds),
+    )
+
+
+def _ways(old: Side, new: Side, names: frozenset[str]) -> Ways:
+    hosts = {side.likeness: Experiments(side) for side in (old, new)}
+
+    def lay_files(wheel: Likeness, files: Overlay, read: Read) -> Likeness:
+        return hosts[wheel].lay(files, read).likeness
+
+    def graft_definitions(wheel: Likeness, files: Overlay, _: Read) -> Likeness:
+        texts = {file: text for file, text in files.items() if text is not None}
+        return grafts.graft(hosts[wheel], texts, names).likeness
+
+    return Ways(lay_files, graft_definitions)
+
+
+def _dist_info(side: Side, name: str) -> str:
+    stem = "-".join(side.typical.setting.wheel.split("-")[:2])
+    found = side.read([f"{folder}.dist-info/{name}" for folder in (stem, stem.lower())])
+    return next(iter(found.values()), "")

@@ -1,0 +1,50 @@
+"""Shrinking the workload of a change, within a budget of time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchbisect.diagnose.case import Case
+from torchbisect.diagnose.shrink.notes import NotShrunk, Shortfall
+from torchbisect.diagnose.shrink.shrinking import shrink
+from torchbisect.diagnose.shrink.starts import Parting
+from torchbisect.diagnose.shrink.trials import Trials
+from torchbisect.model.result import Explanation
+from torchbisect.system.logs import suppressed
+from torchbisect.system.units import plural
+from torchbisect.workload import Workload
+from torchbisect.workload.text import to_text
+
+_LEAST_SECONDS, _MOST_SECONDS, _RUNS = 240, 1200, 150
+
+
+def smaller_scripts(case: Case, explanation: Explanation) -> Iterator[str]:
+    """Yield ever smaller scripts that show the change. Raises `NotShrunk` or `OutOfTime`."""
+    if case.options.metric:
+        raise NotShrunk(Shortfall.COST)
+    if case.change.basis.flaky:
+        raise NotShrunk(Shortfall.FLAKY)
+    seconds = min(max(_LEAST_SECONDS, _RUNS * case.new.seconds), _MOST_SECONDS)
+    trials, lines = Trials(case.old, case.new, explanation, seconds), 0
+
+    def tell(state: str) -> None:
+        reached = f"{plural(lines, 'line')} after {plural(trials.count, 'run')}"
+        case.lab.queue.progress.tell(f"{case.change.after}: {state} {reached}")
+
+    for source in shrink(trials, _site(case.lab.workload, explanation)):
+        yield source
+        if source.count("\n") != lines:
+            lines = source.count("\n")
+            tell("the repro is down to")
+    tell("shrunk to")
+
+
+def _site(workload: Workload, explanation: Explanation) -> Parting | None:
+    file, line = explanation.file, explanation.line
+    if line and not file and not workload.command:
+        return Parting(file, workload.source, line, explanation.operation)
+    if line and workload.folder:
+        with suppressed(OSError):
+            source = to_text((workload.folder / file).read_bytes())[1]
+            return Parting(file, source, line, explanation.operation)
+    return None

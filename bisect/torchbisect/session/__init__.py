@@ -1,1 +1,0 @@
-"""What the stages of one command share: its options, its dependencies and its machinery."""
