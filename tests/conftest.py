@@ -1,11 +1,19 @@
 import os
 import socket
+import sys
 from pathlib import Path
 
 import pytest
 
 from support import Command, Server
 from support.bench import Bench
+from support.command import SharedCaches, variables
+from support.forks import ForkServer
+from support.server import Listener
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "own_cache: starts with an empty cache and a new index")
 
 
 @pytest.fixture(scope="session")
@@ -17,8 +25,22 @@ def unreachable():
 
 
 @pytest.fixture(scope="session")
-def bytecode(tmp_path_factory):
-    return tmp_path_factory.mktemp("bytecode")
+def _listener():
+    listener = Listener()
+    yield listener
+    listener.close()
+
+
+@pytest.fixture(scope="session")
+def _fork_server():
+    server = ForkServer(variables())
+    yield server
+    server.close()
+
+
+def _shares_cache(request):
+    alone = any(map(request.node.get_closest_marker, ("own_cache", "wheels")))
+    return "torchbisect" in request.fixturenames and not alone
 
 
 @pytest.fixture(autouse=True)
@@ -53,8 +75,8 @@ def _confined(request, monkeypatch, tmp_path_factory, unreachable):
 
 
 @pytest.fixture
-def index():
-    server = Server()
+def index(request):
+    server = Server(request.getfixturevalue("_listener") if _shares_cache(request) else None)
     yield server
     server.close()
 
@@ -67,14 +89,16 @@ def bench(tmp_path, index):
 
 
 @pytest.fixture
-def torchbisect(request, tmp_path, index, bytecode):
+def torchbisect(request, tmp_path, tmp_path_factory, index):
     """The command, reading from `index`; from PyPI in a test marked `wheels`."""
     (tmp_path / "work").mkdir()
-    # The tool's own bytecode is shared between tests: compiling it takes most of a short command.
-    env = {"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": str(bytecode)}
-    if not request.node.get_closest_marker("wheels"):
-        env["TORCHBISECT_INDEX"] = index.url
-    cache = Path(os.environ.get("TORCHBISECT_CACHE_DIR") or tmp_path / "cache")
-    command = Command(tmp_path / "work", cache, env)
+    env = {} if request.node.get_closest_marker("wheels") else {"TORCHBISECT_INDEX": index.url}
+    if _shares_cache(request):
+        cache = SharedCaches(tmp_path_factory.getbasetemp() / "shared-caches", index)
+    else:
+        cache = Path(os.environ.get("TORCHBISECT_CACHE_DIR") or tmp_path / "cache")
+    # Windows can't fork, and the system libraries of macOS do not survive it.
+    forks = request.getfixturevalue("_fork_server") if sys.platform == "linux" else None
+    command = Command(tmp_path / "work", cache, env, forks)
     yield command
     command.close()

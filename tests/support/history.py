@@ -6,6 +6,8 @@ from support.wheels import torch
 
 VERSIONS = ("1.0.0", "1.1.0", "1.2.0", "1.2.1", "1.10.0")
 EDGE = [("1.1.0", "1.2.0")]
+ENDS = ("--from", "1.1", "--to", "1.2.0")
+QUICK = ("--repeat", "1", "--no-explain")
 SCRIPT = "import torch\nout = torch.pad(torch.ones(2))\nprint(out.shape)\n"
 
 

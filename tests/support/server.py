@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
+from zlib import crc32
 
 from support.wheels import Wheel
 
+NEEDS_OWN_CACHE = "this depends on what is cached, so the test needs @pytest.mark.own_cache"
 _JSON = "application/vnd.pypi.simple.v1+json"
 
 
@@ -36,10 +38,29 @@ class _Fault:
     after: int
 
 
-class Server:
-    """`url` is a PEP 503 and 691 index. `pytorch` is laid out like PyTorch's, and is HTML only."""
+class Listener(ThreadingHTTPServer):
+    """A port on loopback, whose requests `owner` answers."""
+
+    owner: Server
+    request_queue_size = 128  # a connection that finds the queue full waits for a second
 
     def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class Server:
+    """`url` is a PEP 503 and 691 index. `pytorch` is laid out like PyTorch's, and is HTML only.
+
+    An index's address is part of what names an environment, so tests that share a cache also take
+    turns on one `shared` listener.
+    """
+
+    def __init__(self, shared: Listener | None = None) -> None:
         self.json = True
         self.ranges = False
         """Whether a part of a file is sent when it is asked for."""
@@ -54,11 +75,11 @@ class Server:
         self._files: list[_File] = []
         self._faults: list[_Fault] = []
         self._healed = threading.Event()
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._shared = shared
+        self._http = shared or Listener()
         self._http.owner = self
         self.base = f"http://127.0.0.1:{self._http.server_port}"
         self.url, self.pytorch = f"{self.base}/simple", f"{self.base}/whl"
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
 
     def add(
         self,
@@ -89,6 +110,7 @@ class Server:
         a ``short`` body as if it were whole; ``corrupt`` the body; ``stall`` until `heal`;
         ``drip`` it byte by byte until then.
         """
+        assert not self._shared, NEEDS_OWN_CACHE
         self._healed.clear()
         self._faults.append(_Fault(pattern, kind, times, after))
 
@@ -98,12 +120,22 @@ class Server:
 
     def downloads(self) -> set[str]:
         """The file names of the wheels that were asked for whole."""
+        assert not self._shared, NEEDS_OWN_CACHE
         return {line.rpartition("/")[2] for line in self.requests if re.match(r"GET .*whl$", line)}
 
     def close(self) -> None:
         self.heal()
-        self._http.shutdown()
-        self._http.server_close()
+        if not self._shared:
+            self._http.close()
+
+    def fingerprint(self) -> str:
+        """Return a name that two servers have in common only if they serve the same wheels."""
+        files = sorted(
+            repr((file.path, file.uploaded, file.yanked, file.sha256, crc32(file.wheel.data)))
+            for file in self._files
+        )
+        served = files, sorted(self.static.items()), self.json, self.ranges, self.password
+        return hashlib.sha256(repr(served).encode()).hexdigest()[:12]
 
     def _fault(self, line: str) -> int | str | None:
         for fault in self._faults:
