@@ -9,7 +9,7 @@ from report.examples import CHANGED, DEVICES, GROWS, SEVERAL, filled
 from torchbisect.report import redact, redact_text, to_json
 from torchbisect.report.text import shorten
 from torchbisect.system import credentials
-from torchbisect.system.credentials import looks_secret
+from torchbisect.system.credentials import looks_secret, without_credentials
 
 
 @pytest.fixture(autouse=True)
@@ -120,3 +120,16 @@ def test_secret_names():
     secret = "GITHUB_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD wandb_api_key MYSQL_PWD SENTRY_DSN"
     plain = "PATH PWD OLDPWD TOKENIZERS_PARALLELISM GIT_AUTHOR_NAME KEYBOARD CUDA_VISIBLE_DEVICES"
     assert list(filter(looks_secret, f"{secret} {plain}".split())) == secret.split()
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        ("https://bob:p@s#s@wheels.test/simple", "https://wheels.test/simple"),
+        ("https://a.test/@scope/x.py?token=abc&page=2", "https://a.test/@scope/x.py?page=2"),
+        ("https://a.test/x.py?X-Amz-Signature=abc#L3", "https://a.test/x.py#L3"),
+        ("/srv/me@work/wheels&keys", "/srv/me@work/wheels&keys"),
+    ],
+)
+def test_an_address_loses_its_credentials_and_nothing_else(address, expected):
+    assert without_credentials(address) == expected

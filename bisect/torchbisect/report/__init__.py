@@ -3,8 +3,8 @@
 from torchbisect.report.markdown import to_markdown
 from torchbisect.report.overview import Entry, to_overview
 from torchbisect.report.page import to_html
-from torchbisect.report.redaction import redact, redact_text
 from torchbisect.report.saved import load, to_json
+from torchbisect.system.redaction import redact, redact_text
 
 __all__ = [
     "Entry",

@@ -12,12 +12,12 @@ from torchbisect.compare.sides import Likeness
 from torchbisect.compare.text import length, row
 from torchbisect.model.records import Run
 from torchbisect.model.result import Change
-from torchbisect.report.redaction import redact_text
 from torchbisect.report.skips import skip_text
 from torchbisect.report.text import shorten
 from torchbisect.search.criterion import Cost, FoundChange
 from torchbisect.search.groups import Behaviour
 from torchbisect.system import units
+from torchbisect.system.redaction import redact_text
 
 _WIDTH = 120
 _PREDICATE = {

@@ -7,8 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from torchbisect.model.result import Result
-from torchbisect.report.redaction import edit_texts
 from torchbisect.system import logs
+from torchbisect.system.redaction import edit_texts
 
 _ABSOLUTE = re.compile(r"(?:/|\.\./|[A-Za-z]:[\\/]|file:)")
 _START = r"(?<![\w./\\~-])"

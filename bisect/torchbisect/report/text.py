@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from itertools import product
 
-from torchbisect.report.redaction import redact_text
 from torchbisect.system.colours import uncoloured
+from torchbisect.system.redaction import redact_text
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NEWLINE = re.compile(r"\r\n?|\n")

@@ -27,6 +27,9 @@ _USERINFO = re.compile(
     re.VERBOSE,
 )
 _PARAMETER = re.compile(r"([?&]([\w.-]{1,60})=)[^\s&#\"'<>]+")
+_SECRET_PARAMETER = re.compile(
+    r"(?i)(?<=[?&])[^=&#]*(token|key|sig|secret|auth|jwt|credential|pass)[^&#]*&?"
+)
 _SETTING = re.compile(r"\d{1,5}|\d+(\.\d+)+")
 _CUT = re.compile(r"\s?[\[\]]?(…|\.\.\.)")
 _PIECE_AT_A_CUT, _PIECE_ANYWHERE = 4, 8
@@ -97,6 +100,14 @@ def hide(text: str, secrets: list[str] | None = None) -> str:
         text = _USERINFO.sub(HIDDEN, text)
         text = _PARAMETER.sub(lambda m: m[1] + HIDDEN if looks_secret(m[2]) else m[0], text)
     return text
+
+
+def without_credentials(url: str) -> str:
+    """Remove an address's user, password and secret parameters. A path is returned as it is."""
+    if "://" not in url:
+        return url
+    url = re.sub(r"(?<=://)[^/]*@", "", url, count=1)
+    return re.sub(r"[?&](?=#|$)", "", _SECRET_PARAMETER.sub("", url))
 
 
 def whole_word(word: str) -> str:
