@@ -4,17 +4,24 @@ from dataclasses import is_dataclass, replace
 from datetime import date, timedelta
 
 from torchbisect.model.result import (
+    Advice,
     Change,
     Command,
+    Commit,
+    Culprit,
     Curve,
     Explanation,
+    Line,
     Link,
     Mark,
+    Mention,
     Probe,
     Raised,
     Repro,
     Result,
     Suspect,
+    TriedMix,
+    Warned,
     Watched,
 )
 from torchbisect.report import Entry
@@ -298,7 +305,63 @@ LOSS = Curve(
     highest=[1.4, 0.6, 0.3, 0.2],
 )
 
-ALL = {
+ADVISED = replace(
+    CHANGED,
+    changes=[
+        replace(
+            GROWS,
+            package="torch",
+            minimal="import torch\nprint(torch.nn.Conv2d(1, 1, 5)(torch.ones(1, 9, 9)).shape)\n",
+            commits=[
+                Commit(
+                    sha="4ff3872a20" * 4,
+                    title="Pad both sides alike",
+                    author="Ada",
+                    pr=31784,
+                    evidence="ranked",
+                    mentions=[Mention("circular", "title")],
+                    url="https://example.test/commit/4ff3872a20",
+                )
+            ],
+            advice=Advice(
+                pin="torch<1.5",
+                warned=Warned(place=Line(number=6), text="FutureWarning: the padding will double"),
+            ),
+        )
+    ],
+    notes=["1.5.1 was not run."],
+    commands=[Command(purpose="Run every release", text="torchbisect repro.py --all")],
+)
+
+DEPS = replace(
+    CHANGED,
+    summary="The cause is torch 1.4.0 → 1.5.0: shape [1, 10, 26, 26] → [1, 10, 30, 30].",
+    changes=[replace(GROWS, package="torch")],
+    probes=[replace(one, package="torch") for one in CHANGED.probes],
+    culprits=[Culprit(package="torch", from_="1.4.0", to="1.6.0", forces=["torchvision"])],
+    remedy=Command(purpose="To get going", text="pip install 'torch<1.5'"),
+    mixes=[
+        TriedMix(name="old", moved=[], summary=f"shape {SMALL}", runs=2),
+        TriedMix(name="old + torch", moved=["torch"], summary=f"shape {LARGE}", runs=2),
+    ],
+    notes=["The sides have 11 differences."],
+)
+
+SUPPORT = result(
+    "It passes on torch>=1.4.0,<1.5.0.",
+    between("1.4.0", "1.6.0"),
+    [
+        probe("1.4.0", "passes 2 tests"),
+        *(
+            probe(v, "test_pad fails", failures=1, failed_tests=["test_pad"])
+            for v in ("1.5.0", "1.6.0")
+        ),
+    ],
+    [Change(before="1.4.0", after="1.5.0", kind="exception", summary="test_pad passes → fails")],
+    supported=">=1.4.0,<1.5.0",
+)
+
+BISECTIONS = {
     "curve": replace(CHANGED, changes=[replace(GROWS, curves=[LOSS])]),
     "changed": CHANGED,
     "several": SEVERAL,
@@ -312,15 +375,16 @@ ALL = {
     "memory": MEMORY,
     "empty": Result(package="torch", verdict="inconclusive", changes=[], probes=[]),
 }
+ALL = BISECTIONS | {"advised": ADVISED, "deps": DEPS, "support": SUPPORT}
 
 BATCH = [
-    *(Entry(f"{name}.py", r, "", f"{name}.html", f"{name}.json") for name, r in ALL.items()),
+    *(Entry(f"{name}.py", r, "", f"{name}.html", f"{name}.json") for name, r in BISECTIONS.items()),
     Entry("duplicate.py", CHANGED, "", "duplicate.html", "duplicate.json"),
     Entry("prose.txt", None, "There is no Python in it.", "", ""),
 ]
 
 
-def filled(value, text, keep=("verdict", "status", "state", "metric")):
+def filled(value, text, keep=("verdict", "status", "state", "metric", "place")):
     """The same result with ``text`` added to every string, bar the fields named."""
     if isinstance(value, str):
         return value + text

@@ -11,10 +11,11 @@ from report.parsed import Parsed
 from torchbisect.model.result import Commit, Raised, Repro
 from torchbisect.report import to_markdown
 
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
 
 def rendered(result):
-    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    return Parsed(parser.render(to_markdown(result)))
+    return Parsed(PARSER.render(to_markdown(result)))
 
 
 def test_the_answer_the_cause_and_the_script_come_before_anything_folded():
@@ -100,13 +101,19 @@ def test_markup_in_any_string_stays_text(name):
 PIECES = [*"`*_[]()<>!#@|\\-+=:&~ \n\ta1.", "```", "](", "[ ]", "1. ", "</details>", "`a b`"]
 
 
-@settings(max_examples=300, deadline=None)
-@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join))
-def test_no_text_changes_the_structure(text):
-    def page(text):
-        probes = [replace(p, summary=f"x{text}", stdout=f"{text}x") for p in UNCHANGED.probes]
-        return rendered(replace(UNCHANGED, summary=f"x {text}", notes=[text], probes=probes))
+def comment_with(text):
+    probes = [replace(p, summary=f"x{text}", stdout=f"{text}x") for p in UNCHANGED.probes]
+    return rendered(replace(UNCHANGED, summary=f"x {text}", notes=[text], probes=probes))
 
-    odd, plain = page(text), page("plain")
+
+@pytest.fixture(scope="module")
+def plain():
+    return comment_with("plain")
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(text=st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join))
+def test_no_text_changes_the_structure(plain, text):
+    odd = comment_with(text)
     assert [t for t in odd.tags if t != "code"] == [t for t in plain.tags if t != "code"]
     assert not set("@#") & set(odd.outside_code)

@@ -16,7 +16,7 @@ from torchbisect.compare import curves, images
 from torchbisect.model import blobs
 from torchbisect.model.records import Run, WrittenFile
 from torchbisect.report import load, to_html, to_json
-from torchbisect.report.pictures import curve_text, picture_text
+from torchbisect.report.render.charts import curve_text, picture_text
 
 
 def log(losses, seconds=0.5):

@@ -43,6 +43,21 @@ def test_a_stored_schema_1_result_opens():
     assert "[1, 10, 30, 30]" in to_html(result)
 
 
+def leaves(value, path=()):
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {leaf for key, item in items for leaf in leaves(item, (*path, key))}
+    return {(path, value)}
+
+
+@pytest.mark.parametrize("name", ["report/schema-1.json", "data/released/result.json"])
+def test_a_result_of_an_older_release_is_saved_again_with_all_that_it_held(tmp_path, name):
+    stored = json.loads((Path(__file__).parents[1] / name).read_bytes())
+    stored["changes"][0].setdefault("basis", {})["noise"] = {"stdout:3": "1f"}
+    again = json.loads(to_json(load(saved(tmp_path, json.dumps(stored)))))
+    assert leaves(stored) <= leaves(again)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_fixed_keys_are_enough_and_unknown_ones_are_ignored(tmp_path, encoding):
     result = load(saved(tmp_path, json.dumps(MINIMAL | {"later": [1]}), encoding))

@@ -10,6 +10,9 @@ from typing import Literal
 
 SCHEMA = 1
 
+GPU_LIBRARIES = ("nvidia-", "cuda-", "triton")
+"""How the names of a probe's packages begin if only a run on a GPU uses them."""
+
 Verdict = Literal["changed", "unchanged", "inconclusive"]
 Status = Literal["ok", "raised", "crashed", "timeout", "skipped"]
 
@@ -195,7 +198,7 @@ class Basis:
     """What the package is imported as."""
     kinds: list[str] = field(default_factory=list)
     noise: dict[str, str] = field(default_factory=dict)
-    """Where the output varies. Only results with no `witness` have this and `random_values`."""
+    """Where the output varies. Only the first release filled in this and `random_values`."""
     random_values: bool = False
     seeding: Literal["varied", "fixed", "shifted"] = "varied"
     flaky: str = ""

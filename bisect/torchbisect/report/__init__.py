@@ -1,9 +1,13 @@
-"""A result as HTML, Markdown or JSON."""
+"""What was found, for people to read.
 
-from torchbisect.report.markdown import to_markdown
-from torchbisect.report.overview import Entry, to_overview
-from torchbisect.report.page import to_html
-from torchbisect.report.saved import load, to_json
+The modules here put findings into words, and those into a `Result`. `render` turns a `Result` into
+text for the terminal, HTML, Markdown or JSON.
+"""
+
+from torchbisect.report.render.markdown import to_markdown
+from torchbisect.report.render.overview import Entry, to_overview
+from torchbisect.report.render.page import to_html
+from torchbisect.report.render.saved import load, to_json
 from torchbisect.system.redaction import redact, redact_text
 
 __all__ = [

@@ -8,7 +8,8 @@ from itertools import takewhile
 from packaging.version import Version
 
 from torchbisect.model.result import Change, Probe, Result
-from torchbisect.report.view import search_was_cut_short
+from torchbisect.report.behaviour import clause
+from torchbisect.report.render.facts import search_was_cut_short
 from torchbisect.system import units
 
 
@@ -114,18 +115,9 @@ def _unchanged(result: Result, old: Probe, new: Probe) -> str:
         return f"No change, as the predicate holds at {where}: {both}"
     if old.status != "ok":
         alike = "" if old.summary == new.summary else ", or the same in other words,"
-        return f"Not a regression in this range: {clause(new)}{alike} in both {ends}"
+        failure = clause(new.summary, new.failed_tests)
+        return f"Not a regression in this range: {failure}{alike} in both {ends}"
     return f"No change: {both}" if old.summary == new.summary else f"No change between {ends}"
-
-
-def clause(probe: Probe) -> str:
-    """The summary of a test run begins with the name of a test."""
-    names_a_test = any(name in probe.summary for name in probe.failed_tests)
-    return (
-        probe.summary
-        if names_a_test and not probe.summary.startswith("raises")
-        else f"it {probe.summary}"
-    )
 
 
 def _by_device(result: Result, ran: list[Probe]) -> str:

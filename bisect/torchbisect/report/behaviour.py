@@ -54,6 +54,12 @@ def run_text(run: Run, *, any_array: bool = True) -> str:
     return f"writes {_one_line(run.files[0].name)}" if run.files else "runs to the end"
 
 
+def clause(summary: str, failed_tests: list[str]) -> str:
+    """Put "it" before a run's summary, unless a failed test is its subject already."""
+    names_a_test = any(name in summary for name in failed_tests)
+    return summary if names_a_test and not summary.startswith("raises") else f"it {summary}"
+
+
 def expression_text(run: Run) -> str:
     failed = run.failed_expression
     return f"{failed.option} raised {failed.error}" if failed else ""
@@ -68,7 +74,7 @@ def behaviour_text(behaviour: Behaviour | Cost) -> str:
 
 
 def verb_phrase(behaviour: Behaviour) -> str:
-    """What can follow "it"."""
+    """Describe a behaviour in words that can follow "it"."""
     run, text = behaviour.run, _described(behaviour)
     if not behaviour.predicate and run.status in ("raised", "crashed") and not behaviour.marks:
         return text
@@ -76,7 +82,7 @@ def verb_phrase(behaviour: Behaviour) -> str:
 
 
 def change_text(change: FoundChange) -> str:
-    """Such as ``shape [2] → [3]``."""
+    """Say what changed, as in ``shape [2] → [3]``."""
     old, new, difference = change.sides.old, change.sides.new, change.difference
     if change.sides.metric:
         return _costs(change.sides.metric, cost(old), cost(new))
@@ -107,7 +113,7 @@ def change_text(change: FoundChange) -> str:
 
 
 def side_texts(change: FoundChange) -> list[str]:
-    """What each side did, quoting what `change_text` quotes. Empty if no difference was seen."""
+    """Say what each side did, quoting what `change_text` quotes, if a difference was seen."""
     if not (difference := change.difference):
         return []
     if difference.one is None:
@@ -189,7 +195,7 @@ def _quoted(difference: Difference) -> str:
 
 
 def quoted(value: str, other: str) -> str:
-    """`value`, cut so that its first difference from `other` shows."""
+    """Cut `value` so that its first difference from `other` shows."""
     value, other = redact_text(value), redact_text(other)
     same = len(os.path.commonprefix([value, other]))  # noqa: RUF071 (they are not paths)
     if max(len(value), len(other)) > _WIDTH and same >= 60:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import math
+
+from torchbisect.agent.summaries import NUMBERS
 from torchbisect.diagnose.cause.cause import Cause, Location, Problem
-from torchbisect.diagnose.cause.mismatches import Mismatch
+from torchbisect.diagnose.cause.mismatches import Mismatch, first_apart, first_unequal, has_nan
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.cause.suspects import suspects
 from torchbisect.model.result import Explanation, Suspect
+from torchbisect.model.study_messages import Summary
 from torchbisect.report.behaviour import run_text
 from torchbisect.report.text import shorten
-from torchbisect.report.values import values
 from torchbisect.system import units
+from torchbisect.system.colours import uncoloured
 
+_MOST_ITEMS = 8
 _UNDETERMINED = "The cause is not determined: "
 _PROBLEMS = {
     Problem.FAILED: "The search for the cause failed: `-v` shows how.",
@@ -106,7 +111,7 @@ def _results(cause: Cause, old: Side, new: Side) -> tuple[str, str]:
     if cause.location.missing:
         return ("present", "missing") if cause.worse else ("missing", "present")
     if cause.location.mismatch:
-        return values(cause.location.mismatch)
+        return _values(cause.location.mismatch)
     return (run_text(old.typical), run_text(new.typical)) if cause.location.line else ("", "")
 
 
@@ -142,7 +147,7 @@ def _line(location: Location) -> str:
 
 
 def _verbs(mismatch: Mismatch) -> tuple[str, str]:
-    before, after = values(mismatch)
+    before, after = _values(mismatch)
     # The name of the exception or the warning, on each side that has one.
     old, new = (
         value.text.partition(":")[0] if value.type == mismatch.aspect else ""
@@ -162,3 +167,64 @@ def _verbs(mismatch: Mismatch) -> tuple[str, str]:
 def _warning(location: Location, old: Side, new: Side) -> str:
     warnings = zip((old, new), location.warnings, strict=True)
     return "\n".join(f"{side.version}: {shorten(text, 200)}" for side, text in warnings if text)
+
+
+def _values(mismatch: Mismatch) -> tuple[str, str]:
+    """Describe what the call gave on each side, with the detail in which they differ."""
+    start = first_apart(mismatch.before, mismatch.after)
+    if start is None:
+        start = first_unequal(mismatch.before, mismatch.after) or 0
+    old, new = (
+        _first_line(_value(it, mismatch.aspect, start)) for it in (mismatch.before, mismatch.after)
+    )
+    return old, new
+
+
+def _first_line(text: str, width: int = 120) -> str:
+    line = uncoloured(text).strip().partition("\n")[0].strip()
+    return shorten(line, width) if len(line) > width else line
+
+
+def _value(value: Summary, aspect: str = "", start: int = 0) -> str:
+    if aspect == "warned":
+        return value.text or "no warning"
+    if value.items is not None:
+        return _container(value)
+    if value.type == "float" and value.numbers:
+        return f"{value.numbers[0]:.6g}"
+    if value.type != "array":
+        return value.text
+    text = f"{(value.dtype or '').rpartition('.')[2]} {value.shape}".strip()
+    if aspect == "strides":
+        return f"{text} with strides {value.strides}"
+    if aspect == "value" and value.text:
+        return f"{text} holding {value.text}"
+    if aspect == "nan":
+        return f"{text} {'with' if has_nan(value) else 'without'} NaN"
+    return f"{text} {_sample(value, start)}" if aspect == "numbers" else text
+
+
+def _container(value: Summary) -> str:
+    if value.type in ("dict", "table") and value.items:
+        return (
+            f"{'keys' if value.type == 'dict' else 'columns'} {_listed([*value.items], value.size)}"
+        )
+    items = _listed([_value(item) for item in (value.items or {}).values()], value.size)
+    if value.type == "tuple":
+        return f"({items},)" if value.size == 1 else f"({items})"
+    return f"[{items}]" if value.type == "list" else "{}"
+
+
+def _listed(items: list[str], size: int) -> str:
+    return ", ".join(items[:_MOST_ITEMS]) + (", …" if size > len(items[:_MOST_ITEMS]) else "")
+
+
+def _sample(array: Summary, start: int) -> str:
+    numbers = array.numbers or []
+    if start >= NUMBERS:  # the agent keeps only sums of the rest
+        return f"with checksum {numbers[start]:.6g}"
+    start = start if start > 3 else 0
+    shown = [f"{number:.6g}" for number in numbers[start : min(start + 4, NUMBERS)]]
+    if math.prod(size or 0 for size in array.shape or ()) > start + len(shown):
+        shown.append("…")
+    return f"holding {'…, ' if start else ''}{', '.join(shown)}"

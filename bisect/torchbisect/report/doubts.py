@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchbisect.model.records import Run
-from torchbisect.report.behaviour import expression_text, run_text
+from torchbisect.report.behaviour import clause, expression_text, run_text
 from torchbisect.report.remarks import OTHER_DRAWS, counted, part_name, pins, threshold
 from torchbisect.report.skips import skip_text
 from torchbisect.search import doubts
@@ -89,9 +89,9 @@ def doubt_text(doubt: Doubt, package: str) -> str:
 def _incomplete(run: Run) -> str:
     assert run.omission
     line = f" on line {run.omission.line}" if run.omission.line else ""
-    it = "" if run.tests and run.failed_tests else "it "
+    failure = clause(run_text(run), run.failed_tests)
     way_out = _WAYS_OUT[run.omission.kind].format(run.omission.subject)
-    return f"the script is incomplete. At both ends {it}{run_text(run)}{line}: {way_out}"
+    return f"the script is incomplete. At both ends {failure}{line}: {way_out}"
 
 
 def _untestable(doubt: doubts.Untestable) -> str:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from torchbisect.compare.comparator import FILE_NAMES, Channel
 from torchbisect.compare.costs import THRESHOLDS
-from torchbisect.envs.torch import GPU_LIBRARIES
+from torchbisect.model.result import GPU_LIBRARIES
 from torchbisect.report.behaviour import quoted, verb_phrase
+from torchbisect.report.text import abridged
 from torchbisect.search import remarks
 from torchbisect.search.groups import Flakiness
 from torchbisect.search.remarks import Fact, Remark
@@ -44,7 +45,7 @@ def remark_text(remark: Remark) -> str:
             return f"Each side was measured {times}, in turns, imports excluded. {rule}"
         case remarks.NotCompared(channels):
             names = list(dict.fromkeys(map(_channel_name, channels)))
-            return f"Not compared, for varying within one release: {_some(names)}."
+            return f"Not compared, for varying within one release: {abridged(names)}."
         case remarks.Masked(lines):
             pairs = "; ".join(f"“{quoted(old, new)}” → “{quoted(new, old)}”" for old, new in lines)
             return f"The ends differ only in what was taken for noise: {pairs}."
@@ -57,7 +58,7 @@ def remark_text(remark: Remark) -> str:
                 else f"{part_name(name)} {old} → {new}"
                 for name, (old, new) in parts.items()
             )
-            return f"Could not be held equal: {_some(list(dict.fromkeys(moves)))}."
+            return f"Could not be held equal: {abridged(list(dict.fromkeys(moves)))}."
         case Flakiness():
             odds = "Releases that are alike pass this test under 1% of the time."
             return f"Flaky: {counted(remark)}. {odds}"
@@ -87,11 +88,7 @@ def part_name(name: str) -> str:
 
 
 def pins(parts: dict[str, str]) -> str:
-    return _some([f"{part_name(name)} {value}" for name, value in parts.items()])
-
-
-def _some(names: list[str]) -> str:
-    return units.listed(names if len(names) <= 7 else [*names[:6], f"{len(names) - 6} more"])
+    return abridged([f"{part_name(name)} {value}" for name, value in parts.items()])
 
 
 def _channel_name(channel: Channel) -> str:

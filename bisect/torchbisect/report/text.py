@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from itertools import product
 
+from torchbisect.system import units
 from torchbisect.system.colours import uncoloured
 from torchbisect.system.redaction import redact_text
 
@@ -28,7 +29,7 @@ def visible(text: str) -> str:
 
 
 def shorten(text: str, width: int) -> str:
-    """One line that ends between two words. It is redacted first, as half a name is not found."""
+    """Cut to one line, between words. Redaction comes first, as it can't find half a name."""
     line = " ".join(uncoloured(text).split())
     if len(line) > width:
         line = redact_text(line)
@@ -36,6 +37,13 @@ def shorten(text: str, width: int) -> str:
         return line
     end = line.rfind(" ", width // 2, width)
     return f"{line[:end]} …" if end > 0 else f"{line[:width]}…"
+
+
+def abridged(names: list[str], most: int = 7) -> str:
+    """List the names, or if there are too many, the first ones and a count of the rest."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return units.listed(names)
 
 
 def clip(text: str, limit: int) -> str:
@@ -51,7 +59,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def excerpt(source: str, marked: Collection[int], limit: int) -> list[tuple[int | None, str]]:
-    """Numbered lines: those nearest to a marked one or to an end. A gap has no number."""
+    """Number the lines, and keep those nearest to a mark or an end. A gap has no number."""
     lines = _NEWLINE.split(source.rstrip())
     if len(source) + _LINE_COST * len(lines) <= limit:
         return [(number, visible(line)) for number, line in enumerate(lines, 1)]

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from torchbisect.envs.mixes import PYTHON, Mix, Mixes, PinSet
 from torchbisect.model.result import Result
-from torchbisect.report.answer import clause, sentence
+from torchbisect.report.answer import sentence
+from torchbisect.report.behaviour import clause
 from torchbisect.report.doubts import doubt_text
 from torchbisect.report.remarks import part_name, remark_text
 from torchbisect.report.skips import skip_text
@@ -24,7 +25,8 @@ def headline(result: Result, found: UpgradeFindings, old: str, new: str) -> str:
     if result.verdict == "unchanged":
         probe = result.probes[-1]
         if probe.status != "ok":
-            return f"Not a regression: {clause(probe)} with both {old} and {new}."
+            failure = clause(probe.summary, probe.failed_tests)
+            return f"Not a regression: {failure} with both {old} and {new}."
         return f"No change between {old} and {new}."
     if not moves:
         reason = _doubt(found.doubts[0]) if found.doubts else "no mix of their packages shows why"

@@ -29,7 +29,7 @@ def without_local_paths(result: Result) -> Result:
 
 
 def _folders(result: Result) -> set[str]:
-    """Those that hold the repro, or anything else that the command names by its full path."""
+    """Find the folders of the repro, and of whatever else the command names by its full path."""
     paths = [source for source in result.sources if _ABSOLUTE.match(source)]
     with logs.suppressed(ValueError):
         for flag, word in pairwise(shlex.split(result.command)):

@@ -1,4 +1,4 @@
-"""What every format says about a result: its answer, and the runs to compare."""
+"""Facts read off a result: its answer, the runs to compare, and how those differ."""
 
 import math
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from statistics import median
 
 from packaging.version import InvalidVersion, Version
 
-from torchbisect.envs.torch import GPU_LIBRARIES
-from torchbisect.model.result import Change, Explanation, Probe, Result
+from torchbisect.model.result import GPU_LIBRARIES, Change, Explanation, Probe, Result
 from torchbisect.report.text import shorten
 from torchbisect.system import units
 
@@ -44,10 +43,6 @@ def runs(result: Result) -> list[Probe]:
     return sorted(result.probes, key=lambda probe: (probe.package, release_order(probe.version)))
 
 
-def probe_name(probe: Probe, result: Result) -> str:
-    return f"{probe.package or result.package} {probe.version}".strip()
-
-
 def devices(result: Result) -> list[str]:
     named = [mark.device for mark in result.releases] + [probe.device for probe in result.probes]
     return list(dict.fromkeys(named))
@@ -59,11 +54,11 @@ def on(device: str) -> str:
 
 def sides(change: Change, result: Result) -> str:
     package = f"{change.package} " if result.culprits else ""
-    return f"{package}{change.before} → {change.after}{on(change.device)}"
+    return f"{package}{change.before} → {change.after}"
 
 
 def title(change: Change, result: Result) -> str:
-    return f"{sides(change, result)}: {change.summary}"
+    return f"{sides(change, result)}{on(change.device)}: {change.summary}"
 
 
 def search_was_cut_short(result: Result) -> bool:
@@ -102,13 +97,8 @@ def compared(result: Result) -> list[Comparison]:
     return [Comparison(device, [first, *rest[-1:]]) for device, (first, *rest) in ran.items()]
 
 
-def range_note(change: Change, result: Result) -> str:
-    why = "had not been tested yet" if search_was_cut_short(result) else "could not be run"
-    return f"The answer is a range, because {units.listed(change.untested)} {why}."
-
-
 def marked_lines(result: Result) -> set[int]:
-    """The script's lines at which the releases part ways or, failing that, raise."""
+    """Return the script's lines at which the releases part ways or, failing that, raise."""
     lines: set[int | None] = set()
     for comparison in compared(result):
         if comparison.change and comparison.change.explanation.line:
@@ -130,7 +120,7 @@ def outcomes(comparison: Comparison) -> list[str]:
 
 
 def streams(probe: Probe) -> dict[str, str]:
-    """A run's long texts by title, without those that its standard error repeats."""
+    """Return a run's long texts by title, without those that its standard error repeats."""
     found = {"Standard output": probe.stdout, "Standard error": probe.stderr}
     if error := probe.error:
         found["Traceback"] = error.traceback or f"{error.type}: {error.message}"
@@ -146,9 +136,9 @@ def samples(probe: Probe) -> list[float]:
     return [sample for sample in probe.samples if math.isfinite(sample) and sample >= 0]
 
 
-def facts(comparison: Comparison, result: Result) -> list[Row]:
-    """What the runs did beyond their outcome, leaving out what that already says."""
-    columns = [_facts(probe, result) for probe in comparison.probes]
+def details(comparison: Comparison, result: Result) -> list[Row]:
+    """Return what the runs did beyond their outcomes, leaving out what those already say."""
+    columns = [_details(probe, result) for probe in comparison.probes]
     said = outcomes(comparison)
     return [
         row
@@ -158,7 +148,7 @@ def facts(comparison: Comparison, result: Result) -> list[Row]:
     ]
 
 
-def _facts(probe: Probe, result: Result) -> dict[str, str]:
+def _details(probe: Probe, result: Result) -> dict[str, str]:
     found = {}
     if probe.error:
         found["Error"] = f"{probe.error.type}: {shorten(probe.error.message, 300)}"
@@ -183,8 +173,8 @@ def _facts(probe: Probe, result: Result) -> dict[str, str]:
     return found
 
 
-def judged(comparison: Comparison) -> str:
-    """Which tensor was looked at, and how it was chosen."""
+def judged_tensor(comparison: Comparison) -> str:
+    """Say which tensor was compared, and how it was chosen."""
     for probe in comparison.probes if _tensor_matters(comparison) else ():
         if watched := probe.watched:
             return f"{watched.name} ({watched.chosen})" if watched.name else watched.chosen
@@ -199,8 +189,8 @@ def place(cause: Explanation) -> str:
     return f"{cause.file} line {cause.line}" if cause.file else f"Line {cause.line}"
 
 
-def cause_facts(cause: Explanation) -> dict[str, str]:
-    """The parts of an explanation that are known, by label."""
+def of_cause(cause: Explanation) -> dict[str, str]:
+    """Return the parts of an explanation that are known, by label."""
     facts = {
         "File": cause.file,
         f"Line {cause.line}": cause.code,
@@ -219,7 +209,7 @@ def cause_facts(cause: Explanation) -> dict[str, str]:
 
 
 def environment(comparison: Comparison) -> list[Row]:
-    """Everything known about the environments, differences first."""
+    """Return everything that is known of the environments, differences first."""
     columns = [
         {
             "Python": probe.python,

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from torchbisect.model.result import Change, Result
-from torchbisect.report.page import templates
+from torchbisect.report.render.facts import release_order
+from torchbisect.report.render.page import templates
 from torchbisect.report.text import clip, visible
-from torchbisect.report.view import release_order
 
 
 @dataclass(frozen=True)

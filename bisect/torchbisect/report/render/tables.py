@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from torchbisect.model.result import Culprit, Result
-from torchbisect.report import view
+from torchbisect.report.render import facts
+from torchbisect.report.text import abridged
 from torchbisect.system import units
 
 
@@ -28,7 +29,7 @@ def mixes(result: Result) -> Table:
 
 def _culprits(result: Result) -> Table:
     rows = [
-        [one.package, one.from_ or "absent", one.to or "absent", _company(one)]
+        [one.package, one.from_ or "absent", one.to or "absent", _involved(one)]
         for one in result.culprits
     ]
     columns = 4 if any(row[3] for row in rows) else 3
@@ -36,22 +37,18 @@ def _culprits(result: Result) -> Table:
     return Table("The upgrade", header, [row[:columns] for row in rows])
 
 
-def _company(culprit: Culprit) -> str:
+def _involved(culprit: Culprit) -> str:
     kinds = {
         "breaks only with {}": culprit.partners,
         "can't be tried apart from {}": culprit.inseparable,
         "moves {} too, which is harmless": culprit.forces,
     }
-    return "; ".join(text.format(_some(names)) for text, names in kinds.items() if names)
-
-
-def _some(names: list[str]) -> str:
-    return units.listed(names if len(names) <= 5 else [*names[:4], f"{len(names) - 4} more"])
+    return "; ".join(text.format(abridged(names, 5)) for text, names in kinds.items() if names)
 
 
 def _tests(result: Result) -> Table:
     """Neighbouring releases with the same results share a column."""
-    ran = [probe for probe in view.runs(result) if probe.status != "skipped"]
+    ran = [probe for probe in facts.runs(result) if probe.status != "skipped"]
     if result.supported is None or not ran:
         return Table("", [], [])
     alike = groupby(ran, lambda probe: (probe.failed_tests, bool(probe.failures)))

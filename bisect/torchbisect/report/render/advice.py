@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torchbisect.model.result import Change, Line, Result
 from torchbisect.report.text import shorten
 from torchbisect.system import units
-
-HEADING = "What to do now"
 
 
 @dataclass(frozen=True)
@@ -16,6 +15,12 @@ class Point:
     text: str
     quote: str = ""
     """The package's own words, which follow."""
+
+
+@dataclass(frozen=True)
+class WhatNow:
+    points: list[Point]
+    title: ClassVar = "What to do now"
 
 
 def points(change: Change, result: Result) -> list[Point]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
 from torchbisect.model.result import Probe, Result
+from torchbisect.report.render.facts import compared
 from torchbisect.report.text import clip, visible
-from torchbisect.report.view import compared
 
 _ROWS = {"changes", "probes", "releases", "behaviours", "shape", "strides", "samples"}
 _ROWS |= {"steps", "old", "new", "lowest", "highest"}
@@ -47,7 +47,7 @@ def _shrinking(room: Room) -> Iterator[Room]:
 
 
 def _abridge(result: Result, room: Room) -> Result:
-    """A copy whose text is visible and within bounds. The script is cut when it is listed."""
+    """Make every text visible and cut it to its room. The script is cut when it is listed."""
     shown = {id(probe) for comparison in compared(result) for probe in comparison.probes}
     # The runs on either side of a change get eight times the room of the others.
     shares = 3 * (len(result.probes) + 7 * len(shown)) or 1
