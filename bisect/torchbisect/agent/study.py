@@ -1,4 +1,4 @@
-"""A run that serves the explanation."""
+"""Setting up a run that traces, surveys or records the workload for a diagnosis."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 
 from ..model.messages import Orders
 from ..model.study_messages import Statement, StudyOrders, StudyRecord
-from . import defaults, instrument, origins, steps, torch_study
+from . import instrument, origins, rewriting, torch_study
 from .imports import Hooks
 from .operands import OperandRecorder
 from .survey import Survey
@@ -29,19 +29,15 @@ class Study:
         self._orders = StudyOrders(**orders.study)
         self._record, self._survey = StudyRecord(), Survey(wanted=self._orders.survey)
         self._tracer = Tracer(self._orders, self._record, self._survey)
-        self._defaults: defaults.Defaults | None = None
-        if self._orders.defaults or self._orders.argument:
-            self._defaults = defaults.Defaults(self._orders, self._record)
-            setattr(builtins, defaults.HANDLE, self._defaults)
-        self._rewrites = bool(self._orders.trace or self._orders.trail or self._defaults)
+        traces = self._orders.trace or self._orders.defaults
+        self._rewrites = bool(traces or self._orders.trail or self._orders.argument)
         self._is_command = bool(orders.command)
         hooks.after("torch", self._torch)
-        if self._orders.trace:
-            setattr(builtins, steps.HANDLE, self._tracer)
+        if traces:
             self._tracer.watch_output()
-        elif self._orders.trail:
-            setattr(builtins, steps.HANDLE, Trail(orders.stack, self._record.sites))
         if self._rewrites:
+            trail = Trail(orders.stack, self._record.sites) if self._orders.trail else None
+            setattr(builtins, rewriting.HANDLE, trail or self._tracer)
             self._rewrite_own_modules()
             hooks.after("_pytest.assertion.rewrite", self._rewrite_tests)
         if self._orders.statement:
@@ -65,11 +61,11 @@ class Study:
         return self._record
 
     def _rewriter(self, file: str, name: str) -> ast.NodeTransformer:
-        if self._defaults:
-            return self._defaults.rewriter(file, name)
-        lines = linecache.getlines(file)
-        functions = not torch_study.may_capture("".join(lines))
-        return steps.Rewriter(name, lines, self._record.sites, functions=functions)
+        rewriter = rewriting.Rewriter(
+            name, linecache.getlines(file), self._record.sites, self._orders
+        )
+        self._tracer.rewriters[file] = rewriter
+        return rewriter
 
     def _rewrite(self, tree: ast.Module, file: str) -> ast.Module:
         with self._survey.switched(on=False):

@@ -13,7 +13,7 @@ from ..model.study_messages import Summary
 from . import arrays, torch_study
 
 NUMBERS = 32
-"""How many of an array's numbers are kept as they are."""
+"""This many of an array's numbers are kept as they are."""
 _ITEMS, _COLUMNS = 12, 40
 _TEXT = 200
 _PLAIN = (type(None), int, str, bytes, complex, range, enum.Enum)
@@ -21,7 +21,7 @@ _NAMED = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
 
 
 class Summaries:
-    """Fills a table without repeats. It keeps no value alive."""
+    """This fills a table of summaries without repeats, and keeps no value alive."""
 
     def __init__(self, table: list[Summary], *, numbers: bool) -> None:
         self.size = 0
@@ -109,7 +109,7 @@ def _short(text: str) -> str:
 
 
 def _thinned(numbers: list[float]) -> list[float]:
-    """The first few, then sums in which each of the others counts."""
+    """Keep the first few numbers, and add sums in which each of the others counts."""
     if len(numbers) <= NUMBERS:
         return numbers
     sums = [sum(map(abs, numbers[start::8])) for start in range(NUMBERS, NUMBERS + 8)]

@@ -36,7 +36,7 @@ def choose_backend(torch: Any, backend: str, asked: list[str]) -> None:
 
 
 def may_capture(source: str) -> bool:
-    """Whether the script may hand a function to Dynamo other than through ``torch.compile``."""
+    """Tell whether the script may hand Dynamo a function other than by ``torch.compile``."""
     return bool(re.search(r"\b(export|_dynamo|cond|while_loop|flex_attention)\b", source))
 
 
@@ -46,7 +46,7 @@ def starts_dynamo(file: str, function: str) -> bool:
 
 
 def readable(array: Any) -> bool:
-    """Whether looking at it goes unseen: torch's own tracers and modes record every look."""
+    """Tell whether the array can be read unnoticed. Torch's tracers and modes record every read."""
     native = getattr(sys.modules.get("torch"), "_C", None)
     if not native or not isinstance(array, sys.modules["torch"].Tensor):
         return True
@@ -56,7 +56,7 @@ def readable(array: Any) -> bool:
 
 
 def module_path(frame: FrameType | None) -> str:
-    """The innermost module that is running, as the outermost names it: ``body.0: Conv2d``."""
+    """Name the innermost running module as the outermost does, such as ``body.0: Conv2d``."""
     base = getattr(sys.modules.get("torch.nn"), "Module", ())
     running: list[Any] = []
     while frame:

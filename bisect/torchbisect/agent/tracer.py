@@ -1,6 +1,7 @@
-"""Recording the workload's operations, and the Python calls beneath those in focus.
+"""Recording the workload's operations, the Python calls beneath them, or the defaults they use.
 
-`steps.py` makes the workload call `begin`, `operand` and `end`. Nothing here may raise into it.
+`rewriting.py` makes the workload call `begin`, `operand`, `callee` and `end`. Nothing here may
+raise into it.
 """
 
 from __future__ import annotations
@@ -19,13 +20,23 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, Iterator
 
-from ..model.study_messages import Key, Node, StudyOrders, StudyRecord
-from . import origins, torch_study
+from ..model.study_messages import (
+    Announcement,
+    Node,
+    OperationKey,
+    OwnCall,
+    StudyOrders,
+    StudyRecord,
+)
+from . import defaults, origins, torch_study
+from .rewriting import Rewriter
 from .summaries import Summaries, is_array
 from .survey import Survey
 
 _REPEATS = 50  # of one operation that are recorded; after that, only changes of shape
 _MOST_BYTES = 12_000_000
+_MOST_FOLLOWED, _MOST_ANNOUNCEMENTS, _LONGEST_WARNING = 200_000, 200, 2000
+_ANNOUNCING = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, UserWarning)
 _FORWARDS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _RETURNS = {code for name, code in opcode.opmap.items() if name.startswith(("RETURN_", "YIELD_"))}
 _HERE = __file__[: -len("tracer.py")]
@@ -33,28 +44,35 @@ _HERE = __file__[: -len("tracer.py")]
 
 @dataclass
 class _Open:
-    """An operation or a call that is under way."""
+    """This is an operation or a call that is under way."""
 
     frame: FrameType
-    key: Key | None
+    key: OperationKey | None
     node: Node | None = None
     index: int | None = None
-    """Of its node or, if it is not recorded, of the nearest one around it."""
+    """This is the index of its node or, if it is not recorded, of the nearest one around it."""
     focused: bool = False
+    call: OwnCall | None = None
+    """This is set while the defaults that the operation leaves out are being followed."""
+    followed: int = 0
 
 
 class Tracer:
     def __init__(self, orders: StudyOrders, record: StudyRecord, survey: Survey) -> None:
-        self._record, self._survey = record, survey
+        self.rewriters: dict[str, Rewriter] = {}
+        """This has the rewriter of each of the workload's files, by its path."""
+        self._orders, self._record, self._survey = orders, record, survey
         self._focus = {tuple(key) for key in orders.focus}
         self._seconds = orders.seconds
         self._summaries = Summaries(record.summaries, numbers=orders.numbers)
         self._open: list[_Open] = []
         self._counts: Counter[str] = Counter()
         self._late: Counter[str] = Counter()
+        self._called: set[str] = set()
         self._layouts: dict[str, object] = {}
         self._thread = threading.get_ident()
-        self._stopped = self._busy = self._following = False
+        self._stopped = not (orders.trace or orders.defaults)
+        self._busy = self._following = False
 
     def begin(self, site: str, variables: dict[str, Any]) -> str:
         """`variables` are those that the operation could change in place."""
@@ -64,14 +82,26 @@ class Tracer:
         key = site, self._counts[site]
         entry = self._push(sys._getframe(1), key)
         entry.focused |= key in self._focus
-        repeat = key[1] <= _REPEATS or entry.focused
-        if key[1] == 1 or key in self._focus or (repeat and self._affordable(entry.focused)):
+        if self._is_worth_recording(key, entry.focused):
             with self._working():
                 node = self._add(entry, Node(self._record.sites[site].name, key=key))
                 node.module = torch_study.module_path(entry.frame)
                 node.inputs = {name: self._summaries.add(it) for name, it in variables.items()}
         self._follow_calls()
         return site
+
+    def callee(self, function: Any, count: int, keywords: tuple[str, ...]) -> Any:
+        """Note the defaults that the operation's call leaves out, the first time that it runs."""
+        entry = self._open[-1] if self._open and not self._is_off() else None
+        if entry and entry.key and entry.key[0] not in self._called:
+            site = entry.key[0]
+            self._called.add(site)
+            with self._working():
+                entry.call = defaults.describe(self._record.sites[site], function, count, keywords)
+            if entry.call:
+                self._record.calls[site] = entry.call
+                self._follow_calls()
+        return function
 
     def operand(self, value: Any) -> Any:
         node = self._current()
@@ -128,6 +158,8 @@ class Tracer:
             for entry in reversed(self._open if self._current() else ()):
                 if entry.node and not entry.node.warned:
                     entry.node.warned = f"{warning.category.__name__}: {warning.message}"[:400]
+            if self._orders.defaults:
+                self._announce(warning)
             show(warning)
 
         def print(*values: Any, file: Any = None, flush: bool = False, **layout: Any) -> None:
@@ -138,7 +170,11 @@ class Tracer:
                 node.result = self._summaries.add(text.getvalue().strip())
             write(text.getvalue(), end="", file=file, flush=flush)
 
-        vars(warnings)["_showwarnmsg"], vars(builtins)["print"] = warn, print
+        vars(warnings)["_showwarnmsg"] = warn
+        if self._orders.trace:
+            vars(builtins)["print"] = print
+        else:
+            warnings.simplefilter("default", DeprecationWarning)
 
     def backward_step(self, name: str, result: Any, gradient: Any) -> None:
         if self._open and self._open[-1].node and self._affordable(False):
@@ -150,6 +186,26 @@ class Tracer:
 
     def _is_off(self) -> bool:
         return self._stopped or self._busy or threading.get_ident() != self._thread
+
+    def _is_worth_recording(self, key: OperationKey, focused: bool) -> bool:
+        if not self._orders.trace:
+            return False
+        if key[1] == 1 or key in self._focus:
+            return True
+        return (key[1] <= _REPEATS or focused) and self._affordable(focused)
+
+    def _announce(self, warning: warnings.WarningMessage) -> None:
+        """Note the warning with the innermost statement of the workload, which may be an import."""
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_code.co_filename not in self.rewriters:
+            frame = frame.f_back
+        if frame and issubclass(warning.category, _ANNOUNCING):
+            own, line = self.rewriters[frame.f_code.co_filename], frame.f_lineno
+            text = f"{warning.category.__name__}: {warning.message}"[:_LONGEST_WARNING]
+            noted = Announcement(own.file, *own.statements.get(line, (line, line)), text)
+            found = self._record.announcements
+            if noted not in found and len(found) < _MOST_ANNOUNCEMENTS:
+                found.append(noted)
 
     def _current(self) -> Node | None:
         return self._open[-1].node if self._open and not self._is_off() else None
@@ -169,7 +225,7 @@ class Tracer:
         self._busy = False
         self._seconds -= time.perf_counter() - started
 
-    def _push(self, frame: FrameType, key: Key | None) -> _Open:
+    def _push(self, frame: FrameType, key: OperationKey | None) -> _Open:
         entry = _Open(frame, key)
         if self._open:
             entry.index, entry.focused = self._open[-1].index, self._open[-1].focused
@@ -183,7 +239,7 @@ class Tracer:
         return node
 
     def _add_late(self, entry: _Open, most: int) -> None:
-        if entry.key and not entry.node and self._late[entry.key[0]] < most:
+        if self._orders.trace and entry.key and not entry.node and self._late[entry.key[0]] < most:
             self._late[entry.key[0]] += 1
             self._add(entry, Node(self._record.sites[entry.key[0]].name, key=entry.key, late=True))
 
@@ -215,7 +271,8 @@ class Tracer:
         self._follow_calls()
 
     def _follow_calls(self) -> None:
-        wanted = bool(self._open) and self._open[-1].focused and not self._stopped
+        entry = self._open[-1] if self._open and not self._stopped else None
+        wanted = bool(entry and (entry.focused or entry.call))
         if wanted != self._following:
             self._following = wanted
             sys.settrace(self._call if wanted else None)
@@ -229,11 +286,35 @@ class Tracer:
             self._busy = True
             return self._look_away
         self._stopped |= torch_study.starts_dynamo(file, code.co_name)
-        if self._stopped or not self._affordable(True):
+        if self._stopped or not self._open or not self._affordable(True):
             sys.settrace(None)
+        elif file and self._orders.defaults:
+            return self._follow_defaults(frame)
         elif file and not code.co_name.startswith("<"):
             with self._working():
                 return self._enter(frame, file)
+        return None
+
+    def _follow_defaults(self, frame: FrameType) -> Any:
+        """Have the frame settle the defaults when it returns, or now if the call is too long."""
+        entry = self._open[-1]
+        call = entry.call
+        if not call:
+            return None
+
+        def follow(frame: FrameType, event: str, _: Any) -> Any:
+            if event == "return":
+                defaults.settle(call, frame)
+            return follow
+
+        entry.followed += 1
+        if entry.followed <= _MOST_FOLLOWED:
+            return follow
+        while frame.f_back and frame is not entry.frame:
+            defaults.settle(call, frame)
+            frame = frame.f_back
+        entry.call = None
+        self._follow_calls()
         return None
 
     def _look_away(self, frame: FrameType, event: str, _: Any) -> Any:

@@ -5,54 +5,54 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Tuple
 
-Key = Tuple[str, int]
-"""An operation of the workload, and which of its repeats."""
-Place = Tuple[str, int]
-"""A file in site-packages, and a line of a function in it."""
+OperationKey = Tuple[str, int]
+"""This is the site of an operation of the workload, and which of its repeats it is."""
+PackageLine = Tuple[str, int]
+"""This is a file in site-packages, and a line of a function in it."""
 
 
 @dataclass(frozen=True)
 class Statement:
     file: str
-    """Empty for the script."""
+    """This is empty for the script."""
     lines: tuple[int, int]
     expressions: tuple[str, ...]
-    """The names, attributes and items that it mentions."""
+    """The statement mentions these names, attributes and items."""
 
 
 @dataclass
 class Operands:
-    """Source code for stand-ins of what a statement works on."""
+    """This holds source code for stand-ins of what a statement works on."""
 
     variants: list[dict[str, str]] = field(default_factory=list)
-    """By expression, for each time that the statement ran with other operands."""
+    """Each maps expressions to source, for one set of operands that the statement ran with."""
     modules: dict[str, str] = field(default_factory=dict)
-    """By the name that the statement uses."""
+    """This maps the name that the statement uses to the module's own."""
     imports: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
-    """The names of columns and the keys of dictionaries, which are the user's."""
+    """These names of columns and keys of dictionaries are the user's, and must be replaced."""
 
 
 @dataclass(frozen=True)
 class StudyOrders:
     backend: str = ""
-    """What ``torch.compile`` is to use in place of the workload's choice, or ``off``."""
+    """``torch.compile`` uses this in place of the workload's choice. It may be ``off``."""
     survey: bool = False
     """Note which code runs."""
     trace: bool = False
     """Record the workload's operations."""
-    focus: tuple[Key, ...] = ()
+    focus: tuple[OperationKey, ...] = ()
     """Record the Python calls beneath these operations too."""
     numbers: bool = True
     """Summaries of arrays hold a sample of their values."""
     seconds: float = 15
-    """What the tracer may spend on its own work."""
+    """The tracer may spend this long on its own work."""
     trail: bool = False
     """Keep the operation under way on file, where it outlives a crash."""
     defaults: bool = False
     """Note what the workload's own calls leave out, and the warnings on its lines."""
     argument: str = ""
-    """Such as ``copy=True``. It is added to the calls in `argument_at`."""
+    """This argument, such as ``copy=True``, is added to the calls at the sites `argument_at`."""
     argument_at: tuple[str, ...] = ()
     statement: Statement | None = None
     """Record its operands."""
@@ -60,76 +60,76 @@ class StudyOrders:
 
 @dataclass(frozen=True)
 class Summary:
-    """A small description of a value, by which two releases can be compared."""
+    """This is a small description of a value, by which two releases can be compared."""
 
     type: str = ""
-    """Empty if nothing is known."""
+    """This is empty if nothing is known."""
     text: str = ""
     numbers: list[float] | None = None
-    """A float, or a sample of an array."""
+    """This holds a float, or a sample of an array."""
     shape: list[int | None] | None = None
     dtype: str | None = None
     strides: list[int] | None = None
     items: dict[str, Summary] | None = None
-    """The first few items of a container, or columns of a table."""
+    """These are the first few items of a container, or columns of a table."""
     size: int = 0
 
 
 @dataclass(frozen=True)
 class Site:
-    """An operation in the workload's own code."""
+    """This is an operation in the workload's own code."""
 
     name: str
     file: str
-    """Empty for the script."""
+    """This is empty for the script."""
     line: int
     code: str
 
 
 @dataclass
 class Node:
-    """An operation (with a `key`), a Python call (with a `place`), or a step of a backward pass.
+    """A node is an operation (with a `key`), a Python call (with a `place`) or a backward step.
 
     The parent is an index into `StudyRecord.nodes`, and values into `StudyRecord.summaries`.
     """
 
     name: str
     parent: int | None = None
-    key: Key | None = None
-    place: Place | None = None
+    key: OperationKey | None = None
+    place: PackageLine | None = None
     module: str = ""
     inputs: dict[str, int] = field(default_factory=dict)
     changed: dict[str, int] = field(default_factory=dict)
-    """The variables among its inputs that it changed in place, as it left them."""
+    """It changed these variables among its inputs in place, and left them like this."""
     result: int | None = None
     raised: str = ""
     warned: str = ""
     takes_anything: bool = False
     """Its parameters are ``*args`` and ``**kwargs``."""
     late: bool = False
-    """A repeat that was recorded only because it raised, or gave another shape than the last."""
+    """This repeat was recorded only because it raised, or gave another shape than the last."""
 
 
 @dataclass
 class OwnCall:
-    """A call from the workload into a package. A value is a literal, or empty if it has none."""
+    """This is a call from the workload into a package. A value that is no literal is empty."""
 
     name: str
-    """As it is written."""
+    """The name is as the workload writes it."""
     function: str
     file: str
     line: int
     defaults: dict[str, str]
-    """Of the parameters that it leaves out."""
+    """These are the defaults of the parameters that the call leaves out."""
     cautions: list[str]
-    """The warnings in the function's docstring."""
+    """These are the warnings in the function's docstring."""
     settled: dict[str, str] = field(default_factory=dict)
-    """What the defaults had become when the call ended."""
+    """The defaults had become these values when the call ended."""
 
 
 @dataclass
 class Announcement:
-    """A warning, with the lines of the workload's statement that brought it."""
+    """This is a warning, with the lines of the workload's statement that brought it."""
 
     file: str
     first: int
@@ -140,16 +140,16 @@ class Announcement:
 @dataclass
 class StudyRecord:
     compiled: list[str] = field(default_factory=list)
-    """The backends that the workload asked ``torch.compile`` for."""
+    """The workload asked ``torch.compile`` for these backends."""
     sites: dict[str, Site] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
     summaries: list[Summary] = field(default_factory=list)
-    functions: list[Place] = field(default_factory=list)
-    """Those that ran, other than during a package's import. The least often called come first."""
+    functions: list[PackageLine] = field(default_factory=list)
+    """These ran, other than during a package's import. The least often called come first."""
     loaded: list[str] = field(default_factory=list)
-    """The file of each module that was imported from site-packages."""
+    """These files were imported from site-packages."""
     names: list[str] = field(default_factory=list)
-    """The globals and attributes that the workload's own code mentions."""
+    """The workload's own code mentions these globals and attributes."""
     calls: dict[str, OwnCall] = field(default_factory=dict)
     announcements: list[Announcement] = field(default_factory=list)
     partial: bool = False

@@ -9,8 +9,8 @@ from __future__ import annotations
 import ast
 from typing import Any, Iterable
 
-from ..model.study_messages import Site
-from . import instrument
+from ..model.study_messages import Site, StudyOrders
+from . import instrument, torch_study
 
 HANDLE = "__torchbisect_tracer__"
 _SYMBOLS = {
@@ -25,10 +25,15 @@ _PYTEST_REPORTING = ("@pytest_ar", "@py_builtins", "@py_format")
 
 
 class Rewriter(ast.NodeTransformer):
-    """Adds the operations of one file to `sites`, numbered alike by every Python."""
+    """This adds the operations of one file to `sites`. Every Python numbers them alike."""
 
-    def __init__(self, file: str, lines: list[str], sites: dict[str, Site], *, functions: bool):
-        self._file, self._lines, self._sites = file, lines, sites
+    def __init__(self, file: str, lines: list[str], sites: dict[str, Site], orders: StudyOrders):
+        self.file = file
+        self.statements: dict[int, tuple[int, int]] = {}
+        """For each line, this has the first and the last line of its simple statement."""
+        self._lines, self._sites, self._orders = lines, sites, orders
+        for_workaround = orders.defaults or orders.argument
+        functions = for_workaround or not torch_study.may_capture("".join(lines))
         self._skipped = () if functions else (ast.FunctionDef, ast.Lambda)
         self._count = 0
         self._aliases: dict[str, str] = {}
@@ -40,6 +45,9 @@ class Rewriter(ast.NodeTransformer):
             return node
         if isinstance(node, ast.expr):
             return self._expression(node)
+        if isinstance(node, ast.stmt) and not hasattr(node, "body"):
+            first, last = node.lineno, getattr(node, "end_lineno", None) or node.lineno
+            self.statements.update(dict.fromkeys(range(first, last + 1), (first, last)))
         if isinstance(node, ast.AugAssign):
             return self._update(node, node.target, self._label(node))
         if isinstance(node, ast.Assign):
@@ -81,10 +89,24 @@ class Rewriter(ast.NodeTransformer):
             if isinstance(node.func, ast.Attribute):
                 node.args = [self._operand(argument) for argument in node.args]
                 node.keywords = [self._operands(keyword) for keyword in node.keywords]
+            self._serve_workaround(node, site)
         else:
             self._operands(node)
         begin = _hook("begin", site, variables)
         return ast.copy_location(_hook("end", begin, node, variables), node)
+
+    def _serve_workaround(self, call: ast.Call, site: ast.Constant) -> None:
+        """Add the argument that is on trial, or have the call report what it leaves out."""
+        keywords: Any = tuple(keyword.arg or "" for keyword in call.keywords)
+        name, _, value = self._orders.argument.partition("=")
+        if site.value in self._orders.argument_at and name not in keywords:
+            call.keywords.append(ast.keyword(name, ast.Constant(ast.literal_eval(value))))
+        unpacks = "" in keywords or any(isinstance(one, ast.Starred) for one in call.args)
+        if self._orders.defaults and not unpacks:
+            callee = _hook(
+                "callee", call.func, ast.Constant(len(call.args)), ast.Constant(keywords)
+            )
+            call.func = ast.copy_location(callee, call.func)
 
     def _operands(self, node: Any) -> Any:
         for field, value in ast.iter_fields(node):
@@ -102,7 +124,7 @@ class Rewriter(ast.NodeTransformer):
         return ast.copy_location(_hook("operand", self.visit(node)), node)
 
     def _update(self, node: Any, target: Any, name: str) -> Any:
-        """A statement that changes a variable in place."""
+        """Report a statement that changes a variable in place."""
         if _left_alone(node):
             return self._descend(node)
         site, variables = self._site(node, name), _variables([target])
@@ -113,15 +135,15 @@ class Rewriter(ast.NodeTransformer):
         begin, end = (ast.copy_location(ast.Expr(call), node) for call in calls)
         return [begin, node, end]
 
-    def _site(self, node: Any, name: str) -> ast.expr:
+    def _site(self, node: Any, name: str) -> ast.Constant:
         self._count += 1
-        key, line = f"{self._file}:{self._count}", getattr(node, "lineno", 0)
+        key, line = f"{self.file}:{self._count}", getattr(node, "lineno", 0)
         code = "".join(self._lines[line - 1 : line]).strip()
-        self._sites[key] = Site(name, self._file, line, code[:300])
+        self._sites[key] = Site(name, self.file, line, code[:300])
         return ast.Constant(key)
 
     def _label(self, node: Any) -> str:
-        """What to call the operation that `node` performs. Empty if it performs none."""
+        """Name the operation that `node` performs, or return nothing if it performs none."""
         if isinstance(node, ast.Call):
             return self._dotted(node.func) or "call"
         if isinstance(node, ast.Attribute):
@@ -145,7 +167,7 @@ class Rewriter(ast.NodeTransformer):
 
 
 def _variables(expressions: Iterable[Any]) -> ast.Dict:
-    """``{"frame": frame}`` for ``frame["a"].fillna``.
+    """Build ``{"frame": frame}`` for an expression such as ``frame["a"].fillna``.
 
     Only variables are looked at afterwards, since pandas notices a reference to a temporary.
     """
@@ -178,7 +200,7 @@ def _constant(node: Any) -> bool:
 
 
 def _left_alone(node: ast.AST) -> bool:
-    """It suspends its function, binds a name, or is pytest's report of a failed assertion."""
+    """Tell whether it suspends its function, binds a name, or is pytest's failure report."""
     return any(
         type(inner).__name__ in ("Yield", "YieldFrom", "Await", "NamedExpr")
         or getattr(inner, "id", "").startswith(_PYTEST_REPORTING)
