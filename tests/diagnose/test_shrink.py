@@ -1,4 +1,4 @@
-"""From a long script or a failing test to a few lines, through the real command."""
+"""From a long script or a failing test to a few lines."""
 
 import signal
 import subprocess
@@ -8,6 +8,10 @@ import pytest
 
 from support import posix
 from support.wheels import pytest_wheel, wheel
+from torchbisect.diagnose.shrink import shrinking
+from torchbisect.diagnose.shrink.starts import Parting
+from torchbisect.diagnose.shrink.trials import Trials
+from torchbisect.model.result import Explanation
 
 LIBRARY = """
 import os
@@ -32,8 +36,6 @@ def unrelated():
     return {0} + 100
 """
 LONG = """
-    import lib
-
     SECRET_SIZE = 6
 
     class Pipeline:
@@ -79,6 +81,21 @@ def shrink(torchbisect, index, tmp_path):
     return run
 
 
+@pytest.fixture(scope="module", autouse=True)
+def lib(publish):
+    publish("lib", LIBRARY.format(1), LIBRARY.format(2))
+
+
+def smallest(sides, explanation=None):
+    explanation, site = explanation or Explanation(), None
+    if explanation.line:
+        site = Parting(
+            "", sides[0].request.workload.source, explanation.line, explanation.operation
+        )
+    *_, source = shrinking.shrink(Trials(*sides, explanation, seconds=600), site)
+    return source
+
+
 def plain_outputs(source, folder):
     """What it prints with each release under plain Python, in an empty folder."""
     outputs = []
@@ -90,22 +107,20 @@ def plain_outputs(source, folder):
     return outputs
 
 
-def test_a_script_that_starts_workers_keeps_its_main_guard(shrink, torchbisect):
+def test_a_script_that_starts_workers_keeps_its_main_guard(explain):
     source = """
-        import multiprocessing, lib
+        import multiprocessing
         if __name__ == "__main__":
             print("start")
             with multiprocessing.Pool(1) as pool:
                 print(pool.apply(lib.total, [lib.handle()]))
     """
-    _, small = shrink(torchbisect.write(source))
+    small = smallest(explain.sides(source, "lib"))
     assert "start" not in small and ("__main__" in small or "Pool" not in small)
 
 
-def test_the_call_stands_alone_with_none_of_the_users_words(shrink, torchbisect, tmp_path):
-    ran, small = shrink(torchbisect.write(LONG))
-    assert (torchbisect.folder / "small.py").read_text() == small
-    assert "small.py" in ran.stdout
+def test_the_call_stands_alone_with_none_of_the_users_words(explain, tmp_path):
+    small = smallest(explain.sides(LONG, "lib"), explain("output", LONG, "lib"))
     assert len(small.splitlines()) <= 6 and "Pad(1, mode='wrap')" in small
     assert "secret" not in small.lower()
     old, new = plain_outputs(small, tmp_path)
@@ -121,14 +136,15 @@ def test_a_failing_test_becomes_a_script(shrink, torchbisect, index, tmp_path):
             secret_source = lib.handle()
             assert lib.total(secret_source) == 6
     """
-    _, small = shrink(torchbisect.write(source, "test_it.py") + "::test_secret", "--with=pytest")
+    ran, small = shrink(torchbisect.write(source, "test_it.py") + "::test_secret", "--with=pytest")
+    assert (torchbisect.folder / "small.py").read_text() == small
+    assert "small.py" in ran.stdout
     assert "secret" not in small
     assert plain_outputs(small, tmp_path) == ["6\n", "12\n"]
 
 
-def test_the_whole_is_cut_down_and_does_not_slip_to_another_change(shrink, torchbisect, tmp_path):
-    script = torchbisect.write(OPAQUE + '    print("other", lib.unrelated())\n')
-    _, small = shrink(script, "--no-explain")
+def test_the_whole_is_cut_down_and_does_not_slip_to_another_change(explain, tmp_path):
+    small = smallest(explain.sides(OPAQUE + '    print("other", lib.unrelated())\n', "lib"))
     assert len(small.splitlines()) <= 4
     assert plain_outputs(small, tmp_path) == ["total 6\n", "total 12\n"]
 
@@ -139,17 +155,16 @@ def test_what_was_only_judged_gets_printed(shrink, torchbisect, tmp_path):
     assert plain_outputs(small, tmp_path) == ["True\n", "False\n"]
 
 
-def test_no_edit_aims_a_deletion_at_something_else(shrink, torchbisect, tmp_path):
+def test_no_edit_aims_a_deletion_at_something_else(explain, tmp_path):
     (precious := tmp_path / "precious").mkdir()
     source = f"""
         import shutil
-        import lib
         folder = {str(precious)!r}
         folder += "/scratch"
         if shutil.rmtree(folder, ignore_errors=True) is None:
             print(lib.total(lib.handle()))
     """
-    _, small = shrink(torchbisect.write(source), "--no-explain")
+    small = smallest(explain.sides(source, "lib"))
     assert precious.exists() and "rmtree" not in small
 
 

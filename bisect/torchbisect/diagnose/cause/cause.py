@@ -1,4 +1,4 @@
-"""What was found out about a change. `report/causes.py` puts it into words."""
+"""What was found out about the cause of a change."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from torchbisect.model.records import Run
 
 
 class Problem(Enum):
-    """Why there is no explanation, or only part of one."""
+    """Each member is a reason why there is no explanation, or only part of one."""
 
     FAILED = auto()
     # Of the location.
@@ -35,23 +35,23 @@ class Problem(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Location:
-    """Where the two sides part."""
+    """This is the place in the workload where the two sides first differ."""
 
     file: str = ""
-    """One of the workload's own. Empty for the script."""
+    """This is one of the workload's own files, or empty for the script."""
     line: int | None = None
     code: str = ""
     module: str = ""
     operation: str = ""
     calls: list[str] = field(default_factory=list)
     mismatch: Mismatch | None = None
-    """What the operation did on each side. None if all that is known is how the runs ended."""
+    """This is what the operation did on each side, if a trace shows it."""
     warnings: tuple[str, str] = ("", "")
-    """What that line warned of on each side."""
+    """These are the warnings that the line gave on each side."""
     missing: bool = False
     """The operation is a name that one side's module lacks."""
     surfaced: Location | None = None
-    """The later line at which a kernel's failure is raised, when nothing waits for the kernel."""
+    """A failed kernel that nothing waits for raises its error on this later line."""
     problem: Problem | None = None
 
 
@@ -62,7 +62,7 @@ class Proof:
     host: Side
     edits: list[Edit]
     needs: list[Edit]
-    """The definitions and imports that they use and the host lacks."""
+    """The edits use these definitions and imports, which the host lacks."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,10 +72,10 @@ class Cause:
     native: bool = False
     """Swapping all the Python that ran left the behaviour alone."""
     worse: int = 1
-    """The side that misbehaves, which for a fix is 0, the older."""
+    """This is the index of the side that misbehaves. For a fix it is 0, the old side."""
     backends: dict[str, Run] = field(default_factory=dict)
-    """What that side did under each ``torch.compile`` backend."""
+    """These are that side's runs under each ``torch.compile`` backend."""
     backend: str = ""
-    """The first of them that shows its behaviour."""
+    """This is the first backend that shows its behaviour."""
     problem: Problem | None = None
-    """Why there is neither a proof nor evidence for native code."""
+    """This says why there is neither a proof nor evidence for native code."""

@@ -4,74 +4,57 @@ from __future__ import annotations
 
 import ast
 import copy
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 
-from torchbisect.diagnose.cause.file_text import FileText, NotPython, Piece
 from torchbisect.system import logs
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-Import = ast.Import | ast.ImportFrom
+_FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+_ImportNode = ast.Import | ast.ImportFrom
 
 
 @dataclass(frozen=True)
 class Scope:
-    """A module, or the body of a class."""
+    """A scope is a module, or the body of a class."""
 
     members: Mapping[tuple[str, int], Definition]
-    """In order, by name and by how often that name came before."""
+    """The key is a name and how often it was defined before. The order is the file's."""
     lines: range
-    """From its first statement to its last."""
+    """The lines run from the first statement to the last."""
     preamble: int
-    """The number of the file's lines that have to stay in front of any new member."""
+    """This many of the file's lines have to stay in front of any new member."""
 
 
 @dataclass(frozen=True, eq=False)
 class Definition:
     name: str
-    kind: type[ast.stmt]
+    node: ast.stmt
+    """For an import, this is a statement that imports only this name."""
     lines: range
-    """Counted from 0, with decorators."""
+    """Lines are counted from 0, and include the decorators."""
     body: Scope | None
-    """Only a class has one."""
-    piece: Piece
-    place: tuple[int, ...]
-    """Its index in the piece's tree, and then in each class around it."""
-    nth: int
-    """Its index among the names of an import."""
-
-    @property
-    def node(self) -> ast.stmt:
-        """For an import, a statement that imports this one name. It may be parsed anew."""
-        node: Any = self.piece.tree
-        for index in self.place:
-            node = node.body[index]
-        statement: ast.stmt = node
-        if isinstance(statement, Import):
-            statement = copy.copy(statement)
-            statement.names = [statement.names[self.nth]]
-        return statement
+    """Only a class has a body."""
 
     @property
     def is_function(self) -> bool:
-        return issubclass(self.kind, Function)
+        return isinstance(self.node, _FunctionNode)
 
     @property
     def is_import(self) -> bool:
-        return issubclass(self.kind, Import)
+        return isinstance(self.node, _ImportNode)
 
     @property
     def is_assignment(self) -> bool:
-        return self.kind in (ast.Assign, ast.AnnAssign)
+        return isinstance(self.node, ast.Assign | ast.AnnAssign)
 
     @cached_property
     def meaning(self) -> int:
-        """Equal for two that differ only in comments, docstrings and layout."""
+        """Return a hash of the code that ignores comments, docstrings and layout."""
         node = copy.copy(self.node)
-        if isinstance(node, Function):
+        if isinstance(node, _FunctionNode):
             node.body = node.body[1:] if ast.get_docstring(node) is not None else node.body
         elif isinstance(node, ast.ClassDef):
             node.body = []  # its members are compared one by one
@@ -81,21 +64,21 @@ class Definition:
 
     @cached_property
     def docstring(self) -> range:
-        """Its lines, if it is a function's."""
+        """Return the lines of a function's docstring."""
         node = self.node
-        if not isinstance(node, Function) or ast.get_docstring(node) is None:
+        if not isinstance(node, _FunctionNode) or ast.get_docstring(node) is None:
             return range(0)
         return range(node.body[0].lineno - 1, _end(node.body[0]))
 
     @cached_property
     def binds(self) -> frozenset[str]:
-        """The names that it provides, with the attributes that it sets."""
+        """Return the names that it provides and the attributes that it sets."""
         inner = list(ast.walk(self.node))
         stored = [n for n in inner if isinstance(getattr(n, "ctx", None), ast.Store)]
         names = {n.attr for n in stored if isinstance(n, ast.Attribute)}
         if not self.is_function and not self.body:
             names |= {n.id for n in stored if isinstance(n, ast.Name)}
-            names |= {n.name for n in inner if isinstance(n, Function | ast.ClassDef)}
+            names |= {n.name for n in inner if isinstance(n, _FunctionNode | ast.ClassDef)}
             names |= {_bound(n) for n in inner if isinstance(n, ast.alias)}
         return frozenset({self.name, *names})
 
@@ -105,13 +88,13 @@ class Definition:
 
     @cached_property
     def decorators(self) -> frozenset[str]:
-        """The names in them."""
+        """Return the names that its decorators mention."""
         return frozenset().union(*map(mentions, getattr(self.node, "decorator_list", ())))
 
     @cached_property
     def touches(self) -> frozenset[str]:
-        """If it is there for its effect on import: the keys it gives and the objects it alters."""
-        if self.kind not in (ast.Expr, ast.Assign, ast.With, ast.For, ast.If, ast.Try):
+        """Return the keys and objects that a statement alters when it runs on import."""
+        if not isinstance(self.node, ast.Expr | ast.Assign | ast.With | ast.For | ast.If | ast.Try):
             return frozenset()
         names: set[str] = set()
         for node in ast.walk(self.node):
@@ -126,7 +109,7 @@ class Definition:
 
 
 def mentions(tree: ast.AST) -> frozenset[str]:
-    """The variables, attributes and modules that it names, and the keys."""
+    """Return the variables, attributes, modules and string keys that the code names."""
     names: list[str] = []
     for node in ast.walk(tree):
         match node:
@@ -140,27 +123,26 @@ def mentions(tree: ast.AST) -> frozenset[str]:
 
 
 def public(path: str, separator: str) -> str:
-    """``numpy.core`` for ``numpy._core``: packages make their modules private over time."""
+    """Turn ``numpy._core`` into ``numpy.core``, since packages make modules private over time."""
     return separator.join(part.lstrip("_") for part in path.split(separator))
 
 
-@lru_cache(maxsize=32)
-def outline(file: FileText) -> Scope | None:
-    """None if it is not valid Python."""
-    statements = (
-        (statement, piece, (index,))
-        for piece in file.pieces()
-        for index, statement in enumerate(piece.tree.body)
-    )
-    with logs.suppressed(NotPython, RecursionError):
-        return _scope(statements)
+@lru_cache(maxsize=4)
+def outline(source: str) -> Scope | None:
+    """Return the definitions of a file, or None if it is not valid Python.
+
+    A syntax tree is many times the size of its source, so callers should not keep the result.
+    """
+    with logs.suppressed(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # old code is full of invalid escapes
+        return _scope(ast.parse(source).body)
     return None
 
 
-def _scope(statements: Iterable[tuple[ast.stmt, Piece, tuple[int, ...]]]) -> Scope:
+def _scope(statements: Sequence[ast.stmt]) -> Scope:
     members, counts = {}, Counter[str]()
     start, preamble, end = None, None, 0
-    for statement, piece, place in statements:
+    for statement in statements:
         decorators = getattr(statement, "decorator_list", [])
         lines = range(min(node.lineno for node in (statement, *decorators)) - 1, _end(statement))
         names = _names(statement)
@@ -173,20 +155,21 @@ def _scope(statements: Iterable[tuple[ast.stmt, Piece, tuple[int, ...]]]) -> Sco
             preamble = lines.start
         if any("overload" in mentions(decorator) for decorator in decorators):
             continue
-        inner = None
-        if isinstance(statement, ast.ClassDef):
-            inner = _scope((one, piece, (*place, n)) for n, one in enumerate(statement.body))
-        for nth, name in enumerate(names):
-            definition = Definition(name, type(statement), lines, inner, piece, place, nth)
-            members[name, counts[name]] = definition
+        body = _scope(statement.body) if isinstance(statement, ast.ClassDef) else None
+        for index, name in enumerate(names):
+            node = statement
+            if isinstance(node, _ImportNode):
+                node = copy.copy(node)
+                node.names = [node.names[index]]
+            members[name, counts[name]] = Definition(name, node, lines, body)
             counts[name] += 1
     return Scope(members, range(start or 0, end), end if preamble is None else preamble)
 
 
 def _names(statement: ast.stmt) -> list[str]:
-    if isinstance(statement, Function | ast.ClassDef):
+    if isinstance(statement, _FunctionNode | ast.ClassDef):
         return [statement.name]
-    if isinstance(statement, Import):
+    if isinstance(statement, _ImportNode):
         return [ast.unparse(statement) if a.name == "*" else _bound(a) for a in statement.names]
     if isinstance(statement, ast.Assign):
         return [ast.unparse(statement.targets[0])]

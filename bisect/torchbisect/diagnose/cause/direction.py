@@ -1,4 +1,7 @@
-"""The swaps to try in one direction: the donor's code, laid over the host."""
+"""The swaps to try in one direction.
+
+The host is the installed release that runs, and the donor is the one whose code is laid over it.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,9 @@ from itertools import islice
 from torchbisect.diagnose.cause import selection
 from torchbisect.diagnose.cause.edits import Edit
 from torchbisect.diagnose.cause.experiments import Experiments
-from torchbisect.diagnose.cause.file_text import FileText
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.cause.transplant import Attempt, Transplant
-from torchbisect.model.study_messages import Place, StudyRecord
+from torchbisect.model.study_messages import PackageLine, StudyRecord
 
 _FIRST_BATCH = 6
 _MOST_HUNKS = 3
@@ -23,12 +25,12 @@ _MOST_TRIES_OF_EFFECTS = 6
 
 @dataclass(frozen=True)
 class StudiedSide:
-    """One side, and what is known of the code that it ran."""
+    """This holds one side, and what is known of the code that it ran."""
 
     side: Side
     survey: StudyRecord
-    leads: list[Place]
-    """The functions that the trace or the stack points to, likeliest first."""
+    leads: list[PackageLine]
+    """The trace or the stack points to these functions. The likeliest comes first."""
 
 
 class Direction:
@@ -36,8 +38,8 @@ class Direction:
         self,
         host: StudiedSide,
         donor: StudiedSide,
-        host_texts: Mapping[str, FileText],
-        donor_texts: Mapping[str, FileText],
+        host_texts: Mapping[str, str],
+        donor_texts: Mapping[str, str],
     ) -> None:
         self.host, self.donor = host, donor
         self.experiments = Experiments(host.side)
@@ -46,19 +48,19 @@ class Direction:
 
     @cached_property
     def parts(self) -> Transplant:
-        """For definitions, which can be swapped even if their file has moved."""
+        """Return the transplant of single definitions, which follows them into a moved file."""
         moved = selection.moved_files(self.host.survey, self.donor.survey, *self._texts)
         return Transplant(self.experiments, *self._texts, moved)
 
     @cached_property
     def edits(self) -> list[Edit]:
-        """The changed definitions that the workload used, most suspect first."""
+        """Return the changed definitions that the workload used, the most suspect first."""
         names = {*self.host.survey.names, *self.donor.survey.names}
         return selection.in_use(self.parts.files, self._ranks[0], self._ranks[1], names)
 
     @cached_property
     def leading(self) -> list[Edit]:
-        """Those that the trace or the stack points to."""
+        """Return the changed functions that the trace or the stack points to."""
         host, donor = (selection.ranks(studied.leads) for studied in (self.host, self.donor))
         return [e for e in self.edits if e.is_function and _rank(e, host, donor) < math.inf]
 
@@ -72,7 +74,7 @@ class Direction:
         return self.parts.attempt(self.edits, spare=[])
 
     def whole_files(self) -> Iterator[Attempt]:
-        """The bisected package's, then its dependencies' too. They bring what runs on import."""
+        """Swap the package's files, then its dependencies' too, with what runs on import."""
         files = Transplant(self.experiments, *self._texts)
         edits = sorted((file.whole for file in files.files), key=self.rank)
         package = self.host.side.typical.setting.module
@@ -84,7 +86,7 @@ class Direction:
         return islice(self._growing(effects, len(effects)), _MOST_TRIES_OF_EFFECTS)
 
     def as_many_as_fit(self) -> Iterator[Attempt]:
-        """For definitions that can't all be swapped at once. Those that don't fit go alone."""
+        """Swap the definitions that work together, and then each of the others alone."""
         kept = yield from self._growing(self.edits, _FIRST_BATCH)
         for edit in (edit for edit in self.edits if edit not in kept):
             attempt = self.alone(edit)
@@ -93,7 +95,7 @@ class Direction:
                 yield from (self.parts.attempt([hunk]) for hunk in edit.hunks()[:_MOST_HUNKS])
 
     def _growing(self, rest: list[Edit], size: int) -> Generator[Attempt, None, list[Edit]]:
-        """Ever more of the edits, but for those that break the host. Returns the others."""
+        """Try ever more edits, dropping any that break the host, and return those that are left."""
         kept: list[Edit] = []
         while batch := rest[:size]:
             attempt = self.parts.attempt([*kept, *batch])
@@ -108,7 +110,7 @@ class Direction:
 
 
 def _rank(edit: Edit, host: selection.Ranks, donor: selection.Ranks) -> float:
-    """That of the most suspect function in it."""
+    """Return the rank of the most suspect function that the edit touches."""
     file = edit.file
     found = [rank for line, rank in host.get(file.host_path, {}).items() if line in edit.gone]
     found += [rank for line, rank in donor.get(file.donor_path, {}).items() if line in edit.come]

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 
-from torchbisect.diagnose.cause.alignment import CallPair
 from torchbisect.diagnose.cause.mismatches import (
     ALARMS,
     ASPECTS,
@@ -19,6 +18,7 @@ from torchbisect.diagnose.cause.mismatches import (
     of_inputs,
     of_results,
 )
+from torchbisect.diagnose.cause.trace import CallPair
 
 _SYMPTOMS = {
     **dict.fromkeys(("exception", "missing-api", "wording"), ("raised",)),
@@ -44,14 +44,14 @@ _Found = tuple[CallPair, Mismatch]
 @dataclass(frozen=True)
 class Divergence:
     pair: CallPair
-    """The innermost call that carries the mismatch."""
+    """This is the innermost call that carries the mismatch."""
     mismatch: Mismatch
     inputs_agree: bool
     unsure: bool
     """It rests on values, and the two releases drew different random numbers."""
 
     def of(self, pair: CallPair) -> Mismatch:
-        """How the results of `pair`, which holds this one, differ."""
+        """Return how the results of `pair`, a call around this one, differ."""
         if pair is self.pair:
             return self.mismatch
         alike = of_results(*pair.calls, [self.mismatch.aspect])
@@ -63,7 +63,7 @@ def needs_numbers(kind: str) -> bool:
 
 
 def other_origins(root: CallPair) -> list[Divergence]:
-    """The last few operations whose inputs agree and whose results do not."""
+    """Return the last few operations whose inputs agree and whose results do not."""
     found = []
     for pair in root.walk():
         results = of_results(*pair.calls, _EVERYTHING) if pair.after.key else []
@@ -73,13 +73,14 @@ def other_origins(root: CallPair) -> list[Divergence]:
 
 
 def find(root: CallPair, kind: str) -> Divergence | None:
+    """Follow a symptom of this kind back to the call where it arises."""
     results = {pair: of_results(*pair.calls, _EVERYTHING) for pair in root.walk()}
     results = {pair: found for pair, found in results.items() if found}
     steps = [pair for pair in results if pair.after.key]
-    shaky = any(map(_drew_differently, results))
+    draws_differ = any(map(_drew_differently, results))
     without_numbers = tuple(aspect for aspect in _EVERYTHING if aspect != "numbers")
-    for trusted in (without_numbers, _EVERYTHING) if shaky else (_EVERYTHING,):
-        search = _Search(root, results, trusted, shaky=shaky)
+    for trusted in (without_numbers, _EVERYTHING) if draws_differ else (_EVERYTHING,):
+        search = _OriginSearch(root, results, trusted, draws_differ=draws_differ)
         # The last mismatch is the likeliest to be the one judged. Failing that, take the first.
         last = _last_sites_first(steps)
         tries = (last, _SYMPTOMS.get(kind, ())), (last, _VISIBLE), (steps, trusted)
@@ -87,17 +88,19 @@ def find(root: CallPair, kind: str) -> Divergence | None:
             symptoms = [(s, m) for s in ordered for m in search.results[s] if m.aspect in wanted]
             for symptom in symptoms[:_MOST_SYMPTOMS]:
                 pair, mismatch = search.origin(*symptom)
-                if is_slight(mismatch) and not shaky:
+                if is_slight(mismatch) and not draws_differ:
                     pair, mismatch = _first_rounding(root, pair) or (pair, mismatch)
                 if not _is_noise(pair):
                     numbers = mismatch.aspect == "numbers" or of_inputs(*pair.calls, ["numbers"])
-                    unsure = shaky and bool(numbers) and mismatch.aspect not in ("shape", "dtype")
+                    unsure = (
+                        draws_differ and bool(numbers) and mismatch.aspect not in ("shape", "dtype")
+                    )
                     return Divergence(pair, mismatch, not search.inputs(pair, mismatch), unsure)
     return None
 
 
 def _first_rounding(root: CallPair, noticed: CallPair) -> _Found | None:
-    """A drift passes the tolerance in an innocent call, whose inputs were nearly equal."""
+    """Find where a drift began, if `noticed` only carried it past the tolerance."""
     given = ((one, noticed.after.inputs.get(name)) for name, one in noticed.before.inputs.items())
     if not any(other and first_unequal(one, other) is not None for one, other in given):
         return None
@@ -117,16 +120,16 @@ def _last_sites_first(steps: list[CallPair]) -> list[CallPair]:
     return [step for found in repeats.values() for step in reversed(found)]
 
 
-class _Search:
+class _OriginSearch:
     def __init__(
         self,
         root: CallPair,
         results: dict[CallPair, list[Mismatch]],
         trusted: Collection[str],
         *,
-        shaky: bool,
+        draws_differ: bool,
     ) -> None:
-        self._trusted, self._shaky = trusted, shaky
+        self._trusted, self._draws_differ = trusted, draws_differ
         self._ended = {pair: place for place, pair in enumerate(root.walk())}
         self.results = {
             pair: [mismatch for mismatch in found if mismatch.aspect in trusted]
@@ -150,7 +153,7 @@ class _Search:
         return pair, mismatch
 
     def inputs(self, pair: CallPair, mismatch: Mismatch) -> list[Mismatch]:
-        """Those that differ in a way that could account for `mismatch`, the likeliest first."""
+        """Return the differing inputs that could account for `mismatch`, the likeliest first."""
         # A failed comparison says nothing of the code that compares.
         checks = any(call.node.raised.startswith("AssertionError") for call in pair.calls)
         causes = CAUSES["numbers" if checks else mismatch.aspect]
@@ -158,10 +161,12 @@ class _Search:
         return sorted(found, key=lambda given: given.aspect not in (mismatch.aspect, "nan"))
 
     def _producer(self, pair: CallPair, wanted: Iterable[Mismatch]) -> _Found | None:
-        """The first call before `pair` whose result differs as one of `wanted` does."""
+        """Find the first call before `pair` whose result differs as one of `wanted` does."""
         for given in wanted:
             # Values travel through weights and gradients, where they can't be followed.
-            drifts = given.aspect == "numbers" and given.after.type == "array" and not self._shaky
+            drifts = (
+                given.aspect == "numbers" and given.after.type == "array" and not self._draws_differ
+            )
             for earlier in takewhile(
                 lambda other: self._ended[other] < self._ended[pair], self.results
             ):
@@ -173,7 +178,7 @@ class _Search:
         return None
 
     def _child(self, pair: CallPair, mismatch: Mismatch) -> _Found | None:
-        """A child that was given other inputs by `pair` itself only passes the mismatch on."""
+        """Find the child that carries the mismatch, unless `pair` itself gave it other inputs."""
         results = [(child, m) for child in pair.children for m in self.results.get(child, [])]
         carriers = [found for found in results if _carries(found[1], mismatch)]
         if not carriers:  # the workload's own logic may lie in between

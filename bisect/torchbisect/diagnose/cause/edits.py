@@ -10,11 +10,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from torchbisect.diagnose.cause.definitions import Definition, Scope, outline
-from torchbisect.diagnose.cause.file_text import FileText
 
 _RENAMED = 0.6
 """How alike two methods have to be, word by word, to be taken for one that was renamed."""
@@ -28,16 +27,20 @@ _FUTURE = "from __future__ import annotations"
 class Edit:
     file: FilePair = field(repr=False)
     name: str
-    """Such as ``Conv2d.forward``. Empty for a whole file and its hunks."""
+    """The name is qualified, as in ``Conv2d.forward``. A whole file and its hunks have none."""
     gone: range
-    """Lines of the host, counted from 0."""
+    """These lines of the host are replaced. They are counted from 0."""
     come: range
-    """Lines of the donor."""
+    """These lines of the donor take their place."""
     old: Definition | None = None
     new: Definition | None = None
     is_addition: bool = False
     """It brings a name that the host lacks, so it goes along with any edit that uses that name."""
     is_hunk: bool = False
+
+    @property
+    def position(self) -> tuple[int, int, int]:
+        return self.gone.start, self.gone.stop, self.come.start
 
     @property
     def is_import(self) -> bool:
@@ -74,7 +77,7 @@ class Edit:
         return frozenset(re.findall(r"\w+", _PROSE.sub(r"\1", text)))
 
     def hunks(self) -> list[Edit]:
-        """The first line is one of its own, and comes last, since a new name is seldom a cause."""
+        """Split it into hunks. The first line comes last, since a new name is seldom a cause."""
         if not self.gone or not self.come or self.is_import:
             return [self]
         host = self.file.host[self.gone.start : self.gone.stop]
@@ -90,7 +93,7 @@ class Edit:
 
     @property
     def has_code(self) -> bool:
-        """Something other than comments and the docstring."""
+        """Tell whether it changes anything other than comments and the docstring."""
         sides = (self.file.host, self.gone, self.old), (self.file.donor, self.come, self.new)
         return any(
             text[line].partition("#")[0].strip() and not (inside and line in inside.docstring)
@@ -109,46 +112,51 @@ class Edit:
 class FilePair:
     host_path: str
     donor_path: str
-    host_text: FileText | None
-    """None if the host lacks the file."""
-    donor_text: FileText
+    host_text: str | None
+    """This is None if the host lacks the file."""
+    donor_text: str
+
+    @property
+    def is_new(self) -> bool:
+        return self.host_text is None
 
     @property
     def host(self) -> list[str]:
-        return self.host_text.lines if self.host_text else []
+        return [] if self.host_text is None else _lines(self.host_text)
 
     @property
     def donor(self) -> list[str]:
-        return self.donor_text.lines
+        return _lines(self.donor_text)
 
-    @cached_property
+    @property
     def scopes(self) -> tuple[Scope | None, Scope | None]:
-        return outline(self.host_text) if self.host_text else None, outline(self.donor_text)
+        host = None if self.host_text is None else outline(self.host_text)
+        return host, outline(self.donor_text)
 
     @cached_property
     def whole(self) -> Edit:
         lines = range(len(self.host)), range(len(self.donor))
-        return Edit(self, "", *lines, is_addition=not self.host_text)
+        return Edit(self, "", *lines, is_addition=self.is_new)
 
     @cached_property
     def definitions(self) -> list[Edit]:
-        if not self.host_text:
+        if self.is_new:
             return [self.whole]
         host, donor = self.scopes
         return list(self._compare(host, donor, "")) if host and donor else [self.whole]
 
-    def edited(self, edits: Iterable[Edit]) -> FileText:
+    def edited(self, edits: Iterable[Edit]) -> str:
         edits = list(edits)
         if edits == [self.whole]:
             return self.donor_text
         lines = list(self.host)
-        order = sorted(edits, key=lambda edit: (edit.gone.start, edit.gone.stop, edit.come.start))
-        for edit in reversed(order):
+        edits.sort(key=lambda edit: edit.position)
+        for edit in reversed(edits):
             lines[edit.gone.start : edit.gone.stop] = edit.lines
-        scope = self.scopes[0] if all(edit.name for edit in edits) else None
-        if scope and _FUTURE in self.donor and _FUTURE not in self.host:
+        needs_future = _FUTURE in self.donor and _FUTURE not in self.host
+        if needs_future and all(edit.name for edit in edits) and (scope := self.scopes[0]):
             lines.insert(scope.preamble, _FUTURE)
-        return FileText.of("\n".join(lines))
+        return "\n".join(lines)
 
     def _compare(self, host: Scope, donor: Scope, prefix: str) -> Iterator[Edit]:
         olds, news = host.members, donor.members
@@ -197,7 +205,12 @@ class FilePair:
         )
 
 
+@lru_cache(maxsize=8)
+def _lines(text: str) -> list[str]:
+    return text.split("\n")
+
+
 def _heading(definition: Definition) -> range:
-    """The lines of a class before its body."""
+    """Return the lines of a class that come before its body."""
     assert definition.body
     return range(definition.lines.start, max(definition.body.lines.start, definition.node.lineno))

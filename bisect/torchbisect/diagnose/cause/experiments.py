@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from torchbisect.compare.sides import Likeness
-from torchbisect.diagnose.cause.file_text import FileText, StoredOverlay
 from torchbisect.diagnose.cause.side import Read, Side
 from torchbisect.model.records import Overlay, Run
 from torchbisect.model.stacks import package_frames
@@ -29,7 +28,7 @@ class Answer:
     likeness: Likeness
     run: Run
     files: Overlay
-    """All that was laid, with what had to be added."""
+    """These are all the files that were laid, including those that had to be added."""
 
     @property
     def decided(self) -> bool:
@@ -37,16 +36,16 @@ class Answer:
 
 
 class Experiments:
-    """On one side, the host. The same files are run only once."""
+    """This runs the workload on one side, the host, and only once for the same files."""
 
     def __init__(self, host: Side, deadline: float = float("inf")) -> None:
         self.host = host
         self.deadline = deadline
         """In `time.monotonic` seconds. After it, a new run raises `OutOfTime`."""
-        self._answers: dict[frozenset[tuple[str, FileText | None]], Answer] = {}
+        self._runs: dict[int, Run] = {}
 
     def lay(self, files: Overlay, source: Read | None = None) -> Answer:
-        """What `files` need in order to import is taken from `source`, the tree they come from."""
+        """Run with `files` in place, and add from `source` what they need in order to import."""
         answer = self._answer(files)
         for _ in range(_MOST_ADDITIONS):
             if answer.decided or not source or not (more := self._needed(answer, source)):
@@ -55,31 +54,29 @@ class Experiments:
         return answer
 
     def repeats(self, answer: Answer) -> bool:
-        """Whether a second run agrees, however late it is."""
-        return self._run(answer.files).likeness is answer.likeness
+        """Tell whether a second run agrees. It is made even after the deadline."""
+        return self.host.likeness_of(self._run(answer.files)) is answer.likeness
 
     def _answer(self, files: Overlay) -> Answer:
-        files = StoredOverlay.of(files)
-        key = frozenset(files.files.items())
-        if key not in self._answers:
+        key = hash(frozenset(files.items()))  # the texts of every experiment are too much to keep
+        if key not in self._runs:
             if time.monotonic() > self.deadline:
                 raise OutOfTime
-            self._answers[key] = self._run(files)
-        return self._answers[key]
-
-    def _run(self, files: Overlay) -> Answer:
-        host = self.host
-        run = host.run(replace(host.request, overlay=files, timeout=host.patience))
-        likeness = host.likeness_of(run)
+            self._runs[key] = self._run(files)
+        run = self._runs[key]
+        likeness = self.host.likeness_of(run)
         _log.debug(
             "%s with %d files laid over it (%s) is %s: %s",
-            *(host.version, len(files), ", ".join(list(files)[:3]), likeness.name),
+            *(self.host.version, len(files), ", ".join(list(files)[:3]), likeness.name),
             run.error.message[:200] if run.error else run.status,
         )
         return Answer(likeness, run, files)
 
+    def _run(self, files: Overlay) -> Run:
+        return self.host.run(replace(self.host.request, overlay=files, timeout=self.host.patience))
+
     def _needed(self, answer: Answer, source: Read) -> Mapping[str, str]:
-        """The module that the error names, or else the innermost one that was being imported."""
+        """Read the module that the error names, or else the innermost one being imported."""
         text = error_text(answer.run)
         importing = [frame.file for frame in package_frames(text) if frame.function == "<module>"]
         for paths in (_named_files(text), *([file] for file in reversed(importing))):
@@ -91,7 +88,7 @@ class Experiments:
 
 
 def error_text(run: Run) -> str:
-    """Its traceback, which a test runner only prints."""
+    """Return the traceback, or the output if a test runner has only printed it."""
     return run.error.traceback if run.error and run.error.traceback else run.stdout + run.stderr
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from torchbisect.diagnose.cause.experiments import Answer, Experiments
-from torchbisect.diagnose.cause.file_text import stored
 from torchbisect.diagnose.cause.transplant import Transplant
 from torchbisect.model.result import Explanation
 
@@ -20,8 +19,8 @@ def proved_names(explanation: Explanation) -> frozenset[str]:
 
 
 def graft(experiments: Experiments, texts: Mapping[str, str], names: Collection[str]) -> Answer:
-    """The definitions called `names` come from `texts`, with what they need in order to run."""
-    transplant = Transplant(experiments, stored(experiments.host.read([*texts])), stored(texts))
+    """Lay the definitions called `names` from `texts` over the host, with what they need."""
+    transplant = Transplant(experiments, experiments.host.read([*texts]), texts)
     edits = [edit for file in transplant.files for edit in file.definitions]
     attempt = transplant.attempt([edit for edit in edits if edit.name in names], spare=edits)
     return attempt.answer or experiments.lay({})

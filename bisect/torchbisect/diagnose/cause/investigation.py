@@ -6,7 +6,6 @@ import logging
 from dataclasses import replace
 
 from torchbisect.diagnose.cause import locations
-from torchbisect.diagnose.cause.backends import try_backends
 from torchbisect.diagnose.cause.cause import Cause, Location, Problem, Proof
 from torchbisect.diagnose.cause.direction import StudiedSide
 from torchbisect.diagnose.cause.divergence import needs_numbers
@@ -29,14 +28,14 @@ def explain(kind: str, old: Side, new: Side, *, flaky: bool = False) -> Cause:
 
 
 def studied_sides(kind: str, old: Side, new: Side) -> tuple[StudiedSide, StudiedSide]:
-    """What each side's trace points to, with no proof."""
+    """Trace both sides without going on to a proof."""
     return _Investigation(kind, (old, new)).studied_sides()
 
 
 class _Investigation:
     def __init__(self, kind: str, sides: tuple[Side, Side]) -> None:
         self._kind, self._sides = kind, sides
-        self._worse = 0 if _gravity(sides[0].typical) > _gravity(sides[1].typical) else 1
+        self._worse = 0 if _severity(sides[0].typical) > _severity(sides[1].typical) else 1
         self._surveys: dict[int, StudyRecord] = {}
         self._backends: dict[str, Run] = {}
 
@@ -46,17 +45,17 @@ class _Investigation:
             or locations.of_failed_kernel(self._sides[self._worse])
             or self._trace()
         )
-        closer = self._look_closer(located) if isinstance(located, Traces) else None
+        detailed = self._trace_calls(located) if isinstance(located, Traces) else None
         if flaky:
             found: Proof | Unproved = Unproved(problem=Problem.FLAKY)
         else:
-            found = prove(*(self._studied(n, closer) for n in (self._worse, 1 - self._worse)))
+            found = prove(*(self._studied(n, detailed) for n in (self._worse, 1 - self._worse)))
         proof = found if isinstance(found, Proof) else None
         worse = self._sides[self._worse]
         if isinstance(located, Location):
             location = located
-        elif closer and closer.divergence:
-            location = closer.location(proof, located)
+        elif detailed and detailed.divergence:
+            location = detailed.location(proof, located)
         else:
             location = locations.from_stack(worse, Problem.TRACES_AGREE)
         shown_by = [name for name, run in self._backends.items() if worse.shows(run)]
@@ -75,11 +74,11 @@ class _Investigation:
 
     def studied_sides(self) -> tuple[StudiedSide, StudiedSide]:
         traces = self._trace()
-        closer = self._look_closer(traces) if isinstance(traces, Traces) else None
-        return self._studied(0, closer), self._studied(1, closer)
+        detailed = self._trace_calls(traces) if isinstance(traces, Traces) else None
+        return self._studied(0, detailed), self._studied(1, detailed)
 
     def _trace(self) -> Traces | Location:
-        """Both sides' operations or, if they can't be had, the location that is left."""
+        """Trace both sides' operations. If that fails, return what is known of the location."""
         worse = self._sides[self._worse]
         if worse.typical.stack:
             if worse.request.workload.compiles:
@@ -102,23 +101,23 @@ class _Investigation:
                 self._backends["off"] = run
         return Traces.of(records[0], records[1], self._kind)
 
-    def _look_closer(self, traces: Traces) -> Traces:
-        """The same again, with the Python calls beneath the operations that matter."""
-        focus = traces.worth_a_closer_look()
+    def _trace_calls(self, traces: Traces) -> Traces:
+        """Trace again, with the Python calls beneath the operations that matter."""
+        focus = traces.operations_to_focus_on()
         if not focus or (traces.divergence and not any(r.functions for r in traces.records)):
             return traces
         runs = [side.study(replace(self._orders(), focus=focus)) for side in self._sides]
         old, new = (run.study for run in runs)
         if not old or not new or not all(map(Side.shows, self._sides, runs)):
             return traces
-        closer = Traces.of(old, new, self._kind)
-        return closer if closer.divergence else traces
+        detailed = Traces.of(old, new, self._kind)
+        return detailed if detailed.divergence else traces
 
     def _compiled(self, index: int, uncompiled: Run, asked: list[str]) -> Location:
-        """That side loses its behaviour with compilation off, so it is the one that misbehaves."""
+        """Try the backends on a side that loses its behaviour with compilation off."""
         self._worse, side = index, self._sides[index]
         self._surveys.clear()
-        self._backends = {"off": uncompiled, **try_backends(side, asked)}
+        self._backends = {"off": uncompiled, **_try_backends(side, asked)}
         return replace(locations.from_stack(side), operation="torch.compile", calls=[])
 
     def _studied(self, index: int, traces: Traces | None) -> StudiedSide:
@@ -135,5 +134,18 @@ class _Investigation:
         return StudyOrders(backend="off", trace=True, numbers=needs_numbers(self._kind))
 
 
-def _gravity(run: Run) -> int:
+def _severity(run: Run) -> int:
     return {"ok": 0, "raised": 1}.get(run.status, 2)
+
+
+def _try_backends(side: Side, asked: list[str]) -> dict[str, Run]:
+    """Run each backend until one shows the behaviour. `asked` are the workload's own."""
+    tried = {}
+    for backend in ("eager", "aot_eager", "inductor"):
+        if set(asked) == {backend}:  # it has been run already, and Inductor is slow
+            tried[backend] = side.typical
+        else:
+            tried[backend] = side.study(StudyOrders(backend=backend))
+        if side.shows(tried[backend]):
+            break
+    return tried

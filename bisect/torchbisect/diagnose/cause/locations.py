@@ -8,16 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchbisect.compare.sides import Likeness
-from torchbisect.diagnose.cause import trace
-from torchbisect.diagnose.cause.alignment import CallPair, align
 from torchbisect.diagnose.cause.cause import Location, Problem, Proof
 from torchbisect.diagnose.cause.divergence import Divergence, find, other_origins
 from torchbisect.diagnose.cause.mismatches import ALARMS, ASPECTS, of_results
 from torchbisect.diagnose.cause.side import Side
+from torchbisect.diagnose.cause.trace import CallPair, align, call_tree
 from torchbisect.envs.torch import LATE_ERROR
 from torchbisect.model.records import Run
 from torchbisect.model.stacks import frames
-from torchbisect.model.study_messages import Key, Place, StudyOrders, StudyRecord
+from torchbisect.model.study_messages import OperationKey, PackageLine, StudyOrders, StudyRecord
 from torchbisect.workload.workload import Workload
 
 _MOST_FOCUSED = 20
@@ -30,7 +29,7 @@ _MISSING = (
 
 @dataclass(frozen=True)
 class Traces:
-    """Those of the old and the new side, aligned."""
+    """This holds the old and the new side's traces, aligned with each other."""
 
     records: tuple[StudyRecord, StudyRecord]
     root: CallPair
@@ -38,18 +37,18 @@ class Traces:
 
     @classmethod
     def of(cls, old: StudyRecord, new: StudyRecord, kind: str) -> Traces:
-        root = align(trace.read(old), trace.read(new))
+        root = align(call_tree(old), call_tree(new))
         return cls((old, new), root, find(root, kind))
 
-    def worth_a_closer_look(self) -> tuple[Key, ...]:
-        """The operation that differs, and late repeats that only one side recorded."""
+    def operations_to_focus_on(self) -> tuple[OperationKey, ...]:
+        """Return the operations that differ, and late repeats that only one side recorded."""
         old, new = ({n.key for n in r.nodes if n.key and n.late} for r in self.records)
         keys = sorted(old ^ new, key=lambda key: key[::-1])[:_MOST_FOCUSED]
         steps = (divergence.pair.step.after.key for divergence in self._origins())
         return (*filter(None, steps), *keys)
 
-    def leads(self, side: int) -> list[Place]:
-        """The functions around the divergence, from the inside out."""
+    def leads(self, side: int) -> list[PackageLine]:
+        """Return the functions around the divergence, from the inside out."""
         path = self.divergence.pair.path() if self.divergence else []
         calls = [pair.calls[side] for pair in reversed(path)]
         for pair in reversed(path):
@@ -63,7 +62,11 @@ class Traces:
         return list(dict.fromkeys(call.place for call in calls if call.place))
 
     def location(self, proof: Proof | None, first: Traces) -> Location:
-        """`first` were traced without calls, whose frames can keep a package from warning."""
+        """Describe the divergence, or the one among several that the proof bears out.
+
+        Warnings come from `first`, the traces without calls, because following calls can keep a
+        package from warning.
+        """
         origins = self._origins()
         divergence = next((o for o in origins if proof and _holds(o.pair.step, proof)), origins[0])
         shown, step = divergence.pair, divergence.pair.step
@@ -88,17 +91,17 @@ class Traces:
         )
 
     def _origins(self) -> list[Divergence]:
-        """The way back can be lost in an object's state. A proof may then pick out another."""
+        """Return the likeliest origin, then others, since an object can hide the true one."""
         return [self.divergence, *other_origins(self.root)] if self.divergence else []
 
 
 def from_stack(side: Side, problem: Problem | None = None) -> Location:
-    """Where the side's typical run ended."""
+    """Return the place where the side's typical run ended."""
     return replace(_end_of(side.typical, side.request.workload), problem=problem)
 
 
 def of_failed_kernel(side: Side) -> Location | None:
-    """Its error comes from whichever later call waits for the GPU, unless each launch waits."""
+    """Find the launch of a failed GPU kernel, by a run in which every launch waits."""
     if not _kernel_failed(side.typical):
         return None
     variables = (*side.request.variables, ("CUDA_LAUNCH_BLOCKING", "1"))
@@ -167,7 +170,7 @@ def _missing_name(run: Run) -> str:
 
 
 def _holds(pair: CallPair, proof: Proof) -> bool:
-    """Whether a function that the proof edits ran in that call."""
+    """Tell whether a function that the proof edits ran in that call."""
     call = pair.before if proof.host.likeness is Likeness.OLD else pair.after
     places = {inner.place for inner in call.walk() if inner.place}
     return any(

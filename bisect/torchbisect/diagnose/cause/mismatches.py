@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from torchbisect.compare import tolerance
-from torchbisect.diagnose.cause.trace import Call
+from torchbisect.diagnose.cause.trace import TracedCall
 from torchbisect.model.study_messages import Summary
 
 ALARMS = ("raised", "warned")
@@ -24,7 +24,7 @@ CAUSES = {
     "raised": (*LAYOUT, "nan"),
     "warned": (*LAYOUT, "nan"),
 }
-"""For a result that differs in one aspect, the aspects of an input that could account for it."""
+"""A result that differs in one aspect could come from an input that differs in these."""
 _SLIGHT = 0.1
 
 
@@ -35,18 +35,18 @@ class Mismatch:
     after: Summary
     """For an alarm, a side that gave it has a summary whose type is the aspect."""
     item: str = ""
-    """Where in a container it lies, such as ``['income']``."""
+    """This is its place in a container, such as ``['income']``."""
     variable: str = ""
-    """What was changed in place. Empty for a result."""
+    """This variable was changed in place. It is empty for a result."""
 
     def echoes(self, other: Mismatch) -> bool:
-        """Whether it is the same mismatch, met in another place."""
+        """Tell whether `other` is the same mismatch, met in another place."""
         pairs = (self.before, other.before), (self.after, other.after)
         alike = all(_facet(a, self.aspect) == _facet(b, self.aspect) for a, b in pairs)
         return self.aspect == other.aspect and alike
 
 
-def of_results(before: Call, after: Call, aspects: Collection[str]) -> list[Mismatch]:
+def of_results(before: TracedCall, after: TracedCall, aspects: Collection[str]) -> list[Mismatch]:
     found = []
     for alarm in ALARMS:
         if alarm in aspects and getattr(before.node, alarm) != getattr(after.node, alarm):
@@ -60,7 +60,7 @@ def of_results(before: Call, after: Call, aspects: Collection[str]) -> list[Mism
     return found
 
 
-def of_inputs(before: Call, after: Call, aspects: Collection[str]) -> list[Mismatch]:
+def of_inputs(before: TracedCall, after: TracedCall, aspects: Collection[str]) -> list[Mismatch]:
     return [
         mismatch
         for name, value in before.inputs.items()
@@ -69,18 +69,18 @@ def of_inputs(before: Call, after: Call, aspects: Collection[str]) -> list[Misma
 
 
 def first_apart(before: Summary, after: Summary) -> int | None:
-    """The first place where their numbers are further apart than rounding would put them."""
+    """Return the first index at which the numbers differ by more than rounding."""
     pairs = enumerate(zip(before.numbers or (), after.numbers or (), strict=False))
     return next((n for n, pair in pairs if not tolerance.close(*pair, before.dtype or "")), None)
 
 
 def first_unequal(before: Summary, after: Summary) -> int | None:
-    """The same without the slack for half precision, where one rounding already shows."""
+    """Return the first index at which the numbers differ, with no slack for half precision."""
     return first_apart(replace(before, dtype=None), after)
 
 
 def is_slight(mismatch: Mismatch) -> bool:
-    """Whether roundings in half precision could have added up to it."""
+    """Tell whether roundings in half precision could have added up to the mismatch."""
     old, new = mismatch.before.numbers or [], mismatch.after.numbers or []
     largest = max(map(abs, old), default=0)
     close = (abs(a - b) <= _SLIGHT * largest for a, b in zip(old, new, strict=False))
@@ -124,7 +124,7 @@ def _facet(value: Summary, aspect: str) -> object:
     return None if facet is None else repr(facet)  # NaN is not equal to itself, but its text is
 
 
-def _outcome(call: Call, alarm: str) -> Summary:
+def _outcome(call: TracedCall, alarm: str) -> Summary:
     if text := getattr(call.node, alarm):
         return Summary(alarm, text)
     return call.result if alarm == "raised" else Summary()

@@ -7,24 +7,19 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from torchbisect.diagnose.cause.cause import Problem, Proof
 from torchbisect.diagnose.cause.direction import Direction, StudiedSide
 from torchbisect.diagnose.cause.edits import Edit
 from torchbisect.diagnose.cause.experiments import OutOfTime
-from torchbisect.diagnose.cause.file_text import FileText, stored
-from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.cause.transplant import Attempt, Transplant
 from torchbisect.search.minimise import Minimiser
 
 _log = logging.getLogger(__name__)
-_FILES_AT_ONCE = 100
 _MOST_TRIED_ALONE = 3
 _MOST_TRIES_OF_HUNKS = 8
 _MOST_DEFINITIONS = 6
 """A cause that could not be narrowed to this many is not shown."""
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -34,15 +29,16 @@ class Unproved:
 
 
 def budget(run_seconds: float) -> float:
-    """The seconds for finding a swap that flips the behaviour. Narrowing it gets as many again."""
+    """Return the seconds allowed for finding a swap. Narrowing it gets as many again."""
     return min(40 + 30 * run_seconds, 900)
 
 
 def prove(worse: StudiedSide, better: StudiedSide) -> Proof | Unproved:
+    """Look for a swap that flips the behaviour, and narrow the first one that does."""
     loaded = {*worse.survey.loaded, *better.survey.loaded}
     paths = {file for file, _ in (*worse.leads, *better.leads)} | loaded
     sources = sorted(path for path in paths if path.endswith(".py"))
-    ours, theirs = _read(worse.side, sources), _read(better.side, sources)
+    ours, theirs = worse.side.read(sources), better.side.read(sources)
     # To cure the worse side says more than to break the better, so that is tried first.
     directions = [Direction(worse, better, ours, theirs), Direction(better, worse, theirs, ours)]
     if worse.side.typical.status == "crashed":
@@ -57,7 +53,7 @@ def prove(worse: StudiedSide, better: StudiedSide) -> Proof | Unproved:
                 return _narrow(direction, attempt)
     except OutOfTime:
         return Unproved(problem=Problem.OUT_OF_TIME)
-    if not search.unmoved:
+    if not search.python_ruled_out:
         return Unproved(problem=Problem.NO_SWAP_FLIPS)
     if worse.survey.partial or better.survey.partial:
         return Unproved(problem=Problem.NOT_ALL_SEEN)
@@ -65,35 +61,28 @@ def prove(worse: StudiedSide, better: StudiedSide) -> Proof | Unproved:
     return Unproved(native=True) if compiled else Unproved(problem=Problem.NOT_IN_CODE)
 
 
-def _read(side: Side, paths: Sequence[str]) -> dict[str, FileText]:
-    texts: dict[str, FileText] = {}
-    for start in range(0, len(paths), _FILES_AT_ONCE):
-        texts |= stored(side.read(paths[start : start + _FILES_AT_ONCE]))
-    return texts
-
-
 class _SwapSearch:
     def __init__(self, directions: Sequence[Direction]) -> None:
         self._directions = directions
-        self.unmoved = False
+        self.python_ruled_out = False
         """All the Python that ran was swapped, and the host behaved as before."""
 
     def attempts(self) -> Iterator[tuple[Direction, Attempt]]:
-        """The likeliest to flip first. What one direction settles, the other does not repeat."""
+        """Make the likeliest swaps first. What one direction settles, the other skips."""
         yield from self._leads_alone()
         for direction in self._directions:
             attempt = direction.all_definitions()
             yield direction, attempt
             if attempt.flips is False:
-                self.unmoved = True
+                self.python_ruled_out = True
                 break
         for direction in self._directions:
             for attempt in direction.whole_files():
                 yield direction, attempt
             if attempt.flips is False:
-                self.unmoved = True
+                self.python_ruled_out = True
                 return
-        if not self.unmoved:
+        if not self.python_ruled_out:
             yield from _in_turn({each: each.as_many_as_fit() for each in self._directions})
         yield from _in_turn({each: each.import_effects() for each in self._directions})
 
@@ -109,7 +98,7 @@ class _SwapSearch:
                             cleared.add(edit.name)
 
 
-def _in_turn(searches: dict[T, Iterator[Attempt]]) -> Iterator[tuple[T, Attempt]]:
+def _in_turn(searches: dict[Direction, Iterator[Attempt]]) -> Iterator[tuple[Direction, Attempt]]:
     while searches:
         for key, search in list(searches.items()):
             if attempt := next(search, None):
@@ -119,10 +108,11 @@ def _in_turn(searches: dict[T, Iterator[Attempt]]) -> Iterator[tuple[T, Attempt]
 
 
 def _narrow(direction: Direction, attempt: Attempt) -> Proof | Unproved:
+    """Minimise a swap that flips the behaviour to files, then definitions, then hunks."""
     transplant, experiments = attempt.transplant, direction.experiments
     experiments.deadline = time.monotonic() + budget(direction.host.side.seconds)
     whole = not any(edit.name for edit in attempt.edits)
-    edits = _minimise(transplant, attempt.edits, mend=whole)
+    edits = _minimise(transplant, attempt.edits, repair=whole)
     try:
         if whole:
             definitions = [part for edit in edits for part in edit.file.definitions]
@@ -149,13 +139,13 @@ def _narrow(direction: Direction, attempt: Attempt) -> Proof | Unproved:
 
 
 def _minimise(
-    transplant: Transplant, edits: list[Edit], *, mend: bool = False, tries: float = math.inf
+    transplant: Transplant, edits: list[Edit], *, repair: bool = False, tries: float = math.inf
 ) -> list[Edit]:
-    """`edits` flip the behaviour. Of the result, those that only make it testable come last."""
+    """Return the fewest edits that still flip. Those that only let the others run come last."""
     search, best = Minimiser(edits), edits
     try:
         while tries > 0 and (tried := search.select()) is not None:
-            attempt = transplant.attempt([e for e in edits if e in tried], [] if mend else None)
+            attempt = transplant.attempt([e for e in edits if e in tried], [] if repair else None)
             tries -= bool(attempt.answer)
             search.record(tried, attempt.flips)
             if attempt.flips and tried == search.best:

@@ -8,24 +8,23 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from torchbisect.diagnose.cause.definitions import Scope, public
 from torchbisect.diagnose.cause.edits import Edit, FilePair
-from torchbisect.diagnose.cause.file_text import FileText
-from torchbisect.model.study_messages import Place, StudyRecord
+from torchbisect.model.study_messages import PackageLine, StudyRecord
 
 _CONSTANT = re.compile(r"(\w+)(?::[^=]+)? ?=")
 _EXPORT = re.compile(r"(?:def |class |from \S+ import |    )(\w+)")
 _STATEMENT_START = re.compile(r"\n(?=[\w@#])")
 _EFFECT = re.compile(r"(with|for|if(?! (\w+\.)?TYPE_CHECKING)|try)\b|\w+[.(\[]")
 Ranks = Mapping[str, Mapping[int, int]]
-"""By file and line, how suspect a function that ran is. The lowest is the most."""
+"""Each function that ran has a rank, by file and line. The lowest is the most suspect."""
 
 
 def moved_files(
     host: StudyRecord,
     donor: StudyRecord,
-    host_texts: Mapping[str, FileText],
-    donor_texts: Mapping[str, FileText],
+    host_texts: Mapping[str, str],
+    donor_texts: Mapping[str, str],
 ) -> dict[str, str]:
-    """The host's path for each file that the donor keeps under another."""
+    """Map each file that the donor keeps under another path to the host's path."""
     moved = {}
     ran = [{file for file, _ in record.functions} for record in (host, donor)]
     for ours, theirs in ((set(host.loaded), set(donor.loaded)), ran):
@@ -46,12 +45,11 @@ def moved_files(
     return moved
 
 
-def _defined(texts: Mapping[str, FileText], path: str) -> set[str]:
-    text = texts[path].text if path in texts else ""
-    return set(re.findall(r"^(?:def|class) (\w+)", text, re.M))
+def _defined(texts: Mapping[str, str], path: str) -> set[str]:
+    return set(re.findall(r"^(?:def|class) (\w+)", texts.get(path, ""), re.M))
 
 
-def ranks(places: Iterable[Place]) -> Ranks:
+def ranks(places: Iterable[PackageLine]) -> Ranks:
     found: dict[str, dict[int, int]] = defaultdict(dict)
     for rank, (file, line) in enumerate(places):
         found[file].setdefault(line - 1, rank)
@@ -61,14 +59,14 @@ def ranks(places: Iterable[Place]) -> Ranks:
 def in_use(
     files: Sequence[FilePair], host: Ranks, donor: Ranks, named: Collection[str]
 ) -> list[Edit]:
-    """The changed functions that ran on either side, most suspect first, then what they name.
+    """Return the changed functions that ran, the most suspect first, and then what they name.
 
     `named` are the names in the workload's own code.
     """
     ranked, others, everywhere = {}, [], set(named)
     for file in files:
         ran = host.get(file.host_path, {}), donor.get(file.donor_path, {})
-        if not file.host_text or not any(ran):
+        if file.is_new or not any(ran):
             continue
         used, built = _names_in(file, host, donor)
         everywhere |= used | built
@@ -78,7 +76,7 @@ def in_use(
                 ranked[edit] = not edit.is_function, min(found)
             elif not edit.name or edit.binds & _wanted(edit, used, built):
                 others.append(edit)
-    for file in (file for file in files if file.host_text):
+    for file in (file for file in files if not file.is_new):
         ran_there = file.host_path in host or file.donor_path in donor
         if ran_there or _may_bind(file, everywhere, named):
             others += [edit for edit in file.definitions if _is_shared(edit, everywhere, named)]
@@ -86,7 +84,7 @@ def in_use(
 
 
 def import_effects(files: Sequence[FilePair], host: Ranks, donor: Ranks) -> list[Edit]:
-    """The changed statements that, on import, touch what a function that ran goes on to name."""
+    """Return the changed statements that alter, on import, something that is used later."""
     used = {name for file in files for name in _names_in(file, host, donor)[0]}
     # Parsing every file would take seconds, so its text is searched first.
     changed = (file for file in files if file.host and _effects(file.donor) - _effects(file.host))
@@ -99,7 +97,7 @@ def _effects(lines: list[str]) -> set[str]:
 
 
 def _names_in(file: FilePair, host: Ranks, donor: Ranks) -> tuple[set[str], set[str]]:
-    """What its functions that ran name, and what made them or those."""
+    """Return the names that the functions that ran use, and the names that built those."""
     used, built = set[str](), set[str]()
     ran = host.get(file.host_path, {}), donor.get(file.donor_path, {})
     for scope, lines in zip(file.scopes, ran, strict=True) if any(ran) else ():
@@ -136,7 +134,7 @@ def _wanted(edit: Edit, used: set[str], built: set[str]) -> set[str]:
 
 
 def _is_shared(edit: Edit, everywhere: set[str], named: Collection[str]) -> bool:
-    """Whether it is a constant that another file may read, or a name that the workload misses."""
+    """Tell whether it is a constant that another file may read, or a name the workload misses."""
     definition = edit.new or edit.old
     if not definition:
         return False
@@ -146,7 +144,7 @@ def _is_shared(edit: Edit, everywhere: set[str], named: Collection[str]) -> bool
 
 
 def _may_bind(file: FilePair, everywhere: set[str], named: Collection[str]) -> bool:
-    """Parsing every file would take seconds, so its changed lines are searched first."""
+    """Tell from the changed lines alone whether the file is worth parsing."""
     for line in set(file.donor) - set(file.host):
         constant, export = _CONSTANT.match(line), _EXPORT.match(line)
         if (constant and constant[1] in everywhere) or (export and export[1] in named):

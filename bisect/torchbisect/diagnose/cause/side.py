@@ -13,17 +13,17 @@ from torchbisect.model.study_messages import StudyOrders
 from torchbisect.run.request import RunRequest
 
 Read = Callable[[Sequence[str]], Mapping[str, str]]
-"""Those of the files, relative to site-packages, that a source tree has."""
+"""This returns those of the paths, relative to site-packages, that a source tree has."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Side:
     version: str
     likeness: Likeness
-    """Old or new."""
+    """This is either OLD or NEW."""
     sides: Sides
     request: RunRequest
-    """What gave its typical run."""
+    """This request gave the side's typical run."""
     run: Callable[[RunRequest], Run]
     read: Read
 
@@ -33,18 +33,20 @@ class Side:
 
     @property
     def seconds(self) -> float:
-        """What a run takes that does not hang."""
+        """Return how long a run takes if it does not hang."""
         ended = [run.seconds for run in (self.sides.old, self.sides.new) if run.status != "timeout"]
         return max(ended, default=self.typical.seconds)
 
     @property
     def patience(self) -> float:
-        """The timeout for a run that is to show one side's behaviour or the other's."""
+        """Return the timeout for a run that should show one side's behaviour or the other's."""
         hangs = "timeout" in (self.sides.old.status, self.sides.new.status)
         return 3 * self.seconds + (5 if hangs else 60)
 
     def study(self, orders: StudyOrders) -> Run:
-        timeout = self.patience + (2 * orders.seconds if orders.trace else 0)
+        timeout = self.patience
+        if orders.trace or orders.defaults or orders.argument:
+            timeout += 2 * orders.seconds
         if orders.backend != "off":  # a compiler may take far longer
             timeout = max(timeout, self.typical.timeout)
         return self.run(replace(self.request, study=orders, timeout=timeout))
@@ -63,7 +65,7 @@ class Side:
 
     @cached_property
     def _headline(self) -> Sides:
-        """Lesser differences, such as the warning that announced a change, have other causes."""
+        """Compare without lesser differences, such as a warning, which have other causes."""
         comparator = self.sides.comparator
         found = comparator.difference(self.sides.old, self.sides.new)
         lesser = KINDS[KINDS.index(found.kind) + 1 :] if found else ()

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from difflib import unified_diff
+from typing import NamedTuple
+
 from torchbisect.compare.sides import Likeness
 from torchbisect.diagnose.cause.cause import Proof
 from torchbisect.diagnose.cause.edits import Edit
@@ -14,35 +18,41 @@ _MOST_LINES = 30
 _MOST_SUSPECTS = 6
 
 
+class _Position(NamedTuple):
+    file: str
+    line: int
+    name: str
+
+
 def suspects(proof: Proof, old: Side, new: Side) -> list[Suspect]:
-    """The definitions that the edits needed follow them, but not the imports."""
+    """List the edited definitions, and then those that they needed, except for imports."""
     groups: dict[tuple[str, str], list[Edit]] = {}
     for edit in (*proof.edits, *(need for need in proof.needs if need.name and not need.is_import)):
         groups.setdefault((edit.file.host_path, edit.name or _enclosing(edit)), []).append(edit)
-    step = 1 if proof.host.likeness is Likeness.OLD else -1
+    host_is_old = proof.host.likeness is Likeness.OLD
     found = []
     for (_, name), edits in groups.items():
         first = min(edits, key=lambda edit: edit.gone.start)
-        paths = (first.file.host_path, first.file.donor_path)[::step]
-        lines = (first.gone.start + 1, first.come.start + 1)[::step]
-        on_host = name
+        host_name = name
         if first.old and first.new:
-            on_host = name.removesuffix(first.new.name) + first.old.name
-        before, after = (on_host, name)[::step]
+            host_name = name.removesuffix(first.new.name) + first.old.name
+        host = _Position(first.file.host_path, first.gone.start + 1, host_name)
+        donor = _Position(first.file.donor_path, first.come.start + 1, name)
+        before, after = (host, donor) if host_is_old else (donor, host)
         found.append(
             Suspect(
-                file=paths[1],
-                function=after,
-                renamed_from=before if before != after else "",
-                diff=_diff(edits, step),
-                links=_links(old, paths[0], lines[0]) + _links(new, paths[1], lines[1]),
+                file=after.file,
+                function=after.name,
+                renamed_from=before.name if before.name != after.name else "",
+                diff=_diff(edits, host_is_old),
+                links=_links(old, before) + _links(new, after),
             )
         )
     return found[:_MOST_SUSPECTS]
 
 
 def _enclosing(hunk: Edit) -> str:
-    """The name of the top-level definition that a hunk of a whole file lies in."""
+    """Name the top-level definition that a hunk of a whole file lies in."""
     for scope, lines in zip(hunk.file.scopes, (hunk.gone, hunk.come), strict=True):
         for definition in scope.members.values() if scope and lines else ():
             if lines.start in definition.lines:
@@ -50,39 +60,28 @@ def _enclosing(hunk: Edit) -> str:
     return "<module>"
 
 
-def _diff(edits: list[Edit], step: int) -> str:
-    """`step` is -1 if the host is the new side."""
-    old, new = (edits[0].file.host, edits[0].file.donor)[::step]
-    spans = sorted(((e.gone, e.come)[::step] for e in edits), key=lambda span: span[0].start)
-    text, shown = "", 0
-    for (gone, come), following in zip(spans, [*spans[1:], None], strict=True):
-        lead = _common(old[shown : gone.start][::-1], new[: come.start][::-1])[::-1]
-        trail = _common(
-            old[gone.stop : following[0].start if following else None], new[come.stop :]
-        )
-        shown = gone.stop + len(trail)
-        if max(len(gone), len(come)) > _MOST_LINES:
-            gone, come, trail = gone[:_MOST_LINES], come[:_MOST_LINES], []
-        before, after = (
-            f"{span.start - len(lead) + 1},{len(lead) + len(span) + len(trail)}"
-            for span in (gone, come)
-        )
-        body = [*lead, *(f"-{old[n]}" for n in gone), *(f"+{new[n]}" for n in come), *trail]
-        text += "".join(f"{line}\n" for line in (f"@@ -{before} +{after} @@", *body))
-    return text
+def _diff(edits: list[Edit], host_is_old: bool) -> str:
+    """Compare the host's file with the same file after the edits, from old to new."""
+    file = edits[0].file
+    edited = list(file.host)
+    for edit in sorted(edits, key=lambda edit: edit.position, reverse=True):
+        edited[edit.gone.start : edit.gone.stop] = file.donor[edit.come.start : edit.come.stop]
+    old, new = (file.host, edited) if host_is_old else (edited, file.host)
+    lines = list(unified_diff(old, new, n=_CONTEXT, lineterm=""))[2:]  # without the file names
+    # Each sign has its own allowance, so that a long removal does not crowd out what was added.
+    signs = Counter[str]()
+    shown = ""
+    for line in lines:
+        if line.startswith("@@"):
+            signs.clear()
+        signs[line[0]] += 1
+        if signs[line[0]] <= _MOST_LINES:
+            shown += f"{line}\n"
+    return shown
 
 
-def _common(one: list[str], other: list[str]) -> list[str]:
-    """The first few lines that both have, as context."""
-    found = []
-    for a, b in zip(one[:_CONTEXT], other, strict=False):
-        if a != b:
-            break
-        found.append(f" {a}")
-    return found
-
-
-def _links(side: Side, file: str, line: int) -> list[Link]:
+def _links(side: Side, position: _Position) -> list[Link]:
+    file, line, _ = position
     package = file.partition("/")[0]
     setting = side.typical.setting
     bisected = package == setting.module

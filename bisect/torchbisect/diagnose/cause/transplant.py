@@ -6,13 +6,12 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from torchbisect.compare.sides import Likeness
+from torchbisect.diagnose.cause.definitions import outline
 from torchbisect.diagnose.cause.edits import Edit, FilePair
 from torchbisect.diagnose.cause.experiments import Answer, Experiments, error_text
-from torchbisect.diagnose.cause.file_text import FileText, StoredOverlay
 from torchbisect.model.stacks import last_frame, package_frames
 
-_MOST_MENDS = 3
+_MOST_REPAIRS = 3
 _MOST_ADDED = 8
 _NAMED_IN_ERROR = re.compile(r"(\w+)(?:'|\(\))")
 
@@ -21,14 +20,14 @@ _NAMED_IN_ERROR = re.compile(r"(\w+)(?:'|\(\))")
 class Attempt:
     transplant: Transplant
     edits: list[Edit]
-    """Those that were asked for, and those that its errors called for."""
+    """These are the edits that were asked for, and those that errors called for."""
     answer: Answer | None
-    """None if the edits do not make valid Python."""
+    """This is None if the edits do not make valid Python."""
     flips: bool | None
-    """Whether the host then behaved like the other side. None if it behaved like neither."""
+    """The host then behaved like the other side. This is None if it was like neither."""
 
     def broken(self, edits: Sequence[Edit]) -> list[Edit]:
-        """Those of `edits` that its error names, or else the innermost that it passed through."""
+        """Return the edits that the error names, or else the innermost that it passed through."""
         error = error_text(self.answer.run) if self.answer else ""
         named = set(_NAMED_IN_ERROR.findall(last_frame(error)[1]))
         if found := [edit for edit in edits if edit.name.rpartition(".")[2] in named]:
@@ -48,8 +47,8 @@ class Transplant:
     def __init__(
         self,
         experiments: Experiments,
-        host: Mapping[str, FileText],
-        donor: Mapping[str, FileText],
+        host: Mapping[str, str],
+        donor: Mapping[str, str],
         moved: Mapping[str, str] | None = None,
     ) -> None:
         """`host` and `donor` are texts by path. `moved` gives the host's path for a donor's."""
@@ -64,19 +63,19 @@ class Transplant:
                 self.files.append(FilePair(there, path, host.get(there), text))
 
     def attempt(self, edits: Iterable[Edit], spare: Sequence[Edit] | None = None) -> Attempt:
-        """With `spare` edits, which are tried first, an error is mended by adding to `edits`."""
+        """Run with the edits. If `spare` is given, add more edits to repair an error."""
         attempt = self._attempt(list(edits))
-        for _ in range(_MOST_MENDS):
+        for _ in range(_MOST_REPAIRS):
             if spare is None or attempt.flips is not None or not attempt.answer:
                 break
             laid = self.with_needs(attempt.edits)
-            if not (more := self._mend(error_text(attempt.answer.run), laid, spare)):
+            if not (more := self._repairs(error_text(attempt.answer.run), laid, spare)):
                 break
             attempt = self._attempt([*attempt.edits, *more])
         return attempt
 
     def with_needs(self, edits: Iterable[Edit]) -> list[Edit]:
-        """They, and the definitions and modules that they use and the host lacks."""
+        """Add the definitions and modules that the edits use and the host lacks."""
         found = list(edits)
         for edit in found:
             for other in self._needs(edit):
@@ -87,7 +86,7 @@ class Transplant:
     def _needs(self, edit: Edit) -> list[Edit]:
         if edit not in self._known_needs:
             beside = edit.file.definitions if edit.name else []
-            modules = (file.whole for file in self.files if not file.host_text)
+            modules = (file.whole for file in self.files if file.is_new)
             additions = [one for one in (*beside, *modules) if one.is_addition]
             used = edit.uses if additions else frozenset()
             self._known_needs[edit] = [one for one in additions if _provides(one, used)]
@@ -102,14 +101,14 @@ class Transplant:
         files = {file.host_path: file.edited(its) for file, its in by_file.items()}
         for file, its in by_file.items():
             may_break = any(edit.is_hunk for edit in its) and file.scopes[0]
-            if may_break and not files[file.host_path].is_python:
+            if may_break and not outline(files[file.host_path]):
                 return Attempt(self, edits, None, flips=None)
-        answer = self.experiments.lay(StoredOverlay(files))
-        own: Likeness = self.experiments.host.likeness
+        answer = self.experiments.lay(files)
+        own = self.experiments.host.likeness
         return Attempt(self, edits, answer, answer.likeness is not own if answer.decided else None)
 
-    def _mend(self, error: str, laid: list[Edit], spare: Sequence[Edit]) -> list[Edit]:
-        """What the message names, else what the failing line names, else the failing function."""
+    def _repairs(self, error: str, laid: list[Edit], spare: Sequence[Edit]) -> list[Edit]:
+        """Find edits for the names in the message, else in the failing line or function."""
         code, message = last_frame(error)
         named = set(_NAMED_IN_ERROR.findall(message))
         functions = [{frame.function} for frame in package_frames(error)[:-3:-1]]
@@ -128,7 +127,7 @@ class Transplant:
         defined = re.compile(rf"\b(def|class|import) ({either})\b|\b({either}) ?[=:,]")
         for file in self.files if names else ():
             new = "\n".join(set(file.donor) - set(file.host))
-            if not file.host_text or defined.search(new):
+            if file.is_new or defined.search(new):
                 yield from (edit for edit in file.definitions if edit.is_addition)
 
 

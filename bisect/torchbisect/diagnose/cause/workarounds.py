@@ -17,7 +17,7 @@ _MARKUP = re.compile(r":[\w:]+:(?=`)|\*\*")
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _ArgumentTrial:
     argument: str
     sites: tuple[str, ...]
 
@@ -25,15 +25,18 @@ class _Trial:
 def look_for_way_round(
     old: Side, new: Side, cause: Explanation, strict: Comparator
 ) -> tuple[Warned | None, Workaround | None]:
-    """With a workaround, `strict` too has to find the new release like the old."""
+    """Find the old release's warning, and an argument that brings its behaviour back.
+
+    The argument counts only if `strict` also finds no difference from the old release.
+    """
     in_python = not cause.native and not cause.backends
-    before = _survey(old) if in_python or old.typical.warnings else StudyRecord()
+    before = _note_defaults(old) if in_python or old.typical.warnings else StudyRecord()
     if not before.announcements and not (before.calls and in_python):
         return None, None
-    after = _survey(new)
+    after = _note_defaults(new)
     found = None
-    affordable = min(_MOST_TRIALS, 2 + int(_SECONDS / max(new.seconds, 1))) if in_python else 0
-    for trial in islice(_trials(before, after, cause), affordable):
+    affordable = min(_MOST_TRIALS, 2 + int(_SECONDS / max(new.seconds, 1)))
+    for trial in islice(_trials(before, after, cause), affordable if in_python else 0):
         run = new.study(StudyOrders(argument=trial.argument, argument_at=trial.sites))
         if old.shows(run) and not strict.difference(old.typical, run):
             found = _workaround(trial, before, after, new)
@@ -41,13 +44,15 @@ def look_for_way_round(
     return _warned(before, after, cause, found), found
 
 
-def _survey(side: Side) -> StudyRecord:
-    run = side.study(StudyOrders(defaults=True))
+def _note_defaults(side: Side) -> StudyRecord:
+    run = side.study(StudyOrders(backend="off", defaults=True))
     return run.study if run.study and side.shows(run) else StudyRecord()
 
 
-def _trials(before: StudyRecord, after: StudyRecord, cause: Explanation) -> Iterator[_Trial]:
-    """Those nearest to where the sides part come first: at one call, then at all that are alike."""
+def _trials(
+    before: StudyRecord, after: StudyRecord, cause: Explanation
+) -> Iterator[_ArgumentTrial]:
+    """Yield the old defaults, nearest to the cause first: at one call, then at all like it."""
 
     def distance(site: str) -> tuple[bool, int]:
         call = before.calls[site]
@@ -63,7 +68,7 @@ def _trials(before: StudyRecord, after: StudyRecord, cause: Explanation) -> Iter
                 if other.function == call.function and name in other.defaults
             )
             for sites in ((site,), tuple(alike)):
-                if (trial := _Trial(f"{name}={value}", sites)) not in tried:
+                if (trial := _ArgumentTrial(f"{name}={value}", sites)) not in tried:
                     tried.add(trial)
                     yield trial
 
@@ -78,7 +83,9 @@ def _old_defaults(old: OwnCall, new: OwnCall) -> Iterator[tuple[str, str]]:
             yield name, str(now == "False")
 
 
-def _workaround(trial: _Trial, before: StudyRecord, after: StudyRecord, new: Side) -> Workaround:
+def _workaround(
+    trial: _ArgumentTrial, before: StudyRecord, after: StudyRecord, new: Side
+) -> Workaround:
     calls = [before.calls[site] for site in trial.sites]
     documented = next(after.calls[site].cautions for site in trial.sites if site in after.calls)
     error = new.typical.error.message if new.typical.error else ""
@@ -91,7 +98,7 @@ def _workaround(trial: _Trial, before: StudyRecord, after: StudyRecord, new: Sid
 
 
 def _caution(argument: str, error: str, documented: list[str]) -> str:
-    """A line of the error that speaks of just this argument, or else a warning on its name."""
+    """Quote the error's line about this argument, or else the docstring's warning about it."""
     name, _, value = argument.partition("=")
     passages = [line for line in error.splitlines() if _mentions(line, value.strip("'"))]
     text = next((passage for passage in (*passages, *documented) if _mentions(passage, name)), "")

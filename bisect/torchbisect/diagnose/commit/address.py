@@ -25,7 +25,7 @@ def is_remote(repository: str) -> bool:
 
 
 def in_metadata(metadata: str, wheel_url: str) -> str:
-    """A link labelled as the source, or else any link into a well-known host of repositories."""
+    """Return a link labelled as the source, or else any link into a well-known forge."""
     fields = parse_email(metadata)[0]
     links = fields.get("project_urls", {})
     for label, url in links.items():
@@ -40,7 +40,7 @@ def in_metadata(metadata: str, wheel_url: str) -> str:
 
 
 def web_page(url: str) -> str:
-    """The front page of the repository that `url` leads into, if it is on a well-known host."""
+    """Return the front page of the repository that `url` leads into, if the forge is well known."""
     match = _FORGE.fullmatch(url)
     return f"https://{match[1].lower()}/{match[2]}" if match else ""
 

@@ -58,37 +58,37 @@ _PART = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Za-z][a-z]*|\d+[a-z]?")
 _MOST_OF_A_KIND = 12
 
 
-class About(Enum):
+class ClueKind(Enum):
     OPERATION = auto()
     OLD_MESSAGE = auto()
-    """Part of an error or a warning that only the old release gives."""
+    """This is part of an error or a warning that only the old release gives."""
     NEW_MESSAGE = auto()
     DETAIL = auto()
-    """An argument's name, or a type."""
+    """This is an argument's name, or a type."""
     SYMPTOM = auto()
 
 
 @dataclass(frozen=True, eq=False)
 class Clue:
-    about: About
+    about: ClueKind
     text: str
     patterns: tuple[re.Pattern[str], ...]
-    """For text that has been through `spelled`. Each is looser than the one before."""
+    """These match text in `snake_case`. Each is looser than the one before."""
 
 
-def spelled(text: str) -> str:
-    """MaxPool2d as max_pool2d."""
+def snake_case(text: str) -> str:
+    """Turn MaxPool2d into max_pool2d."""
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", text).lower()
 
 
 def gather(kind: str, explanation: Explanation, source: str, old: Run, new: Run) -> list[Clue]:
     context = " ".join((source, explanation.before, explanation.after))
     found = {
-        About.OPERATION: _operations(explanation, source),
-        About.DETAIL: _DETAIL.findall(context),
-        About.SYMPTOM: _SYMPTOMS.get(_printed_kind(source) if kind == "output" else kind, ()),
-        About.OLD_MESSAGE: _phrases(old, new),
-        About.NEW_MESSAGE: _phrases(new, old),
+        ClueKind.OPERATION: _operations(explanation, source),
+        ClueKind.DETAIL: _DETAIL.findall(context),
+        ClueKind.SYMPTOM: _SYMPTOMS.get(_printed_kind(source) if kind == "output" else kind, ()),
+        ClueKind.OLD_MESSAGE: _phrases(old, new),
+        ClueKind.NEW_MESSAGE: _phrases(new, old),
     }
     return [
         Clue(about, text, tuple(map(re.compile, _patterns(about, text))))
@@ -117,7 +117,7 @@ def _operations(explanation: Explanation, source: str) -> Iterator[str]:
 
 
 def _phrases(own: Run, other: Run) -> Iterator[str]:
-    """Runs of plain words, which the source is likely to hold as they are."""
+    """Yield runs of plain words from messages, which the source is likely to hold as they are."""
     said = [
         {
             text.partition("\n")[0]
@@ -129,11 +129,11 @@ def _phrases(own: Run, other: Run) -> Iterator[str]:
         yield from _WORDS.findall(text)[:3]
 
 
-def _patterns(about: About, text: str) -> list[str]:
-    if about in (About.OLD_MESSAGE, About.NEW_MESSAGE):
-        return [re.escape(spelled(text))]
+def _patterns(about: ClueKind, text: str) -> list[str]:
+    if about in (ClueKind.OLD_MESSAGE, ClueKind.NEW_MESSAGE):
+        return [re.escape(snake_case(text))]
     parts = [part.lower() for part in _PART.findall(text)] or [text]
-    if about is not About.OPERATION:
+    if about is not ClueKind.OPERATION:
         return [rf"(?<![a-z]){'[_ -]?'.join(parts)}[a-z\d]*"]
     name = _loosely(parts)
     # Kernels are often shared between max_pool1d, max_pool2d and max_pool3d.

@@ -8,28 +8,27 @@ from torchbisect.diagnose.commit.clues import Clue
 from torchbisect.diagnose.commit.log import Revision, lasting
 from torchbisect.diagnose.commit.proof import CommitSearch, Ways
 from torchbisect.diagnose.commit.ranking import MOST_COMMITS, rank
-from torchbisect.diagnose.commit.repository import History
-from torchbisect.diagnose.commit.source import InstalledSource
+from torchbisect.diagnose.commit.repository import History, InstalledSource
 from torchbisect.model.result import Commit
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lead:
-    """What is known about a change before its history is read."""
+    """This is what is known about a change before its history is read."""
 
     module: str
     clues: list[Clue]
     context: str = ""
-    """The workload's source and its device."""
+    """This holds the workload's source and its device."""
     cause: frozenset[str] = frozenset()
-    """The Python files whose swap flips the behaviour."""
+    """Swapping these Python files flips the behaviour."""
     native: bool = False
     pure: bool = False
     """The package has no native code."""
     ways: Ways | None = None
-    """None if one run would prove nothing."""
+    """This is None if one run would prove nothing."""
     seconds: float = 0
-    """What experiments may take in all."""
+    """The experiments may take this long in all."""
 
 
 def name_commits(history: History, lead: Lead, web_page: str = "") -> list[Commit]:

@@ -36,7 +36,7 @@ class GitFailed(NoHistory):
 class Git:
     folder: Path
     address: str = ""
-    """Where `contact` goes. It may hold a password, so it stays out of arguments and files."""
+    """This is the remote. It may hold a password, so it stays out of arguments and files."""
 
     def read(self, *arguments: str, given: str = "") -> bytes:
         command = self._command(*arguments)
@@ -58,7 +58,7 @@ class Git:
         return self.read(*arguments).decode(errors="replace").strip()
 
     def contact(self, *arguments: str) -> str:
-        """Runs a command for which `address` is the remote ``origin``."""
+        """Run a command for which `address` is the remote ``origin``."""
         done = processes.run(
             self._command(
                 f"--config-env=remote.origin.url={_ADDRESS}",

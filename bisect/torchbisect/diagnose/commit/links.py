@@ -18,7 +18,7 @@ from torchbisect.system.logs import suppressed
 @dataclass(frozen=True)
 class CommitRange:
     ends: tuple[str, str]
-    """What git calls the two sides."""
+    """These are git's names for the two sides."""
     links: list[Link] = field(default_factory=list)
     notes: list[HistoryNote] = field(default_factory=list)
 

@@ -29,21 +29,21 @@ _DECORATION = re.compile(r"\[[^\]]{0,40}\]|\(#\d+\)|\W")
 class FileChange:
     path: str
     blobs: tuple[str, str]
-    """Git's names for the file's content before and after. Empty where there is no file."""
+    """These name the content before and after. One is empty where there is no file."""
 
 
 @dataclass(frozen=True, eq=False)
 class Revision:
-    """One commit, as git has it."""
+    """This is one commit, as git has it."""
 
     sha: str
     parents: list[str]
     author: str
     message: str
     edits: list[FileChange]
-    """Against the first parent."""
+    """The changes are those against the first parent."""
     merged_by: int | None = None
-    """The pull request whose merge brought it in."""
+    """The merge of this pull request brought the commit in."""
 
     @cached_property
     def title(self) -> str:
@@ -58,7 +58,7 @@ class Revision:
 
     @cached_property
     def pr(self) -> int | None:
-        """For a cherry-pick, that of the original."""
+        """Return the number of the pull request, which for a cherry-pick is the original's."""
         first = self.message.partition("\n")[0].strip()
         if named := _ORIGINAL.search(self.message):
             return int(named[1] or named[2])
@@ -81,7 +81,7 @@ class Revision:
 
 
 def with_merges_credited(revisions: Sequence[Revision]) -> list[Revision]:
-    """`revisions` has parents before their children, as every list of them does."""
+    """Fill in `merged_by`. As in every list of revisions, parents come before children."""
     waiting = {revision.sha: revision for revision in revisions}
     credited = {}
     for tip in first_parents(revisions):
@@ -95,7 +95,7 @@ def with_merges_credited(revisions: Sequence[Revision]) -> list[Revision]:
 
 
 def first_parents(revisions: Sequence[Revision]) -> list[Revision]:
-    """The line that leads to the last revision without entering a merged branch."""
+    """Return the line that leads to the last revision without entering a merged branch."""
     by_sha = {revision.sha: revision for revision in revisions}
     line = list(revisions[-1:])
     while line and line[-1].parents and line[-1].parents[0] in by_sha:
@@ -104,10 +104,10 @@ def first_parents(revisions: Sequence[Revision]) -> list[Revision]:
 
 
 def lasting(own: Sequence[Revision], other: Sequence[Revision]) -> list[Revision]:
-    """The commits of one release's branch that set it apart from the other's.
+    """Return the commits of one release's branch that set it apart from the other's.
 
-    That leaves out a commit that both have through a cherry-pick, and one that was reverted,
-    with its revert.
+    That leaves out a commit that both have through a cherry-pick, and one that was reverted, with
+    its revert.
     """
     twins: dict[object, list[Revision]] = {}
     for revision in _unreverted(other):
@@ -143,7 +143,7 @@ def _unreverted(revisions: Sequence[Revision]) -> list[Revision]:
 
 
 def _names(revision: Revision) -> list[object]:
-    """What a cherry-pick may share with its original. A merged branch's commits share a number."""
+    """Return what a cherry-pick may share with its original, but not a merged branch's number."""
     own_number = None if revision.pr == revision.merged_by else revision.pr
     names = revision.sha, revision.picked_from, revision.gist, own_number
     return [name for name in names if name]

@@ -1,4 +1,4 @@
-"""Why no commit, or no range of commits, is given. `report/history.py` has the sentences."""
+"""The reasons why no commit, or no range of commits, is given."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ class Lack(Enum):
 class HistoryNote:
     lack: Lack
     subject: str = ""
-    """The release that it is about, if it is about one."""
+    """This names the release, if the note is about one."""
     detail: str = ""
-    """Git's own words."""
+    """These are git's own words."""
 
 
 class NoHistory(Exception):

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from torchbisect.diagnose.commit.clues import About, Clue, spelled
+from torchbisect.diagnose.commit.clues import Clue, ClueKind, snake_case
 from torchbisect.diagnose.commit.log import FileChange, Revision
 from torchbisect.diagnose.commit.notes import NoHistory
 from torchbisect.diagnose.commit.repository import History
@@ -28,14 +28,14 @@ _SHORT_LIST = 40
 _MOST_PATCHED_FILES = 30
 _PLACES: dict[Place, float] = {"title": 1, "paths": 0.6, "message": 0.5, "patch": 0.5}
 _WEIGHTS = {
-    About.OPERATION: 1,
-    About.OLD_MESSAGE: 1.5,
-    About.NEW_MESSAGE: 1.5,
-    About.DETAIL: 0.4,
-    About.SYMPTOM: 0.4,
+    ClueKind.OPERATION: 1,
+    ClueKind.OLD_MESSAGE: 1.5,
+    ClueKind.NEW_MESSAGE: 1.5,
+    ClueKind.DETAIL: 0.4,
+    ClueKind.SYMPTOM: 0.4,
 }
-_CIRCUMSTANTIAL = (About.DETAIL, About.SYMPTOM)
-_PATCH_LINES = {About.OLD_MESSAGE: "-", About.NEW_MESSAGE: "+"}
+_CIRCUMSTANTIAL = (ClueKind.DETAIL, ClueKind.SYMPTOM)
+_PATCH_LINES = {ClueKind.OLD_MESSAGE: "-", ClueKind.NEW_MESSAGE: "+"}
 _LOOSER_PATTERN = 0.85
 _FILES_ELSEWHERE = 0.3
 _TITLE_ELSEWHERE = 0.7
@@ -54,7 +54,7 @@ _COMMENT = ("//", "/*", "* ", "# ")
 class _Hit:
     clue: Clue
     looseness: int
-    """The first of the clue's patterns that fits."""
+    """This is the index of the first of the clue's patterns that fits."""
     mention: Mention
 
 
@@ -63,7 +63,7 @@ class Match:
     revision: Revision
     edits: list[FileChange]
     factor: float = 1
-    """What the commit counts for, whatever it mentions."""
+    """The score is multiplied by this, whatever the commit mentions."""
     hits: list[_Hit] = field(default_factory=list)
     score: float = 0
     mentions: list[Mention] = field(default_factory=list)
@@ -124,12 +124,12 @@ def _shipped(revision: Revision, native: bool) -> list[FileChange]:
 def _match(
     revision: Revision, edits: list[FileChange], clues: list[Clue], elsewhere: re.Pattern[str]
 ) -> Match:
-    title = spelled(revision.title)
-    reached = [edit for edit in edits if not elsewhere.search(spelled(edit.path))]
+    title = snake_case(revision.title)
+    reached = [edit for edit in edits if not elsewhere.search(snake_case(edit.path))]
     match = Match(revision, reached)
     match.search(clues, "title", title)
-    match.search(clues, "paths", spelled("\n".join(edit.path for edit in reached)))
-    match.search(clues, "message", spelled(revision.body[:5000]))
+    match.search(clues, "paths", snake_case("\n".join(edit.path for edit in reached)))
+    match.search(clues, "message", snake_case(revision.body[:5000]))
     if not reached:
         match.factor *= _FILES_ELSEWHERE
     if elsewhere.search(title):
@@ -160,7 +160,7 @@ def _best_first(matches: list[Match]) -> list[Match]:
 
     for match in matches:
         match.score, match.mentions = 0, []
-        for about in About:
+        for about in ClueKind:
             hits = sorted((h for h in match.hits if h.clue.about is about), key=worth, reverse=True)
             # Each further hit of one kind counts for half as much.
             match.score += match.factor * sum(worth(hit) / 2**n for n, hit in enumerate(hits))
@@ -179,10 +179,10 @@ def _search_patches(history: History, matches: list[Match], clues: list[Clue]) -
 
 
 def _changed_code(patch: str) -> list[str]:
-    """The lines that it adds or removes, but doesn't move, and the functions that they are in."""
+    """Return the lines that are added or removed but not moved, and their functions' headers."""
     lines = {
         (line[0], line[1:].strip())
-        for line in spelled(patch).split("\n")
+        for line in snake_case(patch).split("\n")
         if line.startswith(("+", "-", "@")) and not line.startswith(("+++ ", "--- "))
     }
     return [

@@ -7,6 +7,7 @@ import logging
 import re
 import shutil
 import uuid
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,15 +35,15 @@ _EDIT = re.compile(r":(\d{6}) (\d{6}) (\w+) (\w+) \w+\0([^\0]*)\0")
 
 @dataclass(frozen=True)
 class Endpoint:
-    """One of the two releases, by all that can lead to its commit."""
+    """This is one of the two releases, with all that can lead to its commit."""
 
     package: str
     version: str
     commit: str = ""
-    """What the wheel says that it was built from."""
+    """The wheel says that it was built from this commit."""
 
     def tags(self) -> list[str]:
-        """The usual spellings, most likely first."""
+        """Return the usual spellings of its tag, the likeliest first."""
         version = Version(self.version)
         numbers = [version.public]
         if not version.is_prerelease:
@@ -66,10 +67,10 @@ class History:
     git: Git
     old: str
     new: str
-    """The two releases' commits."""
+    """`old` and `new` are the two releases' commits."""
 
     def between(self, start: str, end: str) -> list[Revision]:
-        """The commits that `end` has and `start` lacks, parents first."""
+        """Return the commits that `end` has and `start` lacks, parents first."""
         mark = uuid.uuid4().hex
         text = self.git.read(
             *("log", "--reverse", "--topo-order", "--diff-merges=first-parent", *_RAW),
@@ -85,7 +86,7 @@ class History:
         return with_merges_credited(revisions)
 
     def message_of(self, sha: str) -> str:
-        """Empty if that commit is not at hand."""
+        """Return the commit's message, or nothing if the commit is not at hand."""
         return _message(self.git, sha) if _resolve(self.git, [sha]) else ""
 
     def paths(self, sha: str) -> list[str]:
@@ -200,7 +201,7 @@ def _fetch_commits(git: Git, depth: int, *names: str) -> None:
 
 
 def _is_whole(git: Git, old: str, new: str) -> bool:
-    """Whether every line of commits that only one release has reaches their common past."""
+    """Tell whether every line of commits that only one release has reaches their common past."""
     edge = git.folder / git.text("rev-parse", "--git-path", "shallow")
     cut = set(edge.read_text().split()) if edge.exists() else set()
     return cut.isdisjoint(git.text("rev-list", f"{old}...{new}", "--").split())
@@ -216,3 +217,44 @@ def _edits(raw: str) -> list[FileChange]:
         FileChange(path, (old if old_mode[:2] == "10" else "", new if new_mode[:2] == "10" else ""))
         for old_mode, new_mode, old, new, path in _EDIT.findall(raw)
     ]
+
+
+class InstalledSource:
+    """This reads a commit's Python files under the paths that they have when installed."""
+
+    def __init__(self, history: History, modules: Collection[str]) -> None:
+        """`modules` are top-level names. A project may move them into src/ between releases."""
+        self._history = history
+        self._roots = {
+            (_root(paths, module), module)
+            for paths in (history.paths(history.old), history.paths(history.new))
+            for module in modules
+        }
+
+    def files(self, edits: Iterable[FileChange]) -> set[str]:
+        return {self._installed(edit.path) for edit in edits} - {""}
+
+    def differences(self, base: str, sha: str, files: Collection[str]) -> dict[str, str | None]:
+        """Read those of `files` that differ from `base` at `sha`. A deleted one is None."""
+        blobs: dict[str, str] = {}
+        for edit in self._history.edits(base, sha):
+            if (file := self._installed(edit.path)) in files:
+                blobs[file] = edit.blobs[1] or blobs.get(file, "")
+        texts = self._history.contents(set(blobs.values()) - {""})
+        return {file: texts.get(blob) for file, blob in blobs.items()}
+
+    def _installed(self, path: str) -> str:
+        for root, module in self._roots:
+            if path.endswith(".py") and path.startswith((f"{root}{module}/", f"{root}{module}.py")):
+                return path.removeprefix(root)
+        return ""
+
+
+def _root(paths: list[str], module: str) -> str:
+    """Return the folder in which `module` has the most Python files, such as ``src/``."""
+    counts: Counter[str] = Counter()
+    for path in sorted(paths, key=len):
+        root, found, _ = f"/{path.removesuffix('.py')}/".partition(f"/{module}/")
+        if found and path.endswith(".py"):
+            counts[f"{root}/"[1:]] += 1
+    return max(counts, key=counts.__getitem__, default="")

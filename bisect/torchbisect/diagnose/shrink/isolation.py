@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import count
 from string import ascii_lowercase
 
-from torchbisect.diagnose.shrink.edits import IMPORTS, blocks_of
+from torchbisect.diagnose.shrink.passes import IMPORTS, blocks_of
 from torchbisect.model.study_messages import Operands
 
 RESULT = "out"
@@ -24,7 +24,7 @@ _MOST_RESULTS = 3
 
 
 def leading_to(source: str, line: int) -> list[ast.stmt]:
-    """The statements of a function up to the one at `line`. A loop or an `if` gives its header.
+    """Return a function's statements up to the one at `line`, or up to the header there.
 
     The last has its result, if it has one, assigned to `RESULT`.
     """
@@ -43,13 +43,13 @@ def leading_to(source: str, line: int) -> list[ast.stmt]:
 
 
 def expressions(statements: list[ast.stmt]) -> tuple[str, ...]:
-    """Names, attributes and items, such as ``self`` and ``self.conv``: no calls."""
+    """Return the names, attributes and items that they mention, such as ``self.conv``."""
     paths = (node for statement in statements for node in ast.walk(statement) if _is_path(node))
     return tuple(dict.fromkeys(map(ast.unparse, paths)))
 
 
 def scripts(statements: list[ast.stmt], operands: Operands) -> Iterator[tuple[str, list[str]]]:
-    """For each time that they ran with other operands: the script, and what it could print."""
+    """Yield a script for each set of operands, with the expressions that it could print."""
     for variant in operands.variants:
         stand_ins = _StandIns(variant, {*operands.modules, RESULT})
         tree = stand_ins.visit(ast.Module(copy.deepcopy(statements), []))
@@ -68,7 +68,7 @@ def scripts(statements: list[ast.stmt], operands: Operands) -> Iterator[tuple[st
 
 
 def counting(source: str) -> str:
-    """Arrays count up from 0, for a change that ones don't show."""
+    """Replace arrays of ones by arrays that count up, for a change that ones don't show."""
 
     def counted(ones: re.Match[str]) -> str:
         library, sizes, options = ones.groups()
@@ -103,7 +103,7 @@ class _StandIns(ast.NodeTransformer):
         return ast.Name(self.names[path], ast.Load())
 
     def rename_locals(self, tree: ast.AST) -> None:
-        """What the statements bind themselves has the user's names too."""
+        """Rename the variables that the statements bind, since those names are the user's too."""
         nodes = [node for node in ast.walk(tree) if isinstance(node, ast.Name | ast.arg)]
         for node in nodes:
             name = _name_of(node)
@@ -116,7 +116,7 @@ class _StandIns(ast.NodeTransformer):
                 setattr(node, node._fields[0], self.names.get(name, name))
 
     def _spelled_out(self, given: ast.keyword) -> list[ast.keyword]:
-        """``**options`` as keyword arguments."""
+        """Write ``**options`` out as keyword arguments."""
         options = ast.parse(self._written.get(ast.unparse(given.value), "0"), mode="eval").body
         if given.arg or not isinstance(options, ast.Dict):
             return [given]
@@ -138,7 +138,7 @@ class _StandIns(ast.NodeTransformer):
         return isinstance(node, ast.Name) and node.id in self._taken - {RESULT}
 
     def _name_for(self, source: str) -> str:
-        """After its type, because the user's own name for it may be private."""
+        """Name a value after its type, because the user's own name for it may be private."""
         called = re.match(r"(?:\w+\.)*([A-Za-z]\w*?)(?:\dd)?\(", source)
         kind = called[1] if called and called[1] != "float" else "value"
         stem = _CUSTOMARY.get(kind) or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind).lower()
@@ -148,7 +148,7 @@ class _StandIns(ast.NodeTransformer):
 
 
 def _relabel(tree: ast.Module, labels: list[str], named_in: str) -> None:
-    """Columns become a, b, c. Those that the statement names come first."""
+    """Rename columns to a, b and c, starting with those that the statement names."""
     ordered = sorted(dict.fromkeys(labels), key=lambda label: label not in named_in)
     neutral = {
         label: ascii_lowercase[place % 26] * (place // 26 + 1)

@@ -1,4 +1,4 @@
-"""Why a repro is not as small as was asked for. `report/shrinking.py` has the sentences."""
+"""The reasons why a repro is not as small as was asked for."""
 
 from enum import Enum, auto
 

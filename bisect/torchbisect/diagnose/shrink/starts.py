@@ -12,7 +12,7 @@ from functools import partial
 from torchbisect.compare import errors
 from torchbisect.compare.predicate import Predicate
 from torchbisect.diagnose.cause.side import Side
-from torchbisect.diagnose.shrink import edits, isolation
+from torchbisect.diagnose.shrink import isolation, passes
 from torchbisect.diagnose.shrink.notes import NotShrunk, Shortfall
 from torchbisect.diagnose.shrink.trials import Symptom, Trials, is_visible
 from torchbisect.model.records import Run
@@ -31,7 +31,7 @@ Script = Callable[[str], Workload]
 
 @dataclass(frozen=True)
 class Parting:
-    """Where the two sides part."""
+    """This is the line of the workload where the two sides first differ."""
 
     file: str
     source: str
@@ -43,12 +43,12 @@ class Parting:
 class Start:
     source: str
     script: Script
-    """What runs for this source, or for an edit of it."""
+    """This makes the workload that runs for the source, or for a smaller version of it."""
     symptom: Symptom
 
 
 def isolated(trials: Trials, site: Parting) -> Start | None:
-    """The statement alone. A command has no whole to fall back on, so its function is next."""
+    """Try the statement alone. For a command, also try the lines that lead up to it."""
     side = min(trials.sides, key=lambda side: side.typical.status != "ok")
     original = side.request.workload
     if not (statements := isolation.leading_to(site.source, site.line)):
@@ -63,9 +63,9 @@ def isolated(trials: Trials, site: Parting) -> Start | None:
             for source, variables in found:
                 if fill is not str and fill(source) == source:
                     continue
-                source = edits.seeded(edits.without_unused_imports(source))
+                source = passes.seeded(passes.without_unused_imports(source))
                 _log.debug("trying this alone:\n%s", fill(source))
-                if edits.undefined_names(source) or edits.harmless(source) != source:
+                if passes.undefined_names(source) or passes.harmless(source) != source:
                     continue
                 for start in _revealed(trials, source, variables, partial(_filled, alone, fill)):
                     if not _stand_ins_differ(trials, start):
@@ -74,10 +74,10 @@ def isolated(trials: Trials, site: Parting) -> Start | None:
 
 
 def _stand_ins_differ(trials: Trials, start: Start) -> bool:
-    """Whether what it prints differs even without the statement."""
+    """Tell whether the output differs even without the statement."""
     body = ast.parse(start.source).body
-    rest = edits.written(ast.Module([*body[:-2], body[-1]], []))
-    if not ast.unparse(body[-1]).startswith("print(") or edits.undefined_names(rest):
+    rest = passes.written(ast.Module([*body[:-2], body[-1]], []))
+    if not ast.unparse(body[-1]).startswith("print(") or passes.undefined_names(rest):
         return False
     return bool(trials.symptom(start.script(rest), start.symptom))
 
@@ -87,26 +87,27 @@ def _filled(workload: Workload, fill: Callable[[str], str], source: str) -> Work
 
 
 def whole(trials: Trials) -> Start:
+    """Turn the whole script into one that needs no arguments, seeds or predicate from outside."""
     request = trials.sides[1].request
     if request.workload.command:
         raise NotShrunk(Shortfall.NOT_ISOLATED)
-    source = edits.written(ast.parse(request.workload.source))
+    source = passes.written(ast.parse(request.workload.source))
     if request.arguments:
-        source = edits.after_imports(source, f"import sys\nsys.argv[1:] = {[*request.arguments]}")
+        source = passes.after_imports(source, f"import sys\nsys.argv[1:] = {[*request.arguments]}")
     if request.default_device:
         placed = f"import torch\ntorch.set_default_device({request.device!r})"
-        source = edits.after_imports(source, placed)
+        source = passes.after_imports(source, placed)
     script = partial(_filled, replace(request.workload, name=_NAME, path=None), str)
-    harmless = edits.harmless(source)
+    harmless = passes.harmless(source)
     for version in dict.fromkeys((harmless, source) if request.sandbox else (harmless,)):
-        if start := _showing(trials, edits.seeded(version), script):
+        if start := _showing(trials, passes.seeded(version), script):
             return start
     deletes = harmless != source and not request.sandbox
     raise NotShrunk(Shortfall.DELETES if deletes else Shortfall.NOT_SHOWN)
 
 
 def _showing(trials: Trials, source: str, script: Script) -> Start | None:
-    """As it is if the change was seen in what it shows, or else printing what was judged."""
+    """Use the script as it is if it shows the change, or else make it print what was judged."""
     request, sides = trials.sides[1].request, trials.sides[1].sides
     printed = Predicate(output=sides.predicate.output, error=sides.predicate.error)
     difference = sides.comparator.difference(sides.old, sides.new)
@@ -117,7 +118,7 @@ def _showing(trials: Trials, source: str, script: Script) -> Start | None:
             script(source), Symptom((sides.old, sides.new), difference, printed)
         )
         return Start(source, script, symptom) if symptom else None
-    source = edits.silenced(source)
+    source = passes.silenced(source)
     last = ast.parse(source).body[-1]
     judged = request.expect or request.watch or (sides.new.watched and sides.new.watched.name)
     if not judged and isinstance(last, ast.Expr):
@@ -128,7 +129,7 @@ def _showing(trials: Trials, source: str, script: Script) -> Start | None:
 def _revealed(
     trials: Trials, source: str, variables: Sequence[str], script: Script
 ) -> Iterator[Start]:
-    """`source` with a line that prints what differs, or alone if it fails or warns as it should."""
+    """Yield the source with a print of each thing that differs, and alone if it fails or warns."""
     probes = [(variable, view) for variable in variables for view in (*_VIEWS, "")]
     probing = "".join(_PROBE.format(n, "".join(probe)) for n, probe in enumerate(probes))
     runs = [trials.run(index, script(source + probing)) for index in (0, 1)]
@@ -139,13 +140,13 @@ def _revealed(
     if warned or any(run.status != "ok" for run in runs):
         endings.append("")
     for ending in endings:
-        shown = edits.written(ast.parse(source + ending))
+        shown = passes.written(ast.parse(source + ending))
         if symptom := trials.symptom(script(shown)):
             yield Start(shown, script, symptom)
 
 
 def _differing(probes: list[tuple[str, str]], runs: list[Run]) -> Iterator[tuple[str, str]]:
-    """A value's own text counts only if neither it nor a part of it has a view."""
+    """Yield the probes that differ. A value's own text counts only if no view applies to it."""
     old, new = (
         {probes[int(n)]: text for n, text in re.findall(r"^@(\d+) (b.*)", run.stdout, re.MULTILINE)}
         for run in runs

@@ -26,14 +26,14 @@ _UNSEEN = ("shape", "dtype", "strides", "values", "graph-breaks")
 
 @dataclass(frozen=True)
 class Symptom:
-    """How a script differs between the two releases."""
+    """This is how a script differs between the two releases."""
 
     runs: tuple[Run, Run]
     difference: Difference
     predicate: Predicate = field(default_factory=Predicate)
-    """What the user expects it to print or to raise."""
+    """This is what the user expects the script to print or to raise."""
     any_words: bool = False
-    """Another may be in other words, because the texts in the script are being replaced."""
+    """The wording may change, because the texts in the script are being replaced."""
 
     def resembles(self, other: Symptom) -> bool:
         """Sizes may have changed. The line's label, and the words that differ, may not."""
@@ -51,12 +51,12 @@ class Symptom:
 
 
 def is_visible(difference: Difference) -> bool:
-    """Whether plain Python shows it. A run also looks at values that the script never prints."""
+    """Tell whether plain Python shows it, since a run also compares values that are not printed."""
     return difference.kind not in _UNSEEN and difference.where != "value"
 
 
 class Trials:
-    """Each is a fresh process, confined as the workload was, with no arguments and no predicate."""
+    """This runs scripts afresh, confined like the workload, with no arguments or predicate."""
 
     def __init__(self, old: Side, new: Side, explanation: Explanation, seconds: float) -> None:
         self.sides = old, new
@@ -65,7 +65,7 @@ class Trials:
         self._deadline = time.monotonic() + seconds
 
     def run(self, index: int, script: Workload, **changes: Any) -> Run:
-        """`changes` are fields of the request."""
+        """Run the script on one side, with `changes` made to the request."""
         if time.monotonic() > self._deadline:
             raise OutOfTime
         self.count += 1
@@ -85,7 +85,7 @@ class Trials:
         return side.run(replace(request, **changes))
 
     def symptom(self, script: Workload, like: Symptom | None = None) -> Symptom | None:
-        """None unless a person who ran the script would see a difference, and from that cause."""
+        """Return the difference that a person would see, if it comes from the proved cause."""
         first: dict[int, Run] = {}
         # Most edits break a script, which the side that should run to its end shows best.
         for index in (1, 0) if like and like.runs[1].status == "ok" else (0, 1):
@@ -128,7 +128,7 @@ class Trials:
 
 
 def _swap(sides: tuple[Side, Side], explanation: Explanation) -> tuple[int, Overlay] | None:
-    """A side, and the other's code of the proved cause, which makes it behave like the other."""
+    """Return a side, and the files of the proved cause that make it behave like the other."""
     files = list(grafts.proved_files(explanation))
     for host in (1, 0) if files else ():
         experiments, other = Experiments(sides[host]), sides[1 - host]

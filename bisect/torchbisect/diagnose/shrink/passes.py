@@ -1,4 +1,4 @@
-"""Ways to make a script smaller. Each takes source and gives source, whether or not that works."""
+"""Rewriting a script. A pass yields smaller versions, and does not check that they still work."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from typing import Any
 
 from pyflakes import checker, messages
 
-Edit = Callable[[str], Iterator[str]]
-Place = tuple[int, int]
-"""Where a statement begins."""
+Pass = Callable[[str], Iterator[str]]
+StatementStart = tuple[int, int]
+"""A statement is known by its line and column."""
 
 _BLOCKS = ("body", "orelse", "finalbody")
 IMPORTS = (ast.Import, ast.ImportFrom)
@@ -27,10 +27,11 @@ _SEEDS = {
     r"\bnp\.random\.": "np.random.seed(0)",
     r"^import random$": "random.seed(0)",
 }
+_LONGEST_LINE = 64
 
 
 def written(tree: ast.Module) -> str:
-    """Without its docstring, and with a blank line after the imports and around definitions."""
+    """Unparse a script without its docstring, with blank lines after imports and definitions."""
     body = tree.body[1:] if ast.get_docstring(tree) is not None else tree.body
     text = ""
     for before, statement in zip([None, *body], body, strict=False):
@@ -49,7 +50,7 @@ def after_imports(source: str, lines: str) -> str:
 
 
 def seeded(source: str) -> str:
-    """A run's seeds come from torchbisect. Under plain Python the script has to set them."""
+    """Add the seeds that torchbisect sets in a run, so that plain Python has them too."""
     for pattern, lines in _SEEDS.items():
         if re.search(pattern, source, re.MULTILINE):
             source = after_imports(source, lines)
@@ -57,7 +58,7 @@ def seeded(source: str) -> str:
 
 
 def harmless(source: str) -> str:
-    """Without the calls that delete files or start programs, which an edit could aim elsewhere."""
+    """Remove calls that delete files or start programs, which a pass could aim elsewhere."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and _HARMFUL.fullmatch(ast.unparse(node.func)):
@@ -72,7 +73,7 @@ def lost_its_guard(source: str, original: str) -> bool:
 
 
 def silenced(source: str) -> str:
-    """What it printed is still computed."""
+    """Remove the prints, but still compute what they printed."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
         match node:
@@ -98,8 +99,8 @@ def without_unused_imports(source: str) -> str:
     return written(tree)
 
 
-def blocks(source: str) -> list[list[Place]]:
-    """The statements of each block, outer blocks first."""
+def blocks(source: str) -> list[list[StatementStart]]:
+    """List the statements of each block, outer blocks first."""
     return [
         [(statement.lineno, statement.col_offset) for statement in block]
         for node in ast.walk(ast.parse(source))
@@ -107,14 +108,14 @@ def blocks(source: str) -> list[list[Place]]:
     ]
 
 
-def without(source: str, places: Collection[Place]) -> str:
+def without(source: str, places: Collection[StatementStart]) -> str:
     tree = ast.parse(source)
     statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt))
     return replaced(tree, {s: [] for s in statements if (s.lineno, s.col_offset) in places})
 
 
 def unwrapped(source: str) -> Iterator[str]:
-    """A block in place of the statement around it."""
+    """Put a block in place of the statement around it."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(node, ast.For):
@@ -127,7 +128,7 @@ def unwrapped(source: str) -> Iterator[str]:
 
 
 def simplified(source: str) -> Iterator[str]:
-    """An operand in place of its operation."""
+    """Put an operand in place of its operation."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
         parts: list[ast.expr] = []
@@ -144,7 +145,7 @@ def simplified(source: str) -> Iterator[str]:
 
 
 def with_fewer_arguments(source: str) -> Iterator[str]:
-    """One keyword argument, item or entry less."""
+    """Drop one keyword argument, list item or dictionary entry."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
         lists: list[list[Any]] = []
@@ -163,7 +164,7 @@ def with_fewer_arguments(source: str) -> Iterator[str]:
 
 
 def with_smaller_numbers(source: str) -> Iterator[str]:
-    """Equal numbers change together, because sizes have to agree."""
+    """Make a number smaller wherever it occurs, because sizes have to agree."""
     tree = ast.parse(source)
     constants = [node for node in ast.walk(tree) if isinstance(node, ast.Constant)]
     for number in sorted({c.value for c in constants if type(c.value) is int}, reverse=True):
@@ -173,7 +174,7 @@ def with_smaller_numbers(source: str) -> Iterator[str]:
 
 
 def with_neutral_values(source: str) -> Iterator[str]:
-    """A text or a fraction stays only if the change needs it. All at once, or word by word."""
+    """Replace texts and fractions with neutral ones: all at once, singly, then word by word."""
     tree = ast.parse(source)
     values = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
     letters = (letter for letter in ascii_lowercase if letter not in values)
@@ -203,7 +204,7 @@ def _with_values(tree: ast.Module, values: Mapping[Any, Any]) -> str:
 
 
 def replaced(tree: ast.Module, changes: Mapping[Any, ast.expr | Sequence[ast.stmt]]) -> str:
-    """`changes` has what takes the place of some nodes of `tree`, which is left as it is."""
+    """Return the source of `tree` with `changes` in place of some nodes. The tree is unchanged."""
     copies: dict[int, object] = {}
     changed = copy.deepcopy(tree, copies)
     by_copy = {copies[id(old)]: new for old, new in changes.items()}
@@ -224,3 +225,72 @@ def replaced(tree: ast.Module, changes: Mapping[Any, ast.expr | Sequence[ast.stm
 def blocks_of(node: ast.AST) -> list[list[ast.stmt]]:
     found = (getattr(node, name, None) for name in _BLOCKS)
     return [block for block in found if block and isinstance(block, list)]
+
+
+def with_inlined_functions(source: str) -> Iterator[str]:
+    """Put a function's body in place of its only call."""
+    tree = ast.parse(source)
+    for function in (node for node in tree.body if isinstance(node, ast.FunctionDef)):
+        uses = _uses(tree, function.name)
+        calls = [n for n in ast.walk(tree) if isinstance(n, ast.Call) and [n.func] == uses]
+        if not calls:
+            continue
+        steps = function.body
+        result: ast.expr = ast.Constant(None)
+        if isinstance(last := steps[-1], ast.Return) and last.value:
+            steps, result = steps[:-1], last.value
+        holder = _statement_of(tree, calls[0])
+        steps = [*_arguments(function, calls[0]), *steps]
+        if ast.unparse(holder) != ast.unparse(calls[0]) or function.body[-1] not in steps:
+            steps += ast.parse(replaced(ast.Module([holder], []), {calls[0]: result})).body
+        yield replaced(tree, {function: [], holder: steps})
+
+
+def with_inlined_values(source: str) -> Iterator[str]:
+    """Put a plain or once-used value in place of its name, and drop names that are unused."""
+    tree = ast.parse(source)
+    for statement in ast.walk(tree):
+        if not isinstance(statement, ast.Assign):
+            continue
+        target, value = statement.targets[0], statement.value
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            pairs = zip(target.elts, value.elts, strict=False)
+            yield replaced(tree, {statement: [ast.Assign([one], its) for one, its in pairs]})
+        names = (node.id for node in ast.walk(target) if isinstance(node, ast.Name))
+        uses = [use for name in names for use in _uses(tree, name)]
+        if not uses:
+            yield replaced(tree, {statement: [ast.Expr(value)]})
+        elif isinstance(target, ast.Name):
+            uses = [use for use in uses if use not in ast.walk(value)]
+            if isinstance(value, ast.Constant | ast.Name) or _fits(tree, uses, value):
+                yield replaced(tree, {statement: [], **dict.fromkeys(uses, value)})
+
+
+def _fits(tree: ast.Module, uses: list[ast.Name], value: ast.expr) -> bool:
+    """Tell whether the value has one use, on a line that would stay easy to read."""
+    if len(uses) != 1 or any(uses[0] is getattr(node, "func", None) for node in ast.walk(tree)):
+        return False
+    line = ast.unparse(_statement_of(tree, uses[0])).partition("\n")[0]
+    return len(line) + len(ast.unparse(value)) <= _LONGEST_LINE
+
+
+def _arguments(function: ast.FunctionDef, call: ast.Call) -> list[ast.stmt]:
+    names = [parameter.arg for parameter in function.args.args]
+    given = dict(zip(names[::-1], function.args.defaults[::-1], strict=False))
+    given |= dict(zip(names, call.args, strict=False))
+    given |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
+    return [
+        ast.Assign([ast.Name(name, ast.Store())], value)
+        for name, value in given.items()
+        if ast.unparse(value) != name
+    ]
+
+
+def _uses(tree: ast.Module, name: str) -> list[ast.Name]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return [node for node in names if node.id == name and isinstance(node.ctx, ast.Load)]
+
+
+def _statement_of(tree: ast.Module, part: ast.expr) -> ast.stmt:
+    statements = (s for node in ast.walk(tree) for block in blocks_of(node) for s in block)
+    return [statement for statement in statements if part in ast.walk(statement)][-1]

@@ -44,17 +44,22 @@ class Change:
         return self.tamper(self.bench.runner.run(request))
 
     def sides(self, source, package="torch", timeout=60):
-        source = f"import {package}\n{source}"
+        source = f"import {package}\n{textwrap.dedent(source)}"
         candidates = (self.bench.candidate(version, package=package) for version in VERSIONS)
         return self._sides([self.bench.job(each, source, timeout=timeout) for each in candidates])
 
-    def command(self, kind, line, files, flaky=False):
+    def command_sides(self, line, files, package="torch"):
         for name, text in files.items():
             Path(name).parent.mkdir(exist_ok=True)
             Path(name).write_text(textwrap.dedent(text).lstrip())
-        workload = from_command(line, "torch")
-        candidates = (self.bench.candidate(each, *workload.requirements) for each in VERSIONS)
-        sides = self._sides([RunRequest(candidate=each, workload=workload) for each in candidates])
+        workload = from_command(line, package)
+        candidates = (
+            self.bench.candidate(each, *workload.requirements, package=package) for each in VERSIONS
+        )
+        return self._sides([RunRequest(candidate=each, workload=workload) for each in candidates])
+
+    def command(self, kind, line, files, flaky=False):
+        sides = self.command_sides(line, files)
         return explanation(investigation.explain(kind, *sides, flaky=flaky), *sides)
 
     def _sides(self, requests):
@@ -79,8 +84,8 @@ class Change:
 
 
 @pytest.fixture(scope="session")
-def releases(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("releases")
+def library_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("library")
     wheels.pytest_wheel().save(folder / "wheels")
     wheel("numpy", "1.0").save(folder / "wheels")
     wheel("setuptools", "1.0").save(folder / "wheels")
@@ -90,10 +95,21 @@ def releases(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def publish(library_folder):
+    """Adds a package of one module, given its source in each of the two releases."""
+
+    def add(name, *sources):
+        for version, source in zip(VERSIONS, sources, strict=True):
+            wheel(name, version, {f"{name}.py": source}).save(library_folder / "wheels")
+
+    return add
+
+
 @pytest.fixture
-def explain(releases, tmp_path, monkeypatch):
+def explain(library_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    bench = Bench(releases, find_sources(None, (str(releases / "wheels"),), False))
+    bench = Bench(library_folder, find_sources(None, (str(library_folder / "wheels"),), False))
     yield Change(bench)
     bench.runner.close()
