@@ -16,9 +16,11 @@ import runpy
 import socket
 import sys
 import tempfile
+from pathlib import Path
 
 LATE_LIBRARIES = ("numpy", "pydantic.type_adapter", "pyflakes.checker", "pypi_simple")
 """The tool imports these only when it needs them."""
+SAMPLES = Path(__file__).parents[1] / "data" / "released"
 status = 1
 
 
@@ -37,7 +39,15 @@ def import_everything():
         if not {"__main__", "agent", "cluster"} & set(name.split(".")):
             with contextlib.suppress(Exception):  # the command that needs it will say what is wrong
                 importlib.import_module(name)
-    gc.freeze()
+
+
+def warm_up():
+    """Compile the page's templates and load the text models, as every bisection would again."""
+    with contextlib.suppress(Exception):  # as above
+        from torchbisect import report, workload
+
+        workload.load(str(SAMPLES / "repro.py"))
+        report.to_html(report.load(SAMPLES / "result.json"))
 
 
 def serve(requests):
@@ -80,6 +90,8 @@ if __name__ == "__main__":
     atexit.register(exit_at_once)  # first, so that it runs after the tool's own handlers
     del sys.path[0]
     import_everything()
+    warm_up()
+    gc.freeze()
     with socket.socket(fileno=int(sys.argv[1])) as requests:
         descriptors = serve(requests)
     if descriptors:
