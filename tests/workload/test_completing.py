@@ -3,6 +3,7 @@
 import pytest
 
 from torchbisect.model.errors import InputError
+from torchbisect.workload.repairs import IgnoredDependency
 
 
 def test_conventional_imports(given):
@@ -35,7 +36,6 @@ def test_other_names_are_left_alone(given, source):
     [
         ("def test_a(): print(1)\ndef test_b(): print(2)", "1\n2\n"),
         ("def test_a(): print(1)\ntest_a()", "1\n"),
-        ("def repro(): print(1)", "1\n"),
         ("def main(): print(1)\nprint(2)", "2\n"),
         ("def test_a(self, device):\n self.assertTrue(1)\n print(device)", "cpu\n"),
         ("class TestA:\n def setup_method(s): s.x = 1\n def test_a(s): print(s.x)", "1\n"),
@@ -53,6 +53,17 @@ def test_other_names_are_left_alone(given, source):
 def test_tests_run_once(given, run, source, printed):
     result = run(given(source))
     assert (result.stdout, result.returncode) == (printed, 0)
+
+
+@pytest.mark.parametrize("name", ["wipe_outputs", "main", "repro", "testify"])
+def test_only_tests_are_called(given, name):
+    source = f"import shutil\ndef {name}(): shutil.rmtree('outputs')\n"
+    script = given(source)
+    assert (script.source, script.repairs, script.never_called) == (source, (), name)
+
+
+def test_a_function_beside_a_test_is_not_called(given, run):
+    assert run(given("def wipe_outputs(): print(1)\ndef test_a(): print(2)")).stdout == "2\n"
 
 
 def test_a_fragment_gets_its_submodules(given, run):
@@ -142,6 +153,11 @@ def test_requirements(given, source, requirements, unknown):
     assert (script.requirements, script.unknown_imports) == (requirements, unknown)
 
 
+def test_an_ignored_dependency_is_named_without_its_credentials(given):
+    script = given(metadata("a @ https://me:hush@example.org/a.whl?token=hush"))
+    assert script.repairs == (IgnoredDependency("a @ https://example.org/a.whl"),)
+
+
 def test_the_bisected_package_is_not_a_requirement(given):
     assert given("import numpy, torch", package="numpy").requirements == ("torch",)
 
@@ -163,7 +179,6 @@ def test_invalid_metadata_is_refused(given):
         ("a.md", "```\nimport math\nmath.floor(2.5)\nmath.pi > 3\nmath.e\n```", "2\nTrue\n"),
         ("a.py", "import math\nmath.floor(1.5)\nmath.floor(2.5)  # was 3\nmath.e", "2\n"),
         ("a.md", "```\nimport math\nmath.floor(2.5)\nprint(1)\n```", "1\n"),
-        ("a.py", "import math\nSIZE = 3\ndef show(): print(SIZE)", "3\n"),
     ],
 )
 def test_results_that_nothing_shows(given, run, name, text, printed):

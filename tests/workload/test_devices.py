@@ -48,10 +48,45 @@ def test_code_that_needs_an_accelerator_moves_to_the_cpu(given, code, moved):
         ("print(torch.cuda.is_available())\nx.cuda()", "cuda"),
         ("if torch.cuda.is_available():\n print(1)\ny = x.cuda()", "cuda"),
         ("if not torch.cuda.is_available():\n raise SystemExit\nx.to(0)", "cuda"),
+        ("if __name__ == '__main__':\n print(torch.cuda.is_available())", "cpu"),
+        ("if __name__ == '__main__':\n x.cuda()", "cuda"),
+        ("if fast:\n x.cuda()", "cpu"),
     ],
 )
 def test_availability_checks(given, code, needs):
     assert given(HEAD + code).device == needs
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'unit = "mps"\nprint(3.2, unit)',
+        'import units\nprint(units.speed(3).to("mps"))',
+        HEAD + 'unit = "mps"\nprint(torch.ones(1), unit)',
+        HEAD + 'device = "cuda"\nprint(device)',
+        HEAD + 'unit, where = "mps", "cpu"\ntorch.save([unit, x.to(where)], "a.pt")',
+        HEAD + 'def show(x, device): print(x, device)\nshow(1, device="mps")',
+        HEAD + 'for name in ["cuda", "torch.cuda.FloatTensor"]: print(len(name))',
+    ],
+)
+def test_a_mere_string_needs_no_device(given, source):
+    assert given(source).device == "cpu"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'where, dtype = "cuda", torch.half\ntorch.ones(1, device=where)',
+        'def f(x, where="cuda"): x.to(where)',
+        'def f(device): x.to(device)\nf(device="cuda")',
+        'class A:\n def __init__(s): s.where = "cuda"\n def f(s): x.to(s.where)',
+        'parser.add_argument("--on", default="cuda")\nx.to(parser.parse_args().on)',
+        'torch.load("a.pt", map_location="cuda")',
+        'torch.set_default_device("cuda")',
+    ],
+)
+def test_a_string_that_torch_is_given_needs_its_device(given, code):
+    assert given(HEAD + code).device == "cuda"
 
 
 @pytest.mark.parametrize(

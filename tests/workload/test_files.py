@@ -132,7 +132,7 @@ def test_standard_input(monkeypatch):
         ("a.py", "#" * (5 * 2**20 + 1), "larger than 5 MB"),
         ("a.py", "x = 1\n\ny = (\n", "line 3: syntax error"),
         ("a.py", "x = 1\nprint x\n", "line 2: syntax error"),
-        ("a.py", "x = " + "1 + " * 200_000 + "1\n", "deep|recursion"),
+        ("a.py", "x = " + "1 + " * 50_000 + "1\n", "deep|recursion"),
         ("a.txt", "hello\n", "no Python code"),
         ("a.txt", "It is slow, please fix.\n", "no Python code"),
         ("a.txt", 'Traceback (most recent call last):\n  File "a", line 1\nKeyError: 1', "no Py"),
@@ -175,7 +175,7 @@ LINES = [
 ]
 
 
-@settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @for_all(
     st.lists(st.sampled_from(LINES) | st.text(max_size=4)), st.sampled_from(["py", "md", "txt"])
 )

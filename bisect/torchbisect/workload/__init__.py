@@ -1,8 +1,7 @@
 """A file, a link or a command becomes a workload."""
 
-from torchbisect.workload.commands import from_command
 from torchbisect.workload.devices import as_saved, on_device
-from torchbisect.workload.loading import SUFFIXES, is_link, load
+from torchbisect.workload.loading import SUFFIXES, from_command, is_link, load
 from torchbisect.workload.workload import Workload
 
 __all__ = ["SUFFIXES", "Workload", "as_saved", "from_command", "is_link", "load", "on_device"]

@@ -1,16 +1,19 @@
-"""A cell is one stretch of pasted code. This module makes it valid Python."""
+"""A cell is one stretch of pasted code. Cells are made valid Python, and joined into a script."""
 
 from __future__ import annotations
 
+import ast
+import json
 import re
 import sys
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from torchbisect.model.errors import InputError
-from torchbisect.workload.repairs import Repair, ShownFailing, Tidied
-from torchbisect.workload.syntax import LITERALS, syntax_error
+from torchbisect.workload.repairs import LeftOutCell, Repair, ShownFailing, Tidied
+from torchbisect.workload.syntax import LITERALS, Editor, dotted, parse, syntax_error
 
 _TOKENS = re.compile(
     rf"(?P<kept>{LITERALS})"
@@ -33,8 +36,16 @@ _PLAIN = str.maketrans(
 _MAGIC = re.compile(
     r"(\s*)(?:(?:\w+\s*=\s*)?[%!]+ ?[\w./].*|\?*[\w.]+\?+|(?:pip3?|conda) install .*)"
 )
-_LEAVING = re.compile(r"(exit|quit|clear)(\(\))?|help\(.*\)|(ls|cd|pwd)( [\w~./]\S*)?|")
+_PROMPT_COMMAND = re.compile(r"(exit|quit|clear)(\(\))?|help\(.*\)|(ls|cd|pwd)( [\w~./]\S*)?|")
 _TIMED = re.compile(r"%(?:time|timeit|prun|memit)\s+(?:-[nrp]\s*\d+\s+|-[a-z]\s+)*")
+
+_PYTHON_CELL_MAGICS = {"time", "timeit", "capture", "prun", "memit", "python", "python3"}
+
+_SILENT = re.compile(r"(.*\.)?(p?print|display|\w*seed(_all)?)|plt\..*")
+_CALLED_FOR_EFFECT = re.compile(
+    r".*\.(\w+_|set_\w+|eval|train|to|cuda|cpu|backward|step|zero_grad|append|main|debug)"
+)
+_VERSION_QUERY = re.compile(r"(print\()?[\w.]+\.(__version__|version[\w.]*)\)?|")
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,7 @@ def mend(cell: Cell, repairs: list[Repair]) -> Cell:
     code = cell.code
     for step, repair in (
         (_plain_characters, Tidied.TYPOGRAPHY),
-        (_expand_tabs, Tidied.INDENTATION),
+        (_fix_indentation, Tidied.INDENTATION),
         (_without_magics, Tidied.MAGICS),
     ):
         if syntax_error(code) is None:
@@ -66,8 +77,8 @@ def mend(cell: Cell, repairs: list[Repair]) -> Cell:
     return replace(cell, code=code)
 
 
-def without_slips(cells: list[Cell], repairs: list[Repair]) -> list[Cell]:
-    """Without the mistakes at a prompt that their author went on from."""
+def without_typos(cells: list[Cell], repairs: list[Repair]) -> list[Cell]:
+    """Drop the mistakes at a prompt that their author went on from, and lines such as exit()."""
     kept = []
     for cell in cells:
         if cell is not cells[-1] and (
@@ -75,13 +86,13 @@ def without_slips(cells: list[Cell], repairs: list[Repair]) -> list[Cell]:
             or (cell.raised == "NameError" and "\n" not in cell.code.strip())
         ):
             repairs.append(ShownFailing(cell.raised, kept=False))
-        elif not _LEAVING.fullmatch(cell.code.strip()):
+        elif not _PROMPT_COMMAND.fullmatch(cell.code.strip()):
             kept.append(cell)
     return kept
 
 
 def importing_from_main(code: str, module: str) -> str:
-    """For a `module` whose code has been joined to the script."""
+    """Redirect the imports of a `module` whose code has been joined to the script."""
     for old, new in (
         (f"from {module} import ", "from __main__ import "),
         (f"import {module} as ", "import __main__ as "),
@@ -91,7 +102,7 @@ def importing_from_main(code: str, module: str) -> str:
     return code
 
 
-def check(cell: Cell, label: str) -> None:
+def check_syntax(cell: Cell, label: str) -> None:
     """Refuse a cell that does not compile."""
     error = syntax_error(cell.code)
     if error is None:
@@ -122,8 +133,8 @@ def _plain_characters(code: str) -> str:
     return blunt if syntax_error(careful) and not syntax_error(blunt) else careful
 
 
-def _expand_tabs(code: str) -> str:
-    """Also dedents, since a notebook's cell may be indented as a whole."""
+def _fix_indentation(code: str) -> str:
+    """Expand tabs and dedent, since a notebook's cell may be indented as a whole."""
     tries = [textwrap.dedent(code.expandtabs(width)) for width in (4, 8)]
     return next((each for each in tries if not syntax_error(each)), code)
 
@@ -146,3 +157,122 @@ def _without_magics(code: str) -> str:
                 index += 1
                 line, lines[index] = lines[index], ""
     return "\n".join(lines)
+
+
+def notebook_cells(text: str, label: str, repairs: list[Repair]) -> list[Cell]:
+    """Read the code cells of a Jupyter notebook."""
+    repairs.append(Tidied.NOTEBOOK)
+    hint = "Save it again from Jupyter, or copy its code into a script."
+    try:
+        notebook = json.loads(text)
+        entries = notebook["cells"] if "cells" in notebook else notebook["worksheets"][0]["cells"]
+        cells = [
+            Cell(
+                re.sub(r"\r\n?", "\n", "".join(entry.get("source") or entry.get("input") or "")),
+                place=f", cell {number}",
+                echo="last",
+                raised="".join(output.get("ename", "") for output in entry.get("outputs") or ()),
+            )
+            for number, entry in enumerate(entries, 1)
+            if entry["cell_type"] == "code"
+        ]
+    except json.JSONDecodeError as error:
+        message = f"{label}, line {error.lineno}: not a valid notebook ({error.msg})."
+        raise InputError(message, hint) from None
+    except (LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"{label} is not a Jupyter notebook.", hint) from None
+    kept, written = [], list[str]()
+    for cell in without_typos(cells, repairs):
+        magic = re.match(r"\s*%%(\w+)(.*)", cell.code)
+        if magic and magic[1] not in _PYTHON_CELL_MAGICS and not magic[2].strip().endswith(".py"):
+            repairs.append(LeftOutCell(magic[1]))
+            continue
+        for module in written:
+            cell = replace(cell, code=importing_from_main(cell.code, module))
+        written += re.findall(r"(\w+)\.py\s*$", magic[2]) if magic else []
+        kept.append(mend(cell, repairs))
+    return kept
+
+
+def join_cells(cells: list[Cell], repairs: list[Repair]) -> str:
+    """Make one script that does and shows what the cells did."""
+    # Asking for the version after the failure doesn't make the failure any less the point.
+    last = max(
+        (i for i, c in enumerate(cells) if not _VERSION_QUERY.fullmatch(c.code.strip())), default=0
+    )
+    parts = []
+    for index, cell in enumerate(cells):
+        code = _echoed(cell)
+        if code != cell.code:
+            repairs.append(Tidied.ECHO)
+        if cell.raised and index < last and parse(code).body:
+            code = _with_error_caught(code.strip("\n"))
+            repairs.append(ShownFailing(cell.raised, kept=True))
+        if code.strip():
+            parts.append(code.strip("\n"))
+    return "\n".join(parts) + "\n"
+
+
+def show_results(source: str, repairs: list[Repair], *, pasted: bool) -> str:
+    """Code that prints nothing was tried at a prompt, where each expression shows its value.
+
+    In a file, a call counts only if a comment remarks on it. The last statement is judged anyway.
+    """
+    if re.search(r"\b(p?print|display|displayhook)\(", source):
+        return source
+    lines, shown = source.split("\n"), list[ast.stmt]()
+    for node in parse(source).body[:-1]:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            remarked = "#" in lines[(node.end_lineno or node.lineno) - 1]
+            if _CALLED_FOR_EFFECT.fullmatch(dotted(node.value.func)) or not (pasted or remarked):
+                continue
+        shown.append(node)
+    if (echoed := _displayed(source, shown)) != source:
+        repairs.append(Tidied.ECHO)
+    return echoed
+
+
+def _echoed(cell: Cell) -> str:
+    tree = parse(cell.code)
+    if cell.echo == "none" or cell.code.rstrip().endswith(";"):
+        return cell.code
+    return _displayed(
+        cell.code, tree.body[-1:] if cell.echo == "last" else [*_top_level_statements(tree)]
+    )
+
+
+def _displayed(code: str, statements: list[ast.stmt]) -> str:
+    editor = Editor(code)
+    for node in statements:
+        if not isinstance(node, ast.Expr) or isinstance(node.value, ast.Constant):
+            continue
+        if isinstance(node.value, ast.Call) and _SILENT.fullmatch(dotted(node.value.func)):
+            continue
+        text = f"({editor.text(node)})" if isinstance(node.value, ast.Tuple) else editor.text(node)
+        editor.replace(editor.start(node), editor.end(node), f"sys.displayhook({text})")
+    return editor.result()
+
+
+def _top_level_statements(node: ast.AST) -> Iterator[ast.stmt]:
+    """Yield the statements outside functions and classes, at any depth."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.stmt):
+            yield child
+        if not isinstance(child, ast.expr | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield from _top_level_statements(child)
+
+
+def _with_error_caught(code: str) -> str:
+    in_strings = {
+        number
+        for node in ast.walk(parse(code))
+        if isinstance(node, ast.Constant | ast.JoinedStr)
+        for number in range(node.lineno, node.end_lineno or 0)
+    }
+    lines = [
+        line if number in in_strings else f"    {line}"
+        for number, line in enumerate(code.split("\n"))
+    ]
+    # Only the type is printed, so that a reworded message is not taken for a changed result.
+    handler = ["except Exception as _error:", "    print(type(_error).__name__)"]
+    return "\n".join(["try:", *lines, *handler])

@@ -1,4 +1,4 @@
-"""Fetching what a link needs, and saying what to do when that fails."""
+"""Fetches what a link needs, and says what to do when that fails."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ import requests
 
 from torchbisect.model.errors import Failure, InputError, MachineError
 from torchbisect.system import web
-from torchbisect.system.web import without_credentials as without_credentials
+from torchbisect.system.credentials import without_credentials as without_credentials
 from torchbisect.workload.text import MAX_BYTES
 
 SECONDS = 60.0
-"""For everything that one link needs."""
+"""The time for all the requests that one link needs."""
 _RETRY_HINT = "Check the network and try again, or save the code to a file."
 
 
@@ -67,7 +67,7 @@ def _token(url: str) -> str:
 
 
 def _rate_limit(response: requests.Response) -> float | None:
-    """The seconds to wait, if the response says that there were too many requests."""
+    """Return the seconds to wait, if the response says that there were too many requests."""
     headers = response.headers
     if response.status_code not in (403, 429):
         return None

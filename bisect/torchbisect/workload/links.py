@@ -1,4 +1,4 @@
-"""Where each service keeps the text behind a link."""
+"""Reads the text behind a link to GitHub, a gist, a Discourse forum or a raw file."""
 
 from __future__ import annotations
 
@@ -11,14 +11,15 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from torchbisect.model.errors import InputError, MachineError
-from torchbisect.workload.fetch import Client, github_api, without_credentials
+from torchbisect.system.credentials import without_credentials
+from torchbisect.workload.fetch import Client, github_api
 from torchbisect.workload.text import Document, decode
 
 _PAGES = 10
 
 
 def documents(url: str, encoding: str | None) -> Iterator[Document]:
-    """The texts that may hold the repro, likeliest first. Each is fetched when asked for."""
+    """Yield the texts that may hold the repro, likeliest first. Each is fetched when asked for."""
     label, client = without_credentials(url), Client()
     try:
         parts = urlsplit(url)

@@ -1,33 +1,39 @@
-"""From a reference to a workload."""
+"""Turns a file, a link, a pytest id or a command line into a workload."""
 
 from __future__ import annotations
 
 import ast
 import re
+import shlex
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice, pairwise
+from pathlib import Path
 
 from torchbisect.model.errors import InputError
+from torchbisect.system import logs
 from torchbisect.system.colours import uncoloured
-from torchbisect.workload import commands
-from torchbisect.workload.cells import Cell, check
-from torchbisect.workload.device_uses import DeviceUses
-from torchbisect.workload.invocation import invocations
-from torchbisect.workload.joining import join, show_results
-from torchbisect.workload.min_python import min_python
-from torchbisect.workload.missing_imports import supply_imports
-from torchbisect.workload.named_releases import named_releases
-from torchbisect.workload.notebooks import notebook_cells
+from torchbisect.system.credentials import without_credentials
+from torchbisect.workload.cells import Cell, check_syntax, join_cells, notebook_cells, show_results
+from torchbisect.workload.completing import call_tests, supply_imports
+from torchbisect.workload.devices import DeviceUses
+from torchbisect.workload.needs import DISTRIBUTIONS, find_requirements, min_python
 from torchbisect.workload.pasted import pasted_cells
+from torchbisect.workload.prose import invocations, named_releases
 from torchbisect.workload.repairs import LeftItsFolder, Repair, Tidied, TookInvocation
-from torchbisect.workload.requirements import KNOWN, requirements
 from torchbisect.workload.syntax import parse, syntax_error
 from torchbisect.workload.text import Document, declare_utf8, read, safe_stem
-from torchbisect.workload.uncalled_tests import call_tests
 from torchbisect.workload.unreached import never_called
 from torchbisect.workload.workload import Workload
 
 SUFFIXES = (".py", ".ipynb", ".md", ".markdown", ".txt")
+
+_SHEBANG = re.compile(r"#! ?(?:\S*/env +|\S*/)((?:ba|da|z|k)?sh)\b(.*)")
+_NEEDS_A_SHELL = re.compile(r"[|&;<>$`*?\n]|^\s*\w+=|(^|\s)~")
+_QUOTED = re.compile(r"""'[^']*'|"[^"$`]*"|\\.""")
+_MAKES_ENVIRONMENTS = re.compile(r"\s*(\w+ (?:run|-m) )?(tox|nox|hatch|conda|pixi|uvx)(\s|$)")
+_MAX_TEST_FILES = 200
 
 
 class _NoCode(InputError):
@@ -42,27 +48,26 @@ def load(reference: str, *, package: str = "torch", encoding: str | None = None)
     """Read a repro from a path, a pytest id, a link, or standard input if `reference` is ``-``."""
     try:
         if is_link(reference):
-            return _linked(reference, package, encoding)
-        if commands.is_test_id(reference):
-            return commands.from_test_id(reference, package)
+            return _from_link(reference, package, encoding)
+        if _is_test_id(reference):
+            return _from_test_id(reference, package)
         document = read(reference, encoding)
-        if document.path and commands.is_shell_script(document):
-            return commands.from_shell_script(document, package)
-        return _script(document, package)
+        if document.path and _is_shell_script(document):
+            return _from_shell_script(document, package)
+        return _from_document(document, package)
     except RecursionError:
         raise InputError(
             "The repro is nested too deeply to read.", "Split its longest expression."
         ) from None
 
 
-def _linked(reference: str, package: str, encoding: str | None) -> Workload:
-    from torchbisect.workload.fetch import without_credentials
-    from torchbisect.workload.links import documents
+def _from_link(reference: str, package: str, encoding: str | None) -> Workload:
+    from torchbisect.workload.links import documents  # requests is slow to import
 
     link, earlier = without_credentials(reference), ""
     for document in documents(reference, encoding):
         try:
-            workload = _script(document, package)
+            workload = _from_document(document, package)
         except _NoCode:
             earlier += document.text + "\n"
             continue
@@ -74,30 +79,30 @@ def _linked(reference: str, package: str, encoding: str | None) -> Workload:
     )
 
 
-def _script(document: Document, package: str) -> Workload:
+def _from_document(document: Document, package: str) -> Workload:
     repairs = list(document.repairs)
-    source = _extract(document, repairs)
-    check(Cell(source), f"The code in {document.label}")  # Cells can be valid only alone.
+    source = _code_in(document, repairs)
+    check_syntax(Cell(source), f"The code in {document.label}")  # Cells can be valid only alone.
     if not parse(source).body:
         problem = "has no Python code in it" if document.text.strip() else "is empty"
         raise _NoCode(
             f"{document.label} {problem}.",
             "Give a script, a notebook, a transcript, or an issue with a code block.",
         )
-    surrounded = document.suffix != ".py" and source != document.text
+    has_prose = document.suffix != ".py" and source != document.text
     source = show_results(source, repairs, pasted=document.suffix != ".py")
-    ways = invocations(source, document.text) if surrounded else []
+    ways = invocations(source, document.text) if has_prose else []
     if len(ways) == 1 and (way := ways.pop()).words:
-        source = way.applied(source)
+        source = way.add_to(source)
         repairs.append(TookInvocation(way.words))
-    source = call_tests(source, parse(source), document.label, repairs)
-    source = supply_imports(source, parse(source), repairs)
-    check(Cell(source), f"The code in {document.label}, with calls added")
+    source = call_tests(source, document.label, repairs)
+    source = supply_imports(source, repairs)
+    check_syntax(Cell(source), f"The code in {document.label}, with calls added")
 
     path = document.path if document.verbatim and source == document.text else None
     folder = document.path.parent if document.path else None
     stem = safe_stem(document.filename)
-    if stem in {package, *KNOWN, *sys.stdlib_module_names}:
+    if stem in {package, *DISTRIBUTIONS, *sys.stdlib_module_names}:
         if folder and document.filename == f"{stem}.py":
             path = folder = None
             repairs.append(LeftItsFolder(stem))
@@ -106,7 +111,7 @@ def _script(document: Document, package: str) -> Workload:
         source = declare_utf8(source)
 
     text = "" if source == document.text else document.text
-    needs, unknown = requirements(source, text, folder, package, document.label, repairs)
+    needs, unknown = find_requirements(source, text, folder, package, document.label, repairs)
     tree = parse(source)
     uses = DeviceUses(tree)
     return Workload(
@@ -121,13 +126,12 @@ def _script(document: Document, package: str) -> Workload:
         names_device=bool(uses.uses),
         other_invocations=tuple(way for way in ways if way.words),
         never_called=never_called(tree),
-        min_python=min_python(source, tree),
-        releases=named_releases(text, package) if surrounded else (),
+        min_python=min_python(source),
+        releases=named_releases(text, package) if has_prose else (),
     )
 
 
-def _extract(document: Document, repairs: list[Repair]) -> str:
-    """The code in a document."""
+def _code_in(document: Document, repairs: list[Repair]) -> str:
     text, suffix = document.text, document.suffix
     if not text.strip():
         return ""
@@ -143,8 +147,8 @@ def _extract(document: Document, repairs: list[Repair]) -> str:
     else:
         cells = pasted_cells(text, repairs, is_script=suffix == ".py")
     for cell in cells:
-        check(cell, document.label)
-    return join(cells, repairs)
+        check_syntax(cell, document.label)
+    return join_cells(cells, repairs)
 
 
 def _is_plain_script(text: str, suffix: str) -> bool:
@@ -156,3 +160,90 @@ def _is_plain_script(text: str, suffix: str) -> bool:
     ):
         return False
     return suffix == ".py" or any(isinstance(node, ast.Import | ast.ImportFrom) for node in body)
+
+
+def from_command(line: str, package: str) -> Workload:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise InputError(f"--command can't be read: {error}.", "Quote it as for a shell.") from None
+    if not words:
+        raise InputError("--command is empty.", "Give one such as 'pytest -x'.")
+    if maker := _MAKES_ENVIRONMENTS.match(line):
+        raise InputError(
+            f"{maker[2]} would run in environments of its own, and not in those to be compared.",
+            "Give the command that it runs, such as --command pytest.",
+        )
+    name = next((word for word in words[1:3] if not word.startswith("-")), words[0])
+    if not re.fullmatch(r"python[\d.]*", words[0]) or "-c" in words:
+        name = words[0]
+    if _NEEDS_A_SHELL.search(_QUOTED.sub("", line)):
+        words = ["sh", "-c", line, "sh"]
+    return _command_workload(name.removesuffix(".py"), line, words, package)
+
+
+def _is_test_id(reference: str) -> bool:
+    return ".py::" in reference and not Path(reference).exists()
+
+
+def _from_test_id(reference: str, package: str) -> Workload:
+    file = reference.partition("::")[0]
+    read(file, None)
+    words = ["python", "-m", "pytest", reference]
+    return _command_workload(Path(file).stem, shlex.join(words), words, package)
+
+
+def _is_shell_script(document: Document) -> bool:
+    return document.suffix in (".sh", ".bash", ".zsh") or bool(_SHEBANG.match(document.text))
+
+
+def _from_shell_script(document: Document, package: str) -> Workload:
+    """The shell is given the text, since it can't read a file that was saved on Windows."""
+    shebang = _SHEBANG.match(document.text)
+    shell = [shebang[1], *shebang[2].split()] if shebang else ["bash"]
+    words = [*shell, "-c", document.text, document.label]
+    return _command_workload(
+        Path(document.filename).stem, document.text, words, package, document.repairs
+    )
+
+
+def _command_workload(
+    name: str, text: str, words: list[str], package: str, earlier: Sequence[Repair] = ()
+) -> Workload:
+    folder, repairs = Path.cwd(), [*earlier]
+    mentioned = re.findall(r"[\w./-]+", text)
+    # An inline program is not parsed here, but its imports can be seen all the same.
+    imports = re.findall(r"\b(?:from|import) ([a-zA-Z]\w*)", text) if "python" in text else []
+    modules = [word for before, word in pairwise(mentioned) if before == "-m"]
+    imports += [module.partition(".")[0] for module in modules]
+    if "pytest" in mentioned:
+        imports.append("pytest")
+    codes = {folder: "\n".join(f"import {name}" for name in imports if name.isidentifier())}
+    for file in _python_files(mentioned, modules):
+        with logs.suppressed(InputError):
+            codes[file] = read(str(file), None).text
+    needs: list[str] = []
+    for path, code in codes.items():
+        if not syntax_error(code):
+            beside = folder if path == folder else path.parent
+            needs += find_requirements(code, text, beside, package, str(path), repairs)[0]
+    return Workload(
+        name=safe_stem(name.replace(".", "-")),
+        source=text,
+        command=tuple(words),
+        named_code="\n".join(codes.values()),
+        folder=folder,
+        repairs=tuple(repairs),
+        requirements=tuple(dict.fromkeys(needs)),
+    )
+
+
+def _python_files(words: list[str], modules: list[str]) -> Iterator[Path]:
+    """Yield the files that the command names, or else the tests that its test runner will find."""
+    names = [*words, *(module.replace(".", "/") + ".py" for module in modules)]
+    files = [Path(n) for n in names if n.endswith(".py") and len(n) < 250 and Path(n).is_file()]
+    yield from files
+    if {"pytest", "unittest"} & {*words}:
+        for pattern in ("conftest.py",) if files else ("conftest.py", "test*.py"):
+            for where in ("", "test*/**/"):
+                yield from islice(sorted(Path().glob(where + pattern)), _MAX_TEST_FILES)

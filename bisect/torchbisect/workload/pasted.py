@@ -3,27 +3,82 @@
 from __future__ import annotations
 
 import ast
+import html
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from torchbisect.workload.cells import Cell, importing_from_main, without_slips
-from torchbisect.workload.markdown import Fence, split
-from torchbisect.workload.missing_imports import CONVENTIONAL, undefined_names
+from markdown_it import MarkdownIt
+
+from torchbisect.workload.cells import Cell, importing_from_main, without_typos
+from torchbisect.workload.completing import CONVENTIONAL, undefined_names
 from torchbisect.workload.passages import Passage, passages
+from torchbisect.workload.prose import WORKAROUND
 from torchbisect.workload.repairs import JoinedModule, LeftOutExcerpt, Repair, Tidied, TookCode
 from torchbisect.workload.syntax import bound_names, parse, syntax_error
 from torchbisect.workload.unreached import does_work
 
+_RESULT = re.compile(r"(?i)^\W*(expected|error logs|versions)|\b(outputs?|prints|results?)\W*$")
+
 _IMPORT = re.compile(r"(?m)^\s*(import \w|from [\w.]+ import )")
-_INLINE = re.compile(
+_IMPORT_IN_FENCE = re.compile(r"""(?m)(^|>>> |-c ['"])(import \w|from [\w.]+ import )""")
+_INLINE_PROGRAM = re.compile(
     r"""(?ms)\A(?:(?!^import |^from ).)*?\bpython[\d.]* -c (['"])((?:\\.|[^\\])*?)\1"""
 )
 
 
+@dataclass(frozen=True)
+class _Fence:
+    code: str
+    line: int
+    is_aside: bool
+    """Its heading or the sentence before it says that it is not the repro."""
+    module: str
+    """The name that the text gives it as a file, without ``.py``."""
+
+
+def _split_markdown(text: str) -> tuple[list[_Fence], str]:
+    """Return the fenced blocks that may hold Python, and the text without any block."""
+    text = re.sub(r"(?ms)^<!--.*?-->", lambda comment: "\n" * comment[0].count("\n"), text)
+    text = re.sub(
+        r"(?s)<pre[^<>]*>\s*?(?:<code[^<>]*>)?\n?((?:(?!<pre).)*?)\n?(?:</code>)?\s*</pre>",
+        lambda pre: f"```\n{html.unescape(pre[1])}\n```",
+        text,
+    )
+    text = re.sub(r"(?m)^\[/?code\]$", "```", text)
+    text = re.sub(r"(?m)^`{1,3}([^`\n]+)`{1,3} *$", r"\1", text)
+    text = re.sub(r"(?m)^([^`\n]*[^`\s>]|.*</summary>) ?(```\w*) *\n\n?", r"\1\n\2\n", text)
+    lines, fences, heading = text.split("\n"), [], ""
+    # With HTML on, a fence right below <details> would be part of the HTML.
+    tokens = MarkdownIt("commonmark", {"html": False}).disable("code").parse(text)
+    for index, token in enumerate(tokens):
+        if token.type == "heading_open":
+            heading = tokens[index + 1].content
+        elif token.type == "fence" and token.map:
+            start, end = token.map
+            lines[start:end] = ["`"] * (end - start)
+            code, line, language = token.content, start + 2, token.info.strip().lower()
+            if re.search(r"import |[(=]", language) and not language.startswith("py"):
+                code, line, language = f"{token.info.strip()}\n{code}", start + 1, ""
+            has_import = _IMPORT_IN_FENCE.search(code)
+            lead = tokens[index - 2].content[-200:] if index > 1 else ""
+            if tokens[index - 1].type != "paragraph_close":
+                lead = ""
+            is_aside = any(
+                WORKAROUND.search(t) or (_RESULT.search(t) and not has_import)
+                for t in (heading, lead)
+            )
+            if has_import or language.startswith(("py", "ipy")) or not language:
+                named = re.findall(r"(\w+)\.py\b", " ".join([heading, lead, code.split("\n")[0]]))
+                fences.append(_Fence(code, line, is_aside, named[-1] if named else ""))
+    return fences, "\n".join(lines)
+
+
 class _Block:
+    """A passage of code, with the names that it defines and those that it needs."""
+
     def __init__(self, passage: Passage, *, loose: bool) -> None:
         self.line, self.repairs = passage.line, passage.repairs
-        self.cells = without_slips(passage.cells, self.repairs)
+        self.cells = without_typos(passage.cells, self.repairs)
         self.source = "\n".join(cell.code for cell in self.cells)
         self.tree = None if syntax_error(self.source) else parse(self.source)
         self.runs = bool(self.tree and any(map(does_work, self.tree.body)))
@@ -31,15 +86,16 @@ class _Block:
         self.defines = set(bound_names(self.tree)) if self.tree else set()
         self.needs = set(undefined_names(self.tree)) if self.tree else set()
         # Copying a page puts the code that a sentence mentions on a line of its own.
-        self.mention = loose and "\n" not in self.source and not self.defines
+        self.is_mention = loose and "\n" not in self.source and not self.defines
 
 
 def pasted_cells(text: str, repairs: list[Repair], *, is_script: bool) -> list[Cell]:
-    fences, prose = split(text)
+    """Take the code in the fenced blocks and, if none has an import, the code outside them."""
+    fences, prose = _split_markdown(text)
     bound: set[str] = set()
     blocks: list[_Block] = []
-    for fence in _as_one_file(fences, repairs):
-        if not (fence.aside and any(block.runs for block in blocks)):
+    for fence in _join_modules(fences, repairs):
+        if not (fence.is_aside and any(block.runs for block in blocks)):
             blocks += _blocks(fence.code, fence.line, bound, fenced=True)
     if not any(block.imports for block in blocks):
         loose = _blocks(prose, 1, bound, fenced=is_script and not fences)
@@ -52,9 +108,9 @@ def pasted_cells(text: str, repairs: list[Repair], *, is_script: bool) -> list[C
     return [cell for block in kept for cell in block.cells]
 
 
-def _as_one_file(fences: list[Fence], repairs: list[Repair]) -> list[Fence]:
+def _join_modules(fences: list[_Fence], repairs: list[Repair]) -> list[_Fence]:
     """A block that another imports by its file's name comes first, and is imported from there."""
-    modules = [one for one in fences if any(_imports(other, one.module) for other in fences)]
+    modules = [one for one in fences if any(_imports_module(other, one.module) for other in fences)]
     ordered = [*modules, *(fence for fence in fences if fence not in modules)]
     for name in (module.module for module in modules):
         repairs.append(JoinedModule(name))
@@ -62,14 +118,14 @@ def _as_one_file(fences: list[Fence], repairs: list[Repair]) -> list[Fence]:
     return ordered
 
 
-def _imports(fence: Fence, module: str) -> bool:
+def _imports_module(fence: _Fence, module: str) -> bool:
     return (
         module not in ("", fence.module) and importing_from_main(fence.code, module) != fence.code
     )
 
 
 def _blocks(text: str, line: int, bound: set[str], *, fenced: bool) -> list[_Block]:
-    inline = _INLINE.match(text)
+    inline = _INLINE_PROGRAM.match(text)
     if inline and any(map(does_work, _body(program := inline[2].replace('\\"', '"')))):
         passage = Passage(
             line + text.count("\n", 0, inline.start(2)), repairs=[Tidied.INLINE_PROGRAM]
@@ -85,17 +141,19 @@ def _body(source: str) -> list[ast.stmt]:
 
 def _without_excerpts(blocks: list[_Block]) -> list[_Block]:
     """Beside a repro that can run, a block that can't is a quotation or a sketch."""
-    sound = [b for b in blocks if b.tree and not (b.mention and b.needs <= CONVENTIONAL.keys())]
+    runnable = [
+        b for b in blocks if b.tree and not (b.is_mention and b.needs <= CONVENTIONAL.keys())
+    ]
     while True:
-        defined = {*CONVENTIONAL, *(name for block in sound for name in block.defines)}
-        if all(block.needs <= defined for block in sound):
+        defined = {*CONVENTIONAL, *(name for block in runnable for name in block.defines)}
+        if all(block.needs <= defined for block in runnable):
             break
-        sound = [block for block in sound if block.needs <= defined]
-    made, ordered, early = set(CONVENTIONAL), [], []
-    for block in sound:
-        if block.needs <= made or not block.runs:
+        runnable = [block for block in runnable if block.needs <= defined]
+    available, ordered, early = set(CONVENTIONAL), [], []
+    for block in runnable:
+        if block.needs <= available or not block.runs:
             ordered.append(block)
-            made |= block.defines
+            available |= block.defines
         else:
             early.append(block)
     # A failing line that is shown before its variables runs last, unless it comes again.

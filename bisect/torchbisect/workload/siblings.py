@@ -21,7 +21,7 @@ _IMPORT = re.compile(r"(?:^|[;:])[ \t]*(?:from\s+(\w+)|import\s+([\w., ]+))", re
 
 
 def siblings(workload: Workload) -> dict[str, bytes]:
-    """Their contents, by path relative to the script's folder."""
+    """Return the contents of the files to take along, by path relative to the script's folder."""
     found, project = _beside(workload), workload.project
     if project and (place := project_place(workload)) != ".":
         for file in _modules_of(project):
@@ -31,17 +31,19 @@ def siblings(workload: Workload) -> dict[str, bytes]:
 
 def is_beside(workload: Workload, module: str) -> bool:
     """Whether the script's folder has a top-level module of that name."""
-    return any(map(Path.is_file, _files(workload.folder, module))) if workload.folder else False
+    return (
+        any(map(Path.is_file, _module_files(workload.folder, module))) if workload.folder else False
+    )
 
 
 def project_place(workload: Workload) -> str:
-    """Where the project is among the files that are taken along."""
+    """Return where the project is among the files that are taken along."""
     at_its_top = workload.project and workload.project.folder == workload.folder
     return "." if workload.command and at_its_top else "_project"
 
 
 def moved(workload: Workload, folder: Path) -> Workload:
-    """The workload once its siblings have been placed in `folder`."""
+    """Return the workload once its siblings have been placed in `folder`."""
     project = workload.project
     project = project and replace(project, folder=folder / project_place(workload))
     return replace(workload, folder=folder, project=project)
@@ -59,7 +61,7 @@ def _beside(workload: Workload) -> dict[str, bytes]:
     for source in sources:
         names = re.findall(r"\w{1,200}", " ".join(map(" ".join, _IMPORT.findall(source))))
         for name in dict.fromkeys(names):
-            for file in _files(folder, name) if folder else []:
+            for file in _module_files(folder, name) if folder else []:
                 relative = file.relative_to(folder or "").as_posix()
                 if relative not in found and file.is_file() and not file.is_symlink():
                     found[relative] = file.read_bytes()
@@ -68,7 +70,7 @@ def _beside(workload: Workload) -> dict[str, bytes]:
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
-    """Not links, environments or hidden files, which is where secrets are kept."""
+    """Yield all files but links, environments and hidden files, which is where secrets are kept."""
     for parent, folders, files in os.walk(folder):
         if "pyvenv.cfg" in files or "conda-meta" in folders or "CACHEDIR.TAG" in files:
             folders[:] = files[:] = []
@@ -99,7 +101,7 @@ def place(files: dict[str, bytes], folder: Path) -> None:
                 (folder / name).chmod(0o755)
 
 
-def _files(folder: Path, name: str) -> list[Path]:
+def _module_files(folder: Path, name: str) -> list[Path]:
     package = folder / name
     if package.is_symlink() or not package.is_dir():
         return [folder / f"{name}.py"]

@@ -1,4 +1,4 @@
-"""Questions about Python source."""
+"""Parses and edits Python source that somebody else wrote."""
 
 from __future__ import annotations
 
@@ -24,7 +24,9 @@ def parse(source: str, minor: int | None = None) -> ast.Module:
     """Parse as Python 3.`minor`, without warning about someone else's code."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return ast.parse(_without_data(source), feature_version=(3, minor) if minor else None)
+        return ast.parse(
+            _blank_long_literals(source), feature_version=(3, minor) if minor else None
+        )
 
 
 @functools.lru_cache(maxsize=4)
@@ -32,7 +34,7 @@ def syntax_error(source: str) -> SyntaxError | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            compile(_without_data(source), "<repro>", "exec", dont_inherit=True)
+            compile(_blank_long_literals(source), "<repro>", "exec", dont_inherit=True)
         except SyntaxError as error:
             return error
         except (ValueError, RecursionError, MemoryError) as error:
@@ -41,7 +43,7 @@ def syntax_error(source: str) -> SyntaxError | None:
 
 
 @functools.lru_cache(maxsize=1)
-def _without_data(source: str) -> str:
+def _blank_long_literals(source: str) -> str:
     """Blank long brackets of plain values in place. Parsed, they take 200 times their size."""
     opened: list[int] = []
     spans: list[tuple[int, int]] = []
@@ -63,7 +65,7 @@ def _without_data(source: str) -> str:
 
 
 def dotted(node: ast.AST) -> str:
-    """``a.b.c`` for a chain of attributes. It starts with a dot if ``a`` is not a name."""
+    """Spell a chain of attributes as ``a.b.c``. It starts with a dot if ``a`` is not a name."""
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)
@@ -72,7 +74,7 @@ def dotted(node: ast.AST) -> str:
 
 
 def bound_names(node: ast.AST) -> Iterator[str]:
-    """The names that a statement defines, outside its functions and classes."""
+    """Yield the names that a statement defines, outside its functions and classes."""
     match node:
         case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
             yield name
@@ -108,7 +110,7 @@ class Editor:
         self._edits.append((start, end, new))
 
     def result(self) -> str:
-        """The edited source. An edit inside a replaced span is void."""
+        """Return the edited source. An edit inside a replaced span is void."""
         parts, done = [], 0
         for start, end, new in sorted(self._edits, key=lambda edit: (edit[0], -edit[1])):
             if start >= done:

@@ -98,14 +98,11 @@ def decode(
 
 
 def to_text(data: bytes, encoding: str | None = None) -> tuple[str, str]:
-    """The name of the encoding, which is detected unless it is given, and the text."""
-    found = (
-        encoding
-        or chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS.split())[
-            "encoding"
-        ]
-    )
-    name = codecs.lookup(found or "utf-8").name
+    """Return the name of the encoding, which is detected unless it is given, and the text."""
+    if not (name := encoding):
+        detected = chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS.split())
+        name = detected["encoding"] or "utf-8"
+    name = codecs.lookup(name).name
     return name, data.decode(name, "strict" if encoding else "replace")
 
 

@@ -38,33 +38,33 @@ def only_defines(tree: ast.Module) -> bool:
 
 
 def never_called(tree: ast.Module) -> str:
-    """The last function or class that nothing uses, in a script that only defines things."""
+    """Name the last function or class that nothing uses, in a script that only defines things."""
     if not only_defines(tree):
         return ""
-    used = _names(tree)
+    used = _names_read(tree)
     defined = (node for node in tree.body if isinstance(node, _DEFINITIONS))
     return next((node.name for node in reversed([*defined]) if node.name not in used), "")
 
 
 def past_failure(workload: Workload, line: int) -> Workload | None:
-    """Without the statement at `line` and those that need it. None if no work is left after it."""
+    """Comment out the statement at `line` and its dependents. Return None if no work is left."""
     lines, missing, work_left = workload.source.split("\n"), set[str](), False
     statements = [n for n in parse(workload.source).body if line <= (n.end_lineno or n.lineno)]
     for node in statements:
-        if node.lineno <= line or _names(node) & missing:
+        if node.lineno <= line or _names_read(node) & missing:
             missing |= set(bound_names(node))
             start = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
             for number in range(start, (node.end_lineno or start) + 1):
                 lines[number - 1] = f"# {lines[number - 1]}".rstrip()
         else:
             missing -= set(bound_names(node))
-            work_left = work_left or (does_work(node) and bool(_names(node) - {"print"}))
+            work_left = work_left or (does_work(node) and bool(_names_read(node) - {"print"}))
     if not work_left:
         return None
     repairs = (*workload.repairs, LeftOutFailing(line))
     return replace(workload, source="\n".join(lines), path=None, repairs=repairs)
 
 
-def _names(node: ast.AST) -> set[str]:
+def _names_read(node: ast.AST) -> set[str]:
     found = (inner for inner in ast.walk(node) if isinstance(inner, ast.Name))
     return {name.id for name in found if isinstance(name.ctx, ast.Load)}

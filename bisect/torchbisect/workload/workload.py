@@ -1,4 +1,4 @@
-"""What runs, with what it needs."""
+"""A workload is the script or command that runs on each release, with what it needs."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchbisect.workload.invocation import Invocation
-from torchbisect.workload.named_releases import NamedRelease
 from torchbisect.workload.project.project import Project
+from torchbisect.workload.prose import Invocation, NamedRelease
 from torchbisect.workload.repairs import Repair
 
 

@@ -16,6 +16,9 @@ from packaging.utils import canonicalize_name
 from torchbisect.envs.machines import Python
 from torchbisect.envs.sources import PYPI, WheelSources, label
 
+Table = dict[str, Any]
+"""A table of a TOML file."""
+
 
 @dataclass(frozen=True)
 class LocalPackage:
@@ -50,7 +53,7 @@ class Declared:
 
     @staticmethod
     def of_all(parts: Sequence[Declared]) -> Declared:
-        """All that `parts` ask for. Where only one value can hold, the first part's does."""
+        """Merge all that `parts` ask for. Where only one value can hold, the first part's does."""
         merged: dict[str, Any] = {}
         for field in fields(Declared):
             values = [getattr(part, field.name) for part in parts]
@@ -92,7 +95,7 @@ class Declared:
 
 
 def is_pypi(index: str) -> bool:
-    """A user who has a mirror wants it in place of these."""
+    """Tell whether an index is PyPI, in place of which a user may have a mirror."""
     from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to import
 
     return index == PYPI or urlsplit(index).hostname == urlsplit(PYPI_SIMPLE_ENDPOINT).hostname
@@ -112,13 +115,13 @@ def pinned_version(requirement: Requirement) -> str | None:
 
 
 def spell(name: str, extras: Iterable[str] = (), version: str = "", marker: object = "") -> str:
-    """A requirement from its parts. `version` is such as ``>=1`` or ``@ URL``."""
+    """Write a requirement from its parts. `version` is such as ``>=1`` or ``@ URL``."""
     chosen = ",".join(sorted(extras))
     text = f"{name}[{chosen}]{version}" if chosen else name + version
     return f"{text} ; {marker}" if marker else text
 
 
 def python_in(text: str) -> Python | None:
-    """The first version of Python 3 that `text` names."""
+    """Return the first version of Python 3 that `text` names."""
     match = re.search(r"(?<![\d.])3\.(\d+)", text)
     return (3, int(match[1])) if match else None

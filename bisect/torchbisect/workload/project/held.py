@@ -16,7 +16,7 @@ from torchbisect.workload.project.states import State
 
 
 def of_project(resolver: Resolver, package: str) -> Dependencies:
-    """The project's requirements and those of ``-r``, or else of its lock file."""
+    """Hold the project's requirements and those of ``-r``, or else of its lock file."""
     project, states = resolver.project, resolver.given
     if project and project.lock_file and not states:
         states = [resolver.read(str(project.lock_file))]
@@ -76,7 +76,7 @@ def _lifted(declared: Declared, package: str) -> Declared:
 
 
 def _loosened(requirements: Iterable[Requirement], package: str) -> tuple[str, ...]:
-    """Without exact versions, which are held, and without any limit on `package`."""
+    """Drop exact versions, which are held, and any limit on `package`."""
     texts = []
     for one in requirements:
         if name_of(one) != package and not pinned_version(one):

@@ -12,18 +12,22 @@ from collections.abc import Collection
 from dataclasses import replace
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
-from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchbisect.envs.machines import Python
 from torchbisect.envs.sources import PYPI, local_path
-from torchbisect.workload.project.declared import Declared, LocalPackage, is_pypi, python_in, spell
-from torchbisect.workload.project.files import ProjectFile
-from torchbisect.workload.project.project import usual_selection
-
-Table = dict[str, Any]
+from torchbisect.workload.project.declared import (
+    Declared,
+    LocalPackage,
+    Table,
+    is_pypi,
+    python_in,
+    spell,
+)
+from torchbisect.workload.project.project import default_extras
+from torchbisect.workload.project.project_file import ProjectFile
 
 
 def from_uv_lock(lock: Table, folder: Path, selected: Collection[str]) -> Declared:
@@ -33,7 +37,7 @@ def from_uv_lock(lock: Table, folder: Path, selected: Collection[str]) -> Declar
     roots = [package for package in own if _uv_folder(package) == "."] or own
     for root in roots:
         optional = [root.get(key, {}) for key in ("optional-dependencies", "dev-dependencies")]
-        chosen = selected or usual_selection([name for table in optional for name in table])
+        chosen = selected or default_extras([name for table in optional for name in table])
         listed = [root.get("dependencies", []), *(t.get(n, []) for t in optional for n in chosen)]
         wanted = (
             spell(entry["name"], entry.get("extra", ()), "", entry.get("marker"))

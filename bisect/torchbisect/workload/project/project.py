@@ -40,7 +40,7 @@ class Project:
 
     @property
     def lock_file(self) -> Path | None:
-        """Its own, or that of the uv workspace that it is a member of."""
+        """The lock file is the project's own, or that of the uv workspace that it is in."""
         for name in _LOCKS:
             if (self.folder / name).is_file():
                 return self.folder / name
@@ -51,11 +51,11 @@ class Project:
         return None
 
     def roots(self, folder: Path) -> list[Path]:
-        """Its entries for ``sys.path``, if it is in `folder`."""
+        """List its entries for ``sys.path``, if it is in `folder`."""
         return [] if self.wheel else [folder / root for root in self.import_roots]
 
     def modules(self) -> dict[str, Path]:
-        """Its top-level modules and packages, by name."""
+        """Find its top-level modules and packages, by name."""
         return {
             path.stem: path
             for root in self.roots(self.folder)
@@ -66,14 +66,14 @@ class Project:
         }
 
     def chosen(self) -> Declared:
-        """What the named extras and groups hold or, if none is named, those for testing."""
+        """Return what the named extras and groups hold or, if none is named, those for testing."""
         for name in self.selected:
             if name not in self.optional:
                 raise InputError(
                     f"The project in {self.folder} has no extra or dependency group {name!r}.",
                     f"It has: {', '.join(self.optional) or 'none'}.",
                 )
-        return self.with_extras(self.selected or usual_selection(self.optional))
+        return self.with_extras(self.selected or default_extras(self.optional))
 
     def with_extras(self, names: Iterable[str]) -> Declared:
         """One extra may ask for another through the project's own name."""
@@ -86,7 +86,7 @@ class Project:
         return self.without_itself(Declared.of_all(list(parts.values())))
 
     def extras_in(self, declared: Declared) -> list[str]:
-        """The extras with which `declared` asks for this project."""
+        """List the extras with which `declared` asks for this project."""
         named = [one.extras for one in declared.requirements if name_of(one) == self.name]
         located = [one.extras for one in declared.local if one.path == self.folder]
         return [extra for extras in (*named, *located) for extra in extras]
@@ -97,7 +97,7 @@ class Project:
         return replace(others, local=tuple(one for one in others.local if one.path != self.folder))
 
     def as_built(self, wheel: Path) -> Project:
-        """With what its wheel declares."""
+        """Take the name, entry points and requirements that its wheel declares."""
         with zipfile.ZipFile(wheel) as archive:
             info = next(
                 one for one in zipfile.Path(archive).iterdir() if one.name.endswith(".dist-info")
@@ -121,7 +121,7 @@ class Project:
         )
 
 
-def usual_selection(names: Collection[str]) -> Sequence[str]:
+def default_extras(names: Collection[str]) -> Sequence[str]:
     return [name for name in _TEST_NAMES if name in names] or ["dev"]
 
 

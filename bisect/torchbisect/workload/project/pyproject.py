@@ -1,4 +1,4 @@
-"""Reading a project's folder. Nothing in it is run or written."""
+"""Reads a project's folder. Nothing in it is run or written."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from packaging.dependency_groups import resolve_dependency_groups
 from packaging.markers import Marker
@@ -15,22 +14,28 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchbisect.model.errors import InputError
-from torchbisect.workload.project import poetry
-from torchbisect.workload.project.declared import Declared, LocalPackage, name_of, python_in, spell
-from torchbisect.workload.project.files import ProjectFile, parse_toml
+from torchbisect.workload.project.declared import (
+    Declared,
+    LocalPackage,
+    Table,
+    name_of,
+    python_in,
+    spell,
+)
 from torchbisect.workload.project.project import Project
-from torchbisect.workload.project.requirements import parse_requirement, parse_requirements
+from torchbisect.workload.project.project_file import ProjectFile, parse_toml
+from torchbisect.workload.project.requirements_txt import parse_requirement, parse_requirements
 
-_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 _TOOL_FILES = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt")
 _SCRIPTS = {"scripts": "console_scripts", "gui-scripts": "gui_scripts"}
-_COMPILING = ("maturin", "mesonpy", "scikit_build_core")
+_COMPILING_BACKENDS = ("maturin", "mesonpy", "scikit_build_core")
 
 
 def around(folder: Path) -> Path | None:
-    """The project that `folder` is in. The search ends at the top of a repository."""
+    """Find the project that `folder` is in. The search ends at the top of a repository."""
     for parent in (folder, *folder.parents):
-        if any((parent / name).is_file() for name in _MARKS):
+        if any((parent / name).is_file() for name in _PROJECT_FILES):
             return parent
         if (parent / ".git").exists() or parent == Path.home():
             break
@@ -41,19 +46,19 @@ def read_project(reference: str) -> Project:
     """`reference` is a folder, with extras and groups as pip takes them: ``.[test,plots]``."""
     match = None if Path(reference).exists() else re.fullmatch(r"(.+)\[(.*)\]", reference)
     folder = Path(match[1] if match else reference).expanduser().resolve()
-    if folder.name in _MARKS and folder.is_file():
+    if folder.name in _PROJECT_FILES and folder.is_file():
         folder = folder.parent
     if not folder.is_dir():
         raise InputError(f"--project {reference} is not a folder.", "Give the project's folder.")
     file = ProjectFile(folder / "pyproject.toml")
-    project = parse_project(parse_toml(file.text(), file) if file.path.is_file() else {}, file)
+    with malformed(file):
+        project = parse_project(_read_toml(file), file)
     selected = re.findall(r"[\w.-]+", match[2]) if match else []
     return replace(project, selected=tuple(map(canonicalize_name, selected)))
 
 
-def parse_project(data: dict[str, Any], file: ProjectFile) -> Project:
-    with malformed(file):
-        return _parse_project(data, file)
+def _read_toml(file: ProjectFile) -> Table:
+    return parse_toml(file.text(), file) if file.path.is_file() else {}
 
 
 @contextlib.contextmanager
@@ -72,9 +77,9 @@ def malformed(file: ProjectFile) -> Iterator[None]:
         ) from None
 
 
-def _parse_project(data: dict[str, Any], file: ProjectFile) -> Project:
+def parse_project(data: Table, file: ProjectFile) -> Project:
     folder, tool = file.path.parent.resolve(), data.get("tool", {})
-    table = poetry.as_standard(tool.get("poetry", {})) | data.get("project", {})
+    table = _poetry_project(tool.get("poetry", {})) | data.get("project", {})
     name, uv = canonicalize_name(table.get("name", "")), tool.get("uv", {})
 
     def declared(texts: Iterable[str]) -> Declared:
@@ -86,7 +91,7 @@ def _parse_project(data: dict[str, Any], file: ProjectFile) -> Project:
     for key, texts in (
         *table.get("optional-dependencies", {}).items(),
         *((group, resolve_dependency_groups(groups, group)) for group in groups),
-        *poetry.groups(tool.get("poetry", {})).items(),
+        *_poetry_groups(tool.get("poetry", {})).items(),
         *([("dev", uv["dev-dependencies"])] if "dev-dependencies" in uv else []),
     ):
         optional.setdefault(canonicalize_name(key), []).extend(texts)
@@ -121,8 +126,8 @@ def _tool_files(file: ProjectFile) -> Iterator[tuple[str, Declared]]:
                 yield name, parse_requirements(listed.text(), listed)
 
 
-def _needs_build(data: dict[str, Any], table: dict[str, Any], folder: Path) -> bool:
-    if data.get("build-system", {}).get("build-backend", "").startswith(_COMPILING):
+def _needs_build(data: Table, table: Table, folder: Path) -> bool:
+    if data.get("build-system", {}).get("build-backend", "").startswith(_COMPILING_BACKENDS):
         return True
     files = [ProjectFile(folder / name) for name in ("setup.py", "setup.cfg")]
     setup = "".join(file.text() for file in files if file.path.is_file())
@@ -130,7 +135,7 @@ def _needs_build(data: dict[str, Any], table: dict[str, Any], folder: Path) -> b
     return "ext_modules" in setup or (hidden and "dependencies" not in table)
 
 
-def _settings(table: dict[str, Any], tool: dict[str, Any], folder: Path) -> Declared:
+def _settings(table: Table, tool: Table, folder: Path) -> Declared:
     uv, chosen = tool.get("uv", {}), ProjectFile(folder / ".python-version")
     shared = [index for index in uv.get("index", []) if not index.get("explicit")]
     preferred = [index["url"] for index in shared if not index.get("default")]
@@ -141,14 +146,14 @@ def _settings(table: dict[str, Any], tool: dict[str, Any], folder: Path) -> Decl
         preferred_indexes=(*preferred, *uv.get("extra-index-url", [])),
         find_links=(
             *(one if "://" in one else str(folder / one) for one in uv.get("find-links", [])),
-            *poetry.pages(tool.get("poetry", {})),
+            *_poetry_pages(tool.get("poetry", {})),
         ),
         python=python_in(chosen.text()) if chosen.path.is_file() else None,
         requires_python=table.get("requires-python", ""),
     )
 
 
-def _from_uv_source(declared: Declared, uv: dict[str, Any], folder: Path) -> Declared:
+def _from_uv_source(declared: Declared, uv: Table, folder: Path) -> Declared:
     """Follow ``[tool.uv.sources]`` for the one requirement in `declared`."""
     if not declared.requirements:
         return declared
@@ -178,19 +183,18 @@ def _git_address(source: dict[str, str]) -> str:
     return f"git+{source['git']}@{revision}" if revision else f"git+{source['git']}"
 
 
-def _member(name: str, uv: dict[str, Any], folder: Path) -> Path:
-    """The folder of a workspace's member, which may be the project's child or its sibling."""
+def _member(name: str, uv: Table, folder: Path) -> Path:
+    """Find the folder of a workspace's member, which may be the project's child or its sibling."""
     patterns = uv.get("workspace", {}).get("members", [])
     members = [member for pattern in patterns for member in folder.glob(pattern)]
     for member in members or folder.parent.iterdir():
-        file = ProjectFile(member / "pyproject.toml")
-        table = parse_toml(file.text(), file).get("project", {}) if file.path.is_file() else {}
+        table = _read_toml(ProjectFile(member / "pyproject.toml")).get("project", {})
         if canonicalize_name(table.get("name", "")) == name:
             return member
     raise ValueError(f"its workspace has no member {name}")
 
 
-def _import_roots(folder: Path, name: str, setuptools: dict[str, Any]) -> tuple[str, ...]:
+def _import_roots(folder: Path, name: str, setuptools: Table) -> tuple[str, ...]:
     packages = setuptools.get("packages")
     named = packages.get("find", {}).get("where", []) if isinstance(packages, dict) else []
     named = [*named, setuptools.get("package-dir", {}).get("", "src")]
@@ -200,3 +204,80 @@ def _import_roots(folder: Path, name: str, setuptools: dict[str, Any]) -> tuple[
         found = (init.parents[1].name for init in sorted(folder.glob(f"*/{module}/__init__.py")))
         roots = [root for root in found if root not in ("build", "test", "tests")][:1]
     return tuple(dict.fromkeys([*roots, "."]))
+
+
+def _poetry_project(poetry: Table) -> Table:
+    """Translate ``[tool.poetry]`` to what the ``[project]`` table would hold."""
+    table: Table = {key: poetry[key] for key in ("name", "version") if key in poetry}
+    scripts = poetry.get("scripts", {})
+    table["scripts"] = {name: value for name, value in scripts.items() if isinstance(value, str)}
+    if listed := dict(poetry.get("dependencies", {})):
+        table["requires-python"] = _poetry_specifier(listed.pop("python", "*"))
+        optional = {
+            n for n, spec in listed.items() if isinstance(spec, dict) and spec.get("optional")
+        }
+        table["dependencies"] = _poetry_requirements(
+            {n: listed[n] for n in listed if n not in optional}
+        )
+        table["optional-dependencies"] = {
+            extra: _poetry_requirements({name: listed.get(name, "*") for name in names})
+            for extra, names in poetry.get("extras", {}).items()
+        }
+    return table
+
+
+def _poetry_groups(poetry: Table) -> dict[str, list[str]]:
+    tables = {name: one.get("dependencies", {}) for name, one in poetry.get("group", {}).items()}
+    if "dev-dependencies" in poetry:
+        tables["dev"] = tables.get("dev", {}) | poetry["dev-dependencies"]
+    return {name: _poetry_requirements(table) for name, table in tables.items()}
+
+
+def _poetry_pages(poetry: Table) -> list[str]:
+    """List the index page of each dependency that names its source."""
+    urls = {source["name"]: source.get("url") for source in poetry.get("source", [])}
+    return [
+        f"{url.rstrip('/')}/{canonicalize_name(name)}/"
+        for name, spec in poetry.get("dependencies", {}).items()
+        if isinstance(spec, dict) and (url := urls.get(spec.get("source")))
+    ]
+
+
+def _poetry_requirements(table: Table) -> list[str]:
+    return [_poetry_requirement(name, spec) for name, spec in table.items()]
+
+
+def _poetry_requirement(name: str, spec: str | Table | list[Table]) -> str:
+    if isinstance(spec, list):  # one for each Python or platform, of which the resolver finds one
+        return name
+    if isinstance(spec, str):
+        return name + _poetry_specifier(spec)
+    markers = [f"({spec['markers']})"] if "markers" in spec else []
+    if "platform" in spec:
+        markers.append(f"sys_platform == {spec['platform']!r}")
+    for operator, version in re.findall(
+        r"([<>=!~]+)([^,]+)", _poetry_specifier(spec.get("python", "*"))
+    ):
+        markers.append(f"python_full_version {operator} {version!r}")
+    version = _poetry_specifier(spec.get("version", "*"))
+    if address := _git_address(spec) or spec.get("url") or spec.get("path"):
+        version = f"@ {address}"
+    return spell(name, spec.get("extras", ()), version, " and ".join(markers))
+
+
+def _poetry_specifier(text: str) -> str:
+    """``^1.2`` is ``>=1.2,<2``, and ``~1.2`` is ``>=1.2,<1.3``. Alternatives have no spelling."""
+    if "|" in text:
+        return ""
+    parts = []
+    for operator, version in re.findall(r"([<>=!~^]*)\s*(\d[\w.*+!]*)", text):
+        if operator not in ("^", "~"):
+            parts.append(("==" if operator in ("", "=") else operator) + version)
+            continue
+        numbers = [int(number) for number in re.findall(r"(?:^|\.)(\d+)", version)]
+        kept = next((n for n, number in enumerate(numbers) if number), len(numbers) - 1)
+        if operator == "~":
+            kept = min(1, len(numbers) - 1)
+        limit = ".".join(map(str, [*numbers[:kept], numbers[kept] + 1]))
+        parts += [f">={version}", f"<{limit}"]
+    return ",".join(parts)

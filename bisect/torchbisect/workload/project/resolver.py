@@ -1,14 +1,17 @@
-"""The stage that reads the user's project and files, and resolves them before any search."""
+"""Reads the user's project and files, and resolves them to exact versions before any search."""
 
 from __future__ import annotations
 
 import logging
 import sys
+import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
+import tomli
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
@@ -18,7 +21,8 @@ from torchbisect.envs.cache import Cache
 from torchbisect.envs.interpreters import Interpreters
 from torchbisect.envs.local_wheels import wheel_of
 from torchbisect.envs.machines import Python
-from torchbisect.envs.mixes import PinSet
+from torchbisect.envs.mixes import Pin, PinSet
+from torchbisect.envs.resolve import address_of, list_flags, write_lines
 from torchbisect.envs.sources import WheelSources
 from torchbisect.envs.uv import NotOnIndex, Uv
 from torchbisect.model.errors import InputError
@@ -32,7 +36,6 @@ from torchbisect.workload.project.declared import (
     pinned_version,
     spell,
 )
-from torchbisect.workload.project.pinning import pin_all
 from torchbisect.workload.project.project import Project
 from torchbisect.workload.project.pyproject import read_project
 from torchbisect.workload.project.states import State, read_state, virtualenv_of
@@ -43,7 +46,7 @@ _PYTHONS: list[Python] = [(3, minor) for minor in (11, 12, 13, 10, 14, 9, 8, 15,
 
 
 class Resolver:
-    """`sources` grows by the indexes that each file names."""
+    """Reads and resolves states. Its `sources` grow by the indexes that each file names."""
 
     def __init__(
         self,
@@ -58,7 +61,7 @@ class Resolver:
         self.sources = sources
         self._python, self._cache, self._progress = python, cache, progress
         self._interpreters = Interpreters(progress)
-        self._results: dict[object, PinSet | Exception] = {}
+        self._resolved: dict[object, PinSet | Exception] = {}
         self.project = self._open_project(project) if project else None
         self.given = [self.read(reference) for reference in requirements]
         """What ``-r`` names."""
@@ -68,7 +71,7 @@ class Resolver:
         return replace(state, declared=self._installable(state.declared))
 
     def own(self) -> tuple[Declared, Declared]:
-        """What the project requires, and what its chosen extras and groups add."""
+        """Return what the project requires, and what its chosen extras and groups add."""
         if not self.project:
             return Declared(), Declared()
         required = self.project.without_itself(self.project.required)
@@ -77,12 +80,12 @@ class Resolver:
         return self._installable(required), self._installable(self.project.chosen())
 
     def pin(self, states: Sequence[State], without: str = "") -> list[PinSet]:
-        """All on one Python, unless they name different ones or none suits them all."""
+        """Resolve all on one Python, unless they name different ones or none suits them all."""
         with self._progress.during(f"resolving {units.listed([state.name for state in states])}"):
             named = {state.declared.python for state in states} - {None}
             agree = len(named) < 2 or self._python
             shared = self._on_one_python(states, without) if agree else None
-            return shared or [self._alone(state, without) for state in states]
+            return shared or [self._pin_alone(state, without) for state in states]
 
     @property
     def excluded(self) -> tuple[str, ...]:
@@ -105,7 +108,7 @@ class Resolver:
         return project
 
     def _installable(self, declared: Declared) -> Declared:
-        """With a wheel for each local path, and a source for each of PyTorch's own builds."""
+        """Build a wheel for each local path, and add a source for each of PyTorch's own builds."""
         pages = tuple(self._torch_pages(declared))
         self.sources = replace(declared, find_links=declared.find_links + pages).added_to(
             self.sources
@@ -134,7 +137,7 @@ class Resolver:
             return wheel_of(self._uv, source, python.path if python else sys.executable)
 
     def _on_one_python(self, states: Sequence[State], without: str) -> list[PinSet] | None:
-        for python, sdists in self._ways(states):
+        for python, sdists in self._pythons_to_try(states):
             found = []
             for state in states:
                 result = self._attempt(state, python, sdists, without)
@@ -145,10 +148,10 @@ class Resolver:
                 return found
         return None
 
-    def _alone(self, state: State, without: str) -> PinSet:
+    def _pin_alone(self, state: State, without: str) -> PinSet:
         if found := self._on_one_python([state], without):
             return found[0]
-        python = next(self._ways([state]))[0]
+        python = next(self._pythons_to_try([state]))[0]
         reason = self._attempt(state, python, True, without)
         raise InputError(
             f"{state.name} does not install on Python 3.{python[1]}: {str(reason).rstrip('.')}.",
@@ -156,8 +159,8 @@ class Resolver:
             " --index or --find-links.",
         )
 
-    def _ways(self, states: Sequence[State]) -> Iterator[tuple[Python, bool]]:
-        """Each Python to try, and whether packages may be built. Wheels go first."""
+    def _pythons_to_try(self, states: Sequence[State]) -> Iterator[tuple[Python, bool]]:
+        """Yield each Python, and whether packages may be built. Wheels go first."""
         own = self.project.required if self.project else Declared()
         named = [state.declared.python for state in states if state.declared.python]
         if chosen := self._python:
@@ -182,10 +185,10 @@ class Resolver:
         self, state: State, python: Python, sdists: bool, without: str
     ) -> PinSet | Exception:
         key = state, python, sdists
-        if key not in self._results:
+        if key not in self._resolved:
             excluded = [*self.excluded, without] if without else self.excluded
             try:
-                self._results[key] = pin_all(
+                self._resolved[key] = _pin_all(
                     self._uv,
                     state.declared,
                     python,
@@ -195,10 +198,43 @@ class Resolver:
                 )
             except NotOnIndex as error:
                 _log.debug("%s does not resolve on Python %s: %s", state.name, python, error)
-                self._results[key] = error
-        return self._results[key]
+                self._resolved[key] = error
+        return self._resolved[key]
 
 
 def allows(requires_python: str, python: Python) -> bool:
     spelled = f"3.{python[1]}"
     return any(SpecifierSet(requires_python).contains(f"{spelled}.{n}") for n in range(30))
+
+
+def _pin_all(
+    uv: Uv,
+    declared: Declared,
+    python: Python,
+    *,
+    day: date | None,
+    excluded: Collection[str],
+    sdists: bool,
+) -> PinSet:
+    """Resolve without installing, for a Python that need not be here. Raises `NotOnIndex`."""
+    flags = ["--quiet", "--python", sys.executable, f"--python-version=3.{python[1]}.99"]
+    flags += [flag for flag in uv.source_flags() if not (sdists and flag == "--no-build")]
+    if declared.complete:
+        flags.append("--no-deps")
+    if day and day < date.today():
+        flags.append(f"--exclude-newer={day}T23:59:59Z")
+    with tempfile.TemporaryDirectory(prefix="torchbisect-") as scratch:
+        folder = Path(scratch)
+        write_lines(folder / "wanted.txt", declared.requirements)
+        flags += list_flags(folder, declared.constraints, declared.overrides, excluded)
+        uv.compile("wanted.txt", "--output-file=pylock.toml", *flags, cwd=folder)
+        lock = tomli.loads((folder / "pylock.toml").read_text(encoding="utf-8"))
+    entries = lock.get("packages", [])
+    pins = {one["name"]: Pin(one.get("version", "0"), address_of(one)) for one in entries}
+    unbuilt = (one["name"] for one in entries if not one.get("wheels"))
+    return PinSet(
+        python=python,
+        pins=pins,
+        sdists=frozenset(name for name in unbuilt if not pins[name].url.endswith(".whl")),
+        extras={name_of(one): one.extras for one in declared.requirements if one.extras},
+    )

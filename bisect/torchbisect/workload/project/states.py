@@ -11,12 +11,12 @@ from pathlib import Path
 from torchbisect.model.errors import InputError
 from torchbisect.workload.project import locks
 from torchbisect.workload.project.declared import Declared
-from torchbisect.workload.project.files import ProjectFile, git, parse_toml
 from torchbisect.workload.project.project import Project
+from torchbisect.workload.project.project_file import ProjectFile, git, parse_toml
 from torchbisect.workload.project.pyproject import malformed, parse_project
-from torchbisect.workload.project.requirements import parse_requirements
+from torchbisect.workload.project.requirements_txt import parse_requirements
 
-_KINDS = (
+_HINT = (
     "Give a requirements file, uv.lock, pylock.toml, poetry.lock, a virtualenv, REV:FILE from git,"
     " or a date such as 2024-04-15."
 )
@@ -36,7 +36,7 @@ def read_state(reference: str, project: Project | None) -> State:
     if path.is_dir() and locks.is_virtualenv(path):
         declared = locks.from_virtualenv(path)
     elif path.is_dir():
-        raise InputError(f"{reference} is a folder, but not a virtualenv.", _KINDS)
+        raise InputError(f"{reference} is a folder, but not a virtualenv.", _HINT)
     elif path.exists():
         declared = _read_file(ProjectFile(path), project)
     elif day := _parse_day(reference):
@@ -44,12 +44,12 @@ def read_state(reference: str, project: Project | None) -> State:
     elif match := re.fullmatch(r"([^-].*):([^:\\]+)", reference):
         declared = _read_file(_at_revision(match[1], match[2]), project)
     else:
-        raise InputError(f"{reference} does not exist.", _KINDS)
+        raise InputError(f"{reference} does not exist.", _HINT)
     return State(reference, _with_project(declared, project) if project else declared)
 
 
 def current_state(project: Project | None) -> str:
-    """The project's lock file, else its virtualenv, else today."""
+    """Name the project's lock file, else its virtualenv, else today."""
     found = project.lock_file or virtualenv_of(project.folder) if project else None
     return os.path.relpath(found) if found else "today"
 
@@ -109,7 +109,7 @@ def _read_file(file: ProjectFile, project: Project | None) -> Declared:
             return locks.from_uv_lock(data, folder, selected)
         if "package" in data:
             return locks.from_poetry_lock(data, folder)
-    if "project" not in data and "poetry" not in data.get("tool", {}):
-        raise InputError(f"{file} lists no packages.", _KINDS)
-    named = replace(parse_project(data, file), selected=selected)
+        if "project" not in data and "poetry" not in data.get("tool", {}):
+            raise InputError(f"{file} lists no packages.", _HINT)
+        named = replace(parse_project(data, file), selected=selected)
     return Declared.of_all([named.required, named.chosen()])

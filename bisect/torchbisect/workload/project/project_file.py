@@ -1,4 +1,4 @@
-"""A file on disk, or as it was at a git revision."""
+"""A project's file on disk, or as it was at a git revision."""
 
 from __future__ import annotations
 

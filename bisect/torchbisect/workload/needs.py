@@ -1,4 +1,4 @@
-"""What must be installed beside the bisected package."""
+"""The packages and the Python that a script needs beside the bisected package."""
 
 from __future__ import annotations
 
@@ -8,14 +8,19 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import tomli
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
 from torchbisect.model.errors import InputError
+from torchbisect.system.credentials import without_credentials
 from torchbisect.workload.repairs import IgnoredDependency, Repair
-from torchbisect.workload.syntax import parse
+from torchbisect.workload.syntax import dotted, parse
 
 _SAME_NAME = """numpy scipy pandas matplotlib sympy networkx torch torchvision torchaudio einops
     onnx onnxruntime onnxscript transformers timm safetensors tensorboard tensorflow keras jax
     pytest expecttest hypothesis packaging psutil tqdm typing_extensions"""
-KNOWN = {name: name.replace("_", "-") for name in _SAME_NAME.split()} | {
+DISTRIBUTIONS = {name: name.replace("_", "-") for name in _SAME_NAME.split()} | {
     "PIL": "pillow",
     "cv2": "opencv-python-headless",
     "sklearn": "scikit-learn",
@@ -29,32 +34,43 @@ _COMPANIONS = ("torchvision", "torchaudio")
 _STANDARD = sys.stdlib_module_names | {"__main__", "distutils", "imp"}
 _METADATA = re.compile(r"(?m)^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///[ \t]*$")
 
+_ADDED = {
+    8: """math.prod math.comb math.perm math.isqrt math.dist functools.cached_property
+        importlib.metadata statistics.fmean typing.Final typing.Literal typing.Protocol
+        typing.TypedDict typing.final typing.get_args typing.get_origin""",
+    9: "functools.cache math.lcm math.nextafter math.ulp typing.Annotated graphlib zoneinfo",
+    10: "itertools.pairwise types.NoneType typing.ParamSpec typing.TypeAlias typing.TypeGuard",
+    11: "contextlib.chdir enum.StrEnum tomllib typing.Never typing.Self typing.Unpack",
+    12: "itertools.batched typing.override",
+}
+_SINCE = {name: minor for minor, names in _ADDED.items() for name in names.split()}
+_GENERIC = ("list", "dict", "tuple", "set", "frozenset", "type")
 
-def requirements(
+
+def find_requirements(
     source: str, text: str, folder: Path | None, package: str, label: str, repairs: list[Repair]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The requirements of `source`, which came from `text`, and its unknown imports."""
-    package = _canonical(package)
-    own = {package}
+    """Return the requirements of `source`, which came from `text`, and its unknown imports."""
+    package = canonicalize_name(package)
+    own: set[str] = {package}
     if package == "torch":
         own.add("triton")  # Each release names the one that it works with.
     if re.match(r"tensorflow(-(cpu|gpu|macos|intel|aarch64|rocm))?$|tf-nightly", package):
         own |= {"tensorflow", "keras"}
     needed = {
-        module: KNOWN.get(module, _canonical(module))
+        module: DISTRIBUTIONS.get(module, canonicalize_name(module))
         for module in _imports(parse(source), folder, set())
     }
     if "torch.testing._internal" in source:
         needed |= {"expecttest": "expecttest", "numpy": "numpy"}
     found: dict[str, list[str]] = {}
-    for entry in _declared(source, label):
-        if parsed := _parse(entry, package):
+    for entry in _inline_dependencies(source, label):
+        if parsed := _parse_requirement(entry, package):
             found.setdefault(parsed[0], []).append(parsed[1])
         else:
-            shown = re.sub(r"//[^/\s]*@|\?\S*", lambda m: "//" if m[0][0] == "/" else "", entry)
-            repairs.append(IgnoredDependency(shown))
+            repairs.append(IgnoredDependency(without_credentials(entry)))
     for entry in _pip_arguments(text):
-        if (parsed := _parse(entry, package)) and parsed[0] in needed.values():
+        if (parsed := _parse_requirement(entry, package)) and parsed[0] in needed.values():
             found.setdefault(parsed[0], [parsed[1]])
     unknown = []
     for module, name in needed.items():
@@ -62,7 +78,7 @@ def requirements(
         family = name.removesuffix("-headless")
         if any(re.fullmatch(rf"{family}(-gpu|-cpu|-headless)?", d) for d in (*found, *own)):
             continue
-        if module in KNOWN:
+        if module in DISTRIBUTIONS:
             found[name] = [name]
         else:
             unknown.append(module)
@@ -70,28 +86,21 @@ def requirements(
     return tuple(wanted), tuple(unknown)
 
 
-def _canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
-def _parse(entry: str, package: str) -> tuple[str, str] | None:
-    """A requirement's name and text. None if an installer might look outside its indexes."""
-    from packaging.requirements import InvalidRequirement, Requirement
-
+def _parse_requirement(entry: str, package: str) -> tuple[str, str] | None:
+    """Return its name and text, or None if an installer might look outside its indexes for it."""
     try:
         requirement = Requirement(entry)
     except InvalidRequirement:
         return None
     if requirement.url or re.search(r"(?i)\.(whl|zip|tar|t?[gxl]z|t?bz2?|zst)$", requirement.name):
         return None
-    name = _canonical(requirement.name)
+    name = canonicalize_name(requirement.name)
     return name, name if package == "torch" and name in _COMPANIONS else str(requirement)
 
 
-def _declared(source: str, label: str) -> list[str]:
+def _inline_dependencies(source: str, label: str) -> list[str]:
     if not (block := _METADATA.search(source)):
         return []
-    import tomli
 
     try:
         entries = tomli.loads(re.sub(r"(?m)^# ?", "", block[1])).get("dependencies", [])
@@ -114,8 +123,8 @@ def _pip_arguments(text: str) -> Iterator[str]:
 
 
 def _imports(tree: ast.Module, folder: Path | None, seen: set[str]) -> Iterator[str]:
-    """Third-party modules that the script, or a module beside it, can't do without."""
-    for module in _unguarded(tree):
+    """Yield the third-party modules that the script, or a module beside it, can't do without."""
+    for module in _unguarded_imports(tree):
         if module in _STANDARD or module in seen:
             continue
         seen.add(module)
@@ -124,7 +133,7 @@ def _imports(tree: ast.Module, folder: Path | None, seen: set[str]) -> Iterator[
             if sibling := next((file for file in files if file.is_file()), None):
                 yield from _imports(parse(sibling.read_text("utf-8-sig", "replace")), folder, seen)
             # A folder without __init__.py loses to an installed package of the same name.
-            elif module in KNOWN or not folder or not _is_local(folder, module):
+            elif module in DISTRIBUTIONS or not folder or not _is_local(folder, module):
                 yield module
         except (OSError, SyntaxError, ValueError):
             continue  # The run reports a broken sibling better.
@@ -134,7 +143,7 @@ def _is_local(folder: Path, module: str) -> bool:
     return (folder / module).is_dir() or any(folder.glob(f"{module}.*so"))
 
 
-def _unguarded(node: ast.AST) -> Iterator[str]:
+def _unguarded_imports(node: ast.AST) -> Iterator[str]:
     match node:
         case ast.Import(names=names):
             yield from (alias.name.partition(".")[0] for alias in names)
@@ -144,15 +153,65 @@ def _unguarded(node: ast.AST) -> Iterator[str]:
             pass
         case ast.Try(handlers=handlers) if any(map(_catches_import, handlers)):
             # A repro often wraps everything in one `try` to print the error.
-            modules = (module for child in node.body for module in _unguarded(child))
-            if not any("Import" in ast.unparse(h.type) for h in handlers if h.type):
-                yield from (module for module in modules if module in KNOWN)
+            modules = (module for child in node.body for module in _unguarded_imports(child))
+            if not any(map(_names_import_error, handlers)):
+                yield from (module for module in modules if module in DISTRIBUTIONS)
         case _:
             for child in ast.iter_child_nodes(node):
                 if not isinstance(child, ast.expr):
-                    yield from _unguarded(child)
+                    yield from _unguarded_imports(child)
 
 
 def _catches_import(handler: ast.ExceptHandler) -> bool:
     caught = ast.unparse(handler.type) if handler.type else "Exception"
-    return bool(re.search(r"ImportError|ModuleNotFoundError|\b(Base)?Exception", caught))
+    return _names_import_error(handler) or bool(re.search(r"\b(Base)?Exception", caught))
+
+
+def _names_import_error(handler: ast.ExceptHandler) -> bool:
+    return bool(handler.type and re.search("Import|ModuleNotFound", ast.unparse(handler.type)))
+
+
+def min_python(source: str) -> tuple[int, int]:
+    """Return the oldest Python that can run the script.
+
+    A run on too old a Python is skipped only for a syntax error. Any other error would be taken for
+    the release's own, so annotations and the standard library are looked at here too.
+    """
+    lazy = bool(re.search(r"(?m)^from __future__ import .*annotations", source))
+    minor = max([7, *_minors_needed(parse(source), lazy_annotations=lazy)])
+    while minor < sys.version_info[1]:
+        try:
+            parse(source, minor)
+            break
+        except SyntaxError:
+            minor += 1
+    return 3, minor
+
+
+def _minors_needed(tree: ast.Module, *, lazy_annotations: bool) -> Iterator[int]:
+    waiting: list[ast.AST] = [tree]
+    while waiting:
+        match node := waiting.pop():
+            case ast.If(test=test) if "version_info" in ast.dump(test):
+                continue
+            case ast.Try(handlers=handlers) if any(map(_names_import_error, handlers)):
+                continue
+            case ast.ImportFrom(module=str(module), names=names):
+                yield from (_SINCE.get(f"{module}.{n.name}", _SINCE.get(module, 7)) for n in names)
+            case ast.Import(names=names):
+                yield from (_SINCE.get(alias.name, 7) for alias in names)
+            case ast.Attribute(attr="removeprefix" | "removesuffix"):
+                yield 9
+            case ast.Attribute(value=ast.Name()):
+                yield _SINCE.get(dotted(node), 7)
+            case ast.Call(func=ast.Name(id="zip"), keywords=[ast.keyword(arg="strict")]):
+                yield 10
+            case ast.Call(func=ast.Name(id="isinstance"), args=[_, ast.BinOp(op=ast.BitOr())]):
+                yield 10
+        annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
+        for part in ast.walk(annotation) if annotation and not lazy_annotations else ():
+            if isinstance(part, ast.Subscript) and dotted(part.value) in _GENERIC:
+                yield 9
+            elif isinstance(part, ast.BinOp) and isinstance(part.op, ast.BitOr):
+                yield 10
+        waiting += ast.iter_child_nodes(node)

@@ -1,9 +1,17 @@
-"""The releases that a report's text names."""
+"""What the text around a repro says: which releases it names, and how it runs the script."""
 
 from __future__ import annotations
 
 import re
+import shlex
 from dataclasses import dataclass
+
+from torchbisect.system import logs
+
+WORKAROUND = re.compile(
+    r"(?i)work.?around|(possible|suggested|proposed) (fix|solution)|generated code"
+)
+"""Code or a command that is introduced with these words is not the repro."""
 
 _NUMBER = re.compile(r"(?<![\w.])v?(\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)(?![.]?\d)([-.+]?[a-z][\w.+]*)?")
 _FILLER = r"(?:[\s:=`'\"*(<>~@_-]|\b(?:versions?|releases?|is|was|from|to|in|on)\b|\.__version__)*"
@@ -15,7 +23,7 @@ _ABOUT_RELEASES = re.compile(
     r"work|fail|break|broke|regress|upgrad|updat|downgrad|version|release|fine|since|crash|bug"
     r"|fixed|chang|happen|reproduc"
 )
-_OTHERS = (
+_OTHER_SOFTWARE = (
     r"python|cuda|cudnn|numpy|ubuntu|macos|os|gcc|clang|cmake|rocm|driver|triton|torch\w+|torch"
     r"|onnx\w*|transformers|scipy|windows|debian|centos|nccl|tensorflow|keras|jax|lightning"
 )
@@ -27,6 +35,13 @@ _FAILS = re.compile(
     r"n['’]t\b|\b(not|no|never|stop\w*|fail\w*|broke\w*|break\w*|since|after|until|before)\b"
 )
 
+_COMMAND = re.compile(
+    r"(?m)(?:^[^\n]{0,80}?[$%#❯] |^|`)((?:[A-Z_][A-Z\d_]*=\S+ +)*)"  # noqa: RUF001
+    r"python[\d.]* +(?:-u +)?[\w./-]+\.py\b([^\n`|&;<>#]*)"
+)
+_IGNORED_VARIABLE = re.compile(r"LOG|DEBUG|VERBOSE|TRACE|DEVICES|=.*[/$~]")
+"""Such variables only add logging, or mean nothing on another machine."""
+
 
 @dataclass(frozen=True)
 class NamedRelease:
@@ -36,10 +51,10 @@ class NamedRelease:
 
 
 def named_releases(text: str, package: str) -> tuple[NamedRelease, ...]:
-    """Oldest first."""
+    """Return the releases of `package` that the text mentions, oldest first."""
     name = "(?:py)?torch" if package == "torch" else re.escape(package.lower())
     ours = re.compile(rf"(?<![\w-]){name}{_FILLER}$")
-    subject = re.compile(rf"\b(?:({name})|{_OTHERS})\b{_FILLER}v?\d")
+    subject = re.compile(rf"\b(?:({name})|{_OTHER_SOFTWARE})\b{_FILLER}v?\d")
     found: dict[tuple[int, ...], NamedRelease] = {}
     fenced = False
     text = re.sub(r"(?<=__version__)\)?\s*\n(?:Out\[\d+\]:)?", " ", text)
@@ -63,3 +78,35 @@ def named_releases(text: str, package: str) -> tuple[NamedRelease, ...]:
             works = bool(_WORKS.search(clause) and not _FAILS.search(clause))
             found[key] = NamedRelease(number[1], works or (key in found and found[key].works))
     return tuple(found[key] for key in sorted(found))
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """The environment variables and arguments on a command line that runs the script."""
+
+    variables: tuple[str, ...]
+    arguments: tuple[str, ...]
+
+    @property
+    def words(self) -> str:
+        return shlex.join([*self.variables, *self.arguments])
+
+    def add_to(self, source: str) -> str:
+        settings = (variable.split("=", 1) for variable in self.variables)
+        lines = [f"os.environ.setdefault({name!r}, {value!r})" for name, value in settings]
+        if self.arguments:
+            lines.append(f"sys.argv[1:] = sys.argv[1:] or {list(self.arguments)!r}")
+        return "\n".join(["import os, sys", *lines, source])
+
+
+def invocations(source: str, text: str) -> list[Invocation]:
+    """Return each way in which the text runs the script, a plain one included."""
+    found = []
+    for command in _COMMAND.finditer(text) if "__future__" not in source else ():
+        if WORKAROUND.search(text[max(command.start() - 200, 0) : command.end()]):
+            continue
+        with logs.suppressed(ValueError):
+            variables = [v for v in shlex.split(command[1]) if not _IGNORED_VARIABLE.search(v)]
+            arguments = shlex.split(command[2]) if re.search("argv|argparse", source) else []
+            found.append(Invocation(tuple(variables), tuple(arguments)))
+    return list(dict.fromkeys(found))

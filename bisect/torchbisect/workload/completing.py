@@ -1,4 +1,4 @@
-"""Calls the tests that a script defines and leaves to a test runner."""
+"""Adds what people leave out of a repro: well-known imports, and the calls of its tests."""
 
 from __future__ import annotations
 
@@ -7,10 +7,50 @@ import re
 from collections.abc import Iterator
 
 from torchbisect.model.errors import InputError
-from torchbisect.workload.missing_imports import CONVENTIONAL, undefined_names
-from torchbisect.workload.repairs import CalledTest, Repair
-from torchbisect.workload.syntax import Editor, dotted
+from torchbisect.workload.repairs import AddedImport, CalledTest, Repair
+from torchbisect.workload.syntax import Editor, dotted, parse
 from torchbisect.workload.unreached import only_defines
+
+_MODULES = """torch torchvision torchaudio numpy scipy einops onnx onnxruntime jax pytest
+    collections contextlib copy functools gc io itertools json logging math operator os pickle
+    random re sys tempfile time timeit traceback typing unittest warnings"""
+_MEMBERS = {
+    "torch": "nn optim autograd tensor Tensor",
+    "torch.autograd": "Variable Function gradcheck gradgradcheck",
+    "torch.nn": "Parameter init",
+    "torch.utils.data": "DataLoader Dataset TensorDataset",
+    "torchvision": "transforms models",
+    "einops": "rearrange",
+    "numpy.testing": "assert_allclose assert_almost_equal assert_array_equal assert_equal",
+    "torch.testing": "assert_close make_tensor",
+    "unittest": "TestCase",
+    "PIL": "Image",
+    "collections": "OrderedDict defaultdict namedtuple",
+    "copy": "deepcopy",
+    "dataclasses": "dataclass",
+    "functools": "partial",
+    "io": "BytesIO",
+    "math": "inf nan",
+    "pathlib": "Path",
+    "typing": "Any Callable Dict List NamedTuple Optional Sequence Tuple Union",
+}
+CONVENTIONAL = {
+    **{name: f"import {name}" for name in _MODULES.split()},
+    **{n: f"from {module} import {n}" for module, names in _MEMBERS.items() for n in names.split()},
+    "F": "import torch.nn.functional as F",
+    "dist": "import torch.distributed as dist",
+    "th": "import torch as th",
+    "np": "import numpy as np",
+    "jnp": "import jax.numpy as jnp",
+    "pd": "import pandas as pd",
+    "plt": "import matplotlib.pyplot as plt",
+    "tf": "import tensorflow as tf",
+    "display": "from builtins import print as display",
+}
+_NEEDS_NO_IMPORT = re.compile(
+    r"(os|sys)\..*|.*\.([A-Z]|__).*|numpy\.(random|linalg)"
+    r"|torch\.(nn(\.functional|\.init)?|optim|autograd|cuda|version|(ops|classes|_C)\b.*)"
+)
 
 _RUNNER = re.compile(r"(unittest|pytest|absltest|test)\.main|(.*\.)?(run_tests|TextTestRunner)")
 _TORCH_TEST_CASE = """\
@@ -27,16 +67,71 @@ _TORCH_TEST_CASE = """\
 """PyTorch's own tests compare tensors with assertEqual, which unittest's can't."""
 
 
-def call_tests(source: str, tree: ast.Module, label: str, repairs: list[Repair]) -> str:
+def undefined_names(tree: ast.Module) -> dict[str, int]:
+    """Map each name that nothing defines to the first line that uses it."""
+    from pyflakes.checker import Checker
+    from pyflakes.messages import UndefinedName
+
+    messages = sorted(Checker(tree, withDoctest=False).messages, key=lambda m: -m.lineno)
+    return {str(m.message_args[0]): m.lineno for m in messages if isinstance(m, UndefinedName)}
+
+
+def supply_imports(source: str, repairs: list[Repair]) -> str:
+    """Import each undefined name that has a conventional meaning, such as ``np``."""
+    tree = parse(source)
+    undefined = undefined_names(tree)
+    names = sorted(
+        undefined.keys() & CONVENTIONAL.keys(), key=lambda n: CONVENTIONAL[n].split()[1:]
+    )
+    editor = Editor(source)
+    for name in names:
+        # After what must come first: a script may set environment variables for torch to read.
+        index = 0
+        for number, node in enumerate(tree.body[:-1], 1):
+            text = editor.text(node)
+            prelude = (number == 1 and ast.get_docstring(tree)) or text.startswith(
+                "from __future__"
+            )
+            setting = re.match(r"os\.(environ|putenv)", text) and name != "os"
+            if prelude or (setting and (node.end_lineno or 0) < undefined[name]):
+                index = number
+        before = tree.body[index]
+        if index and tree.body[index - 1].end_lineno == before.lineno:
+            start, end = editor.start(before), "; "
+        else:
+            first = next(iter(getattr(before, "decorator_list", ())), before)
+            start, end = editor.start(first) - first.col_offset, "\n"
+        editor.replace(start, start, CONVENTIONAL[name] + end)
+        repairs.append(AddedImport(CONVENTIONAL[name]))
+        for module in _submodules(tree, name) if end == "\n" else ():
+            # It may as well be a function or an object, which needs no import.
+            editor.replace(
+                start, start, f"try:\n    import {module}\nexcept ImportError:\n    pass\n"
+            )
+            repairs.append(AddedImport(f"import {module}"))
+    return editor.result()
+
+
+def _submodules(tree: ast.Module, name: str) -> list[str]:
+    """List the submodules that a fragment reaches through `name`, whose import it left out."""
+    words = CONVENTIONAL[name].split()
+    module = f"{words[1]}.{words[3]}" if words[0] == "from" else words[1]
+    owners = (dotted(node.value) for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    found = {module + owner.removeprefix(name) for owner in owners if owner.startswith(f"{name}.")}
+    return sorted(each for each in found if not _NEEDS_NO_IMPORT.fullmatch(each))
+
+
+def call_tests(source: str, label: str, repairs: list[Repair]) -> str:
+    """Call the tests that the script leaves to a test runner. No other function is called."""
     if "def " not in source:
         return source
+    tree = parse(source)
     used = {dotted(n) for n in ast.walk(tree) if isinstance(n, ast.Name | ast.Attribute)}
     if any(map(_RUNNER.fullmatch, used)) or "from unittest import main" in source:
         return source
-    idle = only_defines(tree)
     calls, uncallable, fixtures = [], [], _fixtures(tree)
-    for name, test, steps in _tests(tree, used, idle):
-        if lines := _call(test, steps, fixtures):
+    for name, test, steps in _uncalled_tests(tree, used):
+        if lines := _calling_lines(test, steps, fixtures):
             calls += lines
             repairs.append(CalledTest(name))
         else:
@@ -45,7 +140,7 @@ def call_tests(source: str, tree: ast.Module, label: str, repairs: list[Repair])
         source = _without_unknown_decorators(source, tree).rstrip("\n")
         owner = _class_of_loose_methods(source, tree) if "self=_case" in "".join(calls) else []
         return "\n".join([source, "", "", *owner, *calls, ""])
-    if uncallable and idle:
+    if uncallable and only_defines(tree):
         raise InputError(
             f"{label}, line {uncallable[0].lineno}: nothing calls {uncallable[0].name}, "
             "which needs arguments.",
@@ -55,7 +150,7 @@ def call_tests(source: str, tree: ast.Module, label: str, repairs: list[Repair])
 
 
 def _class_of_loose_methods(source: str, tree: ast.Module) -> list[str]:
-    """The lines that make `_case`, the ``self`` of methods that were pasted without their class."""
+    """Write the lines that make `_case`, the ``self`` of methods pasted without their class."""
     lines = ["class _TestCase(unittest.TestCase):"]
     for name, function in _functions(tree.body).items():
         if function.args.args and function.args.args[0].arg == "self":
@@ -82,7 +177,7 @@ def _functions(body: list[ast.stmt]) -> dict[str, ast.FunctionDef]:
 
 
 def _fixtures(tree: ast.Module) -> dict[str, str]:
-    """The arguments that a test runner would supply, as expressions."""
+    """Return the arguments that a test runner would supply, as expressions."""
     found = {
         "self": "_case",
         "device": '"cpu"',
@@ -99,29 +194,21 @@ def _fixtures(tree: ast.Module) -> dict[str, str]:
 
 
 def _is_test(test: ast.FunctionDef, pattern: str) -> bool:
-    excused = r"\b(fixture|mark\.skip|unittest\.skip)\b"
+    skipped = r"\b(fixture|mark\.skip|unittest\.skip)\b"
     decorators = " ".join(map(ast.unparse, test.decorator_list))
-    return bool(re.match(pattern, test.name)) and not re.search(excused, decorators)
+    return bool(re.match(pattern, test.name)) and not re.search(skipped, decorators)
 
 
-def _takes_nothing(function: ast.FunctionDef) -> bool:
-    plain = not function.decorator_list and not function.name.startswith(("setup", "teardown"))
-    positional = function.args.posonlyargs + function.args.args
-    return plain and len(positional) == len(function.args.defaults)
-
-
-def _tests(
-    tree: ast.Module, used: set[str], idle: bool
+def _uncalled_tests(
+    tree: ast.Module, used: set[str]
 ) -> Iterator[tuple[str, ast.FunctionDef, list[str]]]:
-    """Each uncalled test, with the statements that run it. ``{}`` stands for its arguments."""
+    """Yield each test with the statements that run it, where ``{}`` stands for its arguments."""
     attributes = {name.rpartition(".")[2] for name in used}
     for node in tree.body:
         if not isinstance(node, ast.FunctionDef | ast.ClassDef) or node.name in used:
             continue
         if isinstance(node, ast.FunctionDef):
-            if _is_test(node, r"test(_|\d|[A-Z]|$)" + ("|main$|repro" if idle else "")) or (
-                idle and _takes_nothing(node)
-            ):
+            if _is_test(node, r"test(_|\d|[A-Z]|$)"):
                 yield node.name, node, [node.name + "({})"]
             continue
         methods = _functions(node.body)
@@ -146,8 +233,8 @@ def _tests(
             yield f"{node.name}.{name}", method, steps
 
 
-def _call(test: ast.FunctionDef, steps: list[str], fixtures: dict[str, str]) -> list[str]:
-    """The lines that run a test for each of its parameters. Empty if it needs others."""
+def _calling_lines(test: ast.FunctionDef, steps: list[str], fixtures: dict[str, str]) -> list[str]:
+    """Write the lines that run a test for each of its parameters, or none if it needs others."""
     headers, given = [], []
     for decorator in test.decorator_list:
         if not isinstance(decorator, ast.Call) or not decorator.args:
@@ -164,7 +251,7 @@ def _call(test: ast.FunctionDef, steps: list[str], fixtures: dict[str, str]) -> 
             names = re.findall(r"\w+", ast.unparse(arguments[0]))
             values = ast.unparse(arguments[1])
             if isinstance(arguments[1], ast.List | ast.Tuple):
-                values = f"[{', '.join(map(_case, arguments[1].elts))}]"
+                values = f"[{', '.join(map(_parameters, arguments[1].elts))}]"
             headers.append(f"for {', '.join(f'_{name}' for name in names)} in {values}:")
             given += names
     positional = test.args.posonlyargs + test.args.args
@@ -184,7 +271,7 @@ def _call(test: ast.FunctionDef, steps: list[str], fixtures: dict[str, str]) -> 
     ]
 
 
-def _case(node: ast.expr) -> str:
+def _parameters(node: ast.expr) -> str:
     if isinstance(node, ast.Call) and dotted(node.func) == "pytest.param":
         return f"({', '.join(map(ast.unparse, node.args))})"
     return ast.unparse(node)

@@ -15,10 +15,11 @@ from typing import NoReturn
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from torchbisect.envs.sources import label, local_path
+from torchbisect.envs.sources import local_path
 from torchbisect.model.errors import InputError
+from torchbisect.system.credentials import without_credentials
 from torchbisect.workload.project.declared import Declared, LocalPackage, python_in, spell
-from torchbisect.workload.project.files import ProjectFile
+from torchbisect.workload.project.project_file import ProjectFile
 
 _ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
 # Only its comment names the package of a folder that `pip freeze` saw on another machine.
@@ -54,16 +55,17 @@ def parse_requirements(
         except InputError:
             raise
         except ValueError as error:
+            shown = " ".join(map(without_credentials, line.split()))
             reason = str(error).partition("\n")[0]
             raise InputError(
-                f"{file}, line {number}: can't read {label(line)[:80]!r}: {reason}.",
+                f"{file}, line {number}: can't read {shown[:80]!r}: {reason}.",
                 "Write it as pip reads it, such as pandas==2.2.2. `pip freeze` writes such a file.",
             ) from None
     return Declared.of_all(parts).without(["pkg-resources"])  # Debian's pip lists it in error
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """Each logical line with its number: joined, without comments, and with variables filled in."""
+    """Yield each logical line with its number, without comments and with variables filled in."""
     pending: list[str] = []
     for number, physical in enumerate([*text.splitlines(), ""], start=1):
         content = re.split(r"(?:^|\s)#", physical, maxsplit=1)[0].rstrip()
@@ -108,7 +110,7 @@ def _include(name: str, file: ProjectFile, parents: tuple[ProjectFile, ...]) -> 
 
 
 def parse_requirement(text: str, file: ProjectFile) -> Declared:
-    """A requirement as the standard spells it, or one of pip's paths and addresses."""
+    """Read a requirement as the standard spells it, or one of pip's paths and addresses."""
     target, *marker = (part.strip() for part in re.split(r"\s;|;\s", text, maxsplit=1))
     if re.match(r"(?!file:)[\w+]+://", target):
         if not (egg := re.search(r"[#&]egg=([\w.-]+(?:\[.*\])?)", target)):
