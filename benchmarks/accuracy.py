@@ -1,10 +1,11 @@
 """Does a bisection with no predicate find each known change, no other, and the right cause?
 
-    python benchmarks/accuracy.py [NAME...]
+    python benchmarks/accuracy.py [NEWEST] [NAME...]
 
 Each change gets a range of its own: its two sides, and one more release beyond each that behaves
 the same. The oldest come first, so that environments are reused. It downloads about 70 GB.
-Only the changes whose cause is known are explained.
+Only the changes whose cause is known are explained. A release such as 1.8.1 as the first
+argument leaves out the changes after it, and those of other packages.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from common import CASES, RELEASES, TRUTH, bisect
+from common import CASES, RELEASES, TRUTH, between, bisect
 
 _MARGIN = 1  # releases beyond each side of the change
 _CAUSES = {
@@ -54,10 +55,13 @@ def is_right(cause: dict[str, Any], known: dict[str, Any]) -> bool:
 
 def main(names: list[str]) -> None:
     score: Counter[str] = Counter()
+    newest = names.pop(0) if names and names[0] in RELEASES else None
     for name, before, after, options in sorted(
         questions(), key=lambda q: len(RELEASES) if "--package" in q[3] else RELEASES.index(q[2])
     ):
         if names and name not in names:
+            continue
+        if newest and ("--package" in options or after not in between(RELEASES[0], newest)):
             continue
         known = _CAUSES.get((name, after))
         explain = "--explain" if known else "--no-explain"

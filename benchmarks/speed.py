@@ -1,18 +1,21 @@
 """The tool's time against that of a loop around uv.
 
-    python benchmarks/speed.py [short] [long] [counts]
+    python benchmarks/speed.py [short] [shrink] [long] [slow] [full-cache] [counts]
 
 It needs Python 3.8 and 3.11 where uv finds them, and 35 GB in the temporary folder.
 """
 
 from __future__ import annotations
 
+import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+import full_cache
+import throttle
 from common import CASES, Bisected, Loop, between, bisect, by_hand, command, python_for
 
 Pair = tuple[Bisected, Loop]
@@ -64,15 +67,38 @@ def long() -> None:
     show("then sampler_super_init", [second])
 
 
+def slow() -> None:
+    with throttle.held_to(100):
+        pairs = both(["load_namespace"], between("2.0.0", "2.16.0"), "3.11")
+    show("load_namespace, 2.0 to 2.16, cold, at 100 Mbit/s", pairs)
+
+
+def shrink() -> None:
+    """The releases are cached first. There is no loop to compare with."""
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as folder:
+        script = Path(shutil.copy(CASES / "long" / "train_segmenter.py", folder))
+        options = "--from", "1.4.0", "--to", "1.5.0", "--cache-dir", cache, "--no-commits"
+        bisect(script, *options, "--no-explain")
+        run = bisect(script, *options, "--shrink")
+    lines = run.result["changes"][0]["minimal"].count("\n")
+    print(f"--shrink, warm: {run.seconds:.1f} s, to {lines} lines; {run.memory / 1e6:.0f} MB")
+
+
 def counts() -> None:
     with tempfile.TemporaryDirectory() as cache:
         run = ours("circular_padding_grows", between("1.1.0", "1.13.1"), cache)
         print(f"1.1 to 1.13: installs {run.installs}; {run.edges}; {run.memory / 1e6:.0f} MB")
-        run = ours("load_namespace", between("1.4.0", "1.5.0"), cache)
-        print(f"no change from 1.4 to 1.5: {run.imports} imports; {run.result['summary']}")
 
 
 if __name__ == "__main__":
     print(f"--help: {median(command('run', '--help').seconds for _ in range(9)):.2f} s")
-    for part in sys.argv[1:] or ["short", "long", "counts"]:
-        {"short": short, "long": long, "counts": counts}[part]()
+    rows = {
+        "short": short,
+        "shrink": shrink,
+        "long": long,
+        "slow": slow,
+        "full-cache": full_cache.row,
+        "counts": counts,
+    }
+    for part in sys.argv[1:] or rows:
+        rows[part]()
