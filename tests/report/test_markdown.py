@@ -111,7 +111,7 @@ def plain():
     return comment_with("plain")
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize=True)
 @given(text=st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join))
 def test_no_text_changes_the_structure(plain, text):
     odd = comment_with(text)

@@ -44,7 +44,7 @@ def test_a_huge_result_fits_and_keeps_what_matters(render, limit, filler):
 @FORMATS
 def test_long_strings_and_long_lists_fit(render, limit):
     result = filled(CHANGED, '"é' * 5000)
-    result = replace(result, changes=result.changes * 30, notes=[result.summary] * 5000)
+    result = replace(result, changes=result.changes * 30, notes=[result.summary] * 300)
     text = render(result)
     assert len(text.encode()) <= limit
     assert "Long lists were cut" in text

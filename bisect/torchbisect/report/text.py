@@ -9,7 +9,6 @@ from torchbisect.system.colours import uncoloured
 from torchbisect.system.redaction import redact_text
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_NEWLINE = re.compile(r"\r\n?|\n")
 # Control characters, and the ones that reorder or break a line without being seen.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LINE_COST = 40
@@ -24,8 +23,12 @@ def encodable(text: str) -> str:
 
 def visible(text: str) -> str:
     """Drop terminal colours, and spell out what could not be seen, as in ``\\x00``."""
-    text = uncoloured(text).replace("\r\n", "\n").replace("\r", "\n")
+    text = _with_plain_newlines(uncoloured(text))
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _with_plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def shorten(text: str, width: int) -> str:
@@ -60,7 +63,7 @@ def clip(text: str, limit: int) -> str:
 
 def excerpt(source: str, marked: Collection[int], limit: int) -> list[tuple[int | None, str]]:
     """Number the lines, and keep those nearest to a mark or an end. A gap has no number."""
-    lines = _NEWLINE.split(source.rstrip())
+    lines = _with_plain_newlines(source.rstrip()).split("\n")
     if len(source) + _LINE_COST * len(lines) <= limit:
         return [(number, visible(line)) for number, line in enumerate(lines, 1)]
 

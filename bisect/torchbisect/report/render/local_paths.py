@@ -21,10 +21,17 @@ def without_local_paths(result: Result) -> Result:
     folders = sorted(_folders(result), key=len, reverse=True)
     known = "|".join([*map(re.escape, folders), _IN_HOME])
     pattern = re.compile(f"{_IN_TRACEBACK}|{_START}(?:{known})")
-    edited = edit_texts(result, lambda text: pattern.sub("", text))
-    if (folder := Path.cwd()).name:  # pytest, for one, prints it
-        here = re.compile(rf"{_START}{re.escape(str(folder))}(?![\w.-])")
-        edited = edit_texts(edited, lambda text: here.sub(".", text))
+    cwd = Path.cwd()  # pytest, for one, prints it
+    here = re.compile(rf"{_START}{re.escape(str(cwd))}(?![\w.-])")
+
+    def edit(text: str) -> str:
+        # Looking for a separator first spares megabytes of output the much slower patterns.
+        if "/" not in text and "\\" not in text:
+            return text
+        text = pattern.sub("", text)
+        return here.sub(".", text) if cwd.name else text
+
+    edited = edit_texts(result, edit)
     return replace(edited, script=replace(edited.script, source=result.script.source))
 
 

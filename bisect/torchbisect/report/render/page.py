@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -80,7 +80,9 @@ class _DiffLine:
     html: str
 
 
-def _python(lines: list[str]) -> list[Markup]:
+@lru_cache(maxsize=256)
+def _python(*lines: str) -> list[Markup]:
+    """Highlighting is slow, and a page that is too large is rendered again."""
     html = highlight("\n".join(lines) + "\n", PythonLexer(stripnl=False), _FORMATTER)
     return [Markup(line) for line in html.split("\n")[: len(lines)]]
 
@@ -90,7 +92,7 @@ def _listing(rows: list[tuple[int | None, str]]) -> list[tuple[int | None, Marku
     lines: list[tuple[int | None, Markup]] = []
     for _, stretch in groupby(rows, lambda row: row[0] is None):
         numbers, texts = zip(*stretch, strict=True)
-        lines += zip(numbers, _python(list(texts)), strict=False)
+        lines += zip(numbers, _python(*texts), strict=False)
     return lines
 
 
@@ -108,7 +110,7 @@ def _diff(text: str) -> list[_DiffLine]:
             continue
         left = old if kind != "ins" and old else None
         right = new if kind != "del" and new else None
-        lines.append(_DiffLine(kind, left, right, _python([line[1:]])[0] if line[1:] else ""))
+        lines.append(_DiffLine(kind, left, right, _python(line[1:])[0] if line[1:] else ""))
         if left:
             old += 1
         if right:
