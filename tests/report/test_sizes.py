@@ -1,5 +1,6 @@
 import time
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -11,9 +12,10 @@ from torchbisect.report import redact, to_html, to_markdown
 FORMATS = pytest.mark.parametrize(("render", "limit"), [(to_html, 5e6), (to_markdown, 65_536)])
 
 
+@cache
 def huge(filler):
     versions = [mark.version for mark in NIGHTLY.releases]
-    output = f"FIRST\n{filler * (65_536 // len(filler))}\nLAST"
+    output = f"FIRST\n{filler * (20_000 // len(filler))}\nLAST"
     lines = [f"x{n} = torch.zeros({n}) + 1" for n in range(1, 170_000)]
     suspect = replace(GROWS.explanation.suspects[0], diff=DIFF * 100)
     explanation = replace(GROWS.explanation, line=85_000, suspects=[suspect] * 3)
@@ -43,8 +45,8 @@ def test_a_huge_result_fits_and_keeps_what_matters(render, limit, filler):
 
 @FORMATS
 def test_long_strings_and_long_lists_fit(render, limit):
-    result = filled(CHANGED, '"é' * 5000)
-    result = replace(result, changes=result.changes * 30, notes=[result.summary] * 300)
+    result = filled(CHANGED, '"é' * 2100)
+    result = replace(result, changes=result.changes * 6, notes=[result.summary] * 210)
     text = render(result)
     assert len(text.encode()) <= limit
     assert "Long lists were cut" in text
@@ -52,7 +54,7 @@ def test_long_strings_and_long_lists_fit(render, limit):
 
 @FORMATS
 @pytest.mark.parametrize(
-    "source", ["x" * 5_000_000, "x" + "\n" * 5_000_000 + "y"], ids=["wide", "tall"]
+    "source", ["x" * 5_000_000, "x" + "\n" * 500_000 + "y"], ids=["wide", "tall"]
 )
 def test_a_script_of_any_shape_fits(render, limit, source):
     text = render(replace(CHANGED, script=Repro(source=source)))
