@@ -38,7 +38,7 @@ def test_an_issue_is_bisected_without_its_script_seeing_the_token(tmp_path, inde
         "GITHUB_API_URL": f"{index.base}/api",
         "GITHUB_TOKEN": "ghs_0123456789",
         "REPRO": f"{index.base}/some/project/issues/7",
-        "OPTIONS": f"--index {index.url} --no-sandbox --to 1.2.0 -- $(touch owned)",
+        "OPTIONS": f"--index {index.url} --no-sandbox --to 1.2.0 --repeat 1 -- $(touch owned)",
         "TORCHBISECT_FROM": "1.1",
         "TORCHBISECT_TO": "",
     }

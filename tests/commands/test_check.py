@@ -7,7 +7,8 @@ from io import BytesIO
 import pytest
 
 from support import torch
-from support.history import SCRIPT, history, pad
+from support.command import variables
+from support.history import ENDS, SCRIPT, history, pad
 
 
 def unpack(source, folder):
@@ -16,15 +17,22 @@ def unpack(source, folder):
 
 def bisected(torchbisect, index, script, *predicate):
     index.add(*history())
-    words = "--from", "1.1", "--to", "1.2.0", "--no-explain", "--json", "result.json"
+    words = *ENDS, "--repeat", "2", "--no-explain", "--json", "result.json"
     ran = torchbisect(torchbisect.write(script), *words, *predicate)
     assert ran.code == 0, ran
+
+
+def checked(torchbisect, source):
+    """Run `check` with a checkout of torch that ends in `source`."""
+    checkout = torchbisect.folder.parent / "checkout"
+    unpack(source, checkout)
+    words = "check", "repro.py", "--result", "result.json"
+    return torchbisect(*words, env={"PYTHONPATH": str(checkout)}, fresh=False)
 
 
 @pytest.mark.parametrize(
     ("script", "predicate"),
     [
-        (SCRIPT, ()),
         (SCRIPT, ("--expect", "out.shape[0] == 4")),
         ("import torch, os\nprint(int.from_bytes(os.urandom(4), 'big'), torch.NEW)\ntorch.pad", ()),
         ("import logging, torch\nlogging.warning(torch.NEW)", ()),
@@ -34,12 +42,10 @@ def bisected(torchbisect, index, script, *predicate):
         ("Fails:\n```\nimport torch\nint('x')\n```\nAnd:\n```\nprint(torch.NEW)\n```", ()),
     ],
 )
-def test_old_new_and_neither(torchbisect, index, tmp_path, script, predicate):
+def test_old_new_and_neither(torchbisect, index, script, predicate):
     bisected(torchbisect, index, script, *predicate)
-    for source, code in ((pad(False), 0), (pad(True), 1), ("", 125), ("raise ImportError", 125)):
-        unpack(source, tmp_path / "checkout")
-        env = {"PYTHONPATH": str(tmp_path / "checkout")}
-        ran = torchbisect("check", "repro.py", "--result", "result.json", env=env)
+    for source, code in ((pad(False), 0), (pad(True), 1), ("", 125)):
+        ran = checked(torchbisect, source)
         assert ran.code == code, ran
 
 
@@ -51,9 +57,7 @@ def test_an_argument_in_the_home_folder_is_found_again(torchbisect, index, tmp_p
     script = "import sys, torch\nprint(open(sys.argv[1]).read(), torch.NEW)"
     bisected(torchbisect, index, script, "--", home / "data.txt")
     assert str(home) not in (torchbisect.folder / "result.json").read_text("utf-8")
-    unpack(pad(True), tmp_path / "checkout")
-    env = {"PYTHONPATH": str(tmp_path / "checkout")}
-    assert torchbisect("check", "repro.py", "--result", "result.json", env=env).code == 1
+    assert checked(torchbisect, pad(True)).code == 1
 
 
 def test_a_secret_argument_has_to_be_given_again(torchbisect, index):
@@ -63,11 +67,13 @@ def test_a_secret_argument_has_to_be_given_again(torchbisect, index):
     assert "after --" in ran.stderr
 
 
-def test_with_git_bisect(torchbisect, index, tmp_path):
+def test_with_git_bisect(torchbisect, index):
     bisected(torchbisect, index, SCRIPT)
+    for source in ("", "raise ImportError"):
+        assert checked(torchbisect, source).code == 125
     checkout = torchbisect.folder / "checkout"
     checkout.mkdir()
-    env = {**os.environ, "PYTHONPATH": str(checkout), "GIT_CONFIG_GLOBAL": os.devnull}
+    env = variables({"PYTHONPATH": str(checkout), "GIT_CONFIG_GLOBAL": os.devnull})
 
     def git(*words):
         command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *words]

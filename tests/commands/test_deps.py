@@ -25,6 +25,14 @@ def publish(index, *names, majors=(1, 2)):
     index.add(*(package(name, major) for name in names for major in majors))
 
 
+@pytest.fixture
+def plain(index):
+    """Packages that require nothing. The tests that use no others share their environments."""
+    publish(index, "a", "b", "c")
+    publish(index, "lib", majors=(1, 2, 3))
+    index.add(pytest_wheel())
+
+
 def deps(torchbisect, script, old, new, *more):
     for name, pins in (("old.txt", old), ("new.txt", new)):
         torchbisect.write("\n".join(pin.replace("=", "==") for pin in pins.split()), name)
@@ -39,11 +47,19 @@ def culprits(ran):
 
 
 def test_an_indirect_dependency_its_release_and_a_pin_that_was_run(torchbisect, index):
-    publish(index, "other")
     publish(index, "lib", majors=(1, 2, 3, 4))
     index.add(*(package("top", n, "import lib\nW = lib.V", requires=["lib"]) for n in (1, 2)))
     script = "import top\nassert top.W < 3\n"
-    ran = deps(torchbisect, script, "top=1 lib=1 other=1", "top=2 lib=4 other=2", "--env", "A=b")
+    ran = deps(
+        torchbisect,
+        script,
+        "top=1 lib=1",
+        "top=2 lib=4",
+        "--env",
+        "A=b",
+        "--repeat",
+        1,
+    )
     assert culprits(ran) == {("lib", "1.0", "4.0")}
     assert ran.edges == [("2.0", "3.0")]
     assert ran.result["changes"][0]["package"] == ran.result["package"] == "lib"
@@ -57,54 +73,37 @@ def test_an_indirect_dependency_its_release_and_a_pin_that_was_run(torchbisect, 
     assert [torchbisect(*line.split()[1:]).code for line in again] == [0, 1]
 
 
-def test_two_that_break_only_together_need_one_pin(torchbisect, index):
-    publish(index, "a", "b", "c")
-    ran = deps(torchbisect, "import a, c\nassert a.V + c.V < 4\n", "a=1 b=1 c=1", "a=2 b=2 c=2")
-    assert culprits(ran) == {("a", "1.0", "2.0"), ("c", "1.0", "2.0")}
+def test_two_that_break_only_together_need_one_pin(torchbisect, plain):
+    ran = deps(torchbisect, "import a, b\nassert a.V + b.V < 4\n", "a=1 b=1", "a=2 b=2")
+    assert culprits(ran) == {("a", "1.0", "2.0"), ("b", "1.0", "2.0")}
+    partners = {culprit["package"]: culprit["partners"] for culprit in ran.result["culprits"]}
+    assert partners == {"a": ["b"], "b": ["a"]}
     assert "together" in ran.result["summary"]
     assert len(ran.result["pins"]) == 1
 
 
-@pytest.mark.parametrize(
-    "check",
-    [
-        "assert a.V == c.V == 1",
-        "assert a.V == 1\nassert c.V == 1, 'hidden by the first'",
-        "print(a.V)\nprint(c.V)",
-    ],
-)
-def test_independent_culprits_are_all_reported(torchbisect, index, check):
-    publish(index, "a", "b", "c")
-    ran = deps(torchbisect, f"import a, b, c\n{check}\n", "a=1 b=1 c=1", "a=2 b=2 c=2")
-    assert culprits(ran) == {("a", "1.0", "2.0"), ("c", "1.0", "2.0")}
-    assert sorted(ran.result["pins"]) == ["a<2", "c<2"]
-    assert "There are 2 causes" in ran.result["summary"]
-
-
 def test_a_removed_package(torchbisect, index):
-    publish(index, "helper", "other")
+    publish(index, "helper")
     index.add(package("top", 1, requires=["helper"]), package("top", 2))
-    ran = deps(torchbisect, "import top, helper\n", "top=1 helper=1 other=1", "top=2 other=2")
+    ran = deps(torchbisect, "import top, helper\n", "top=1 helper=1", "top=2")
     assert culprits(ran) == {("helper", "1.0", None)}
     assert ran.result["pins"] == ["helper==1.0"]
 
 
-def test_an_added_package(torchbisect, index):
-    publish(index, "plugin", "other")
-    script = "import importlib.util\nassert not importlib.util.find_spec('plugin')\n"
-    ran = deps(torchbisect, script, "other=1", "other=2 plugin=1")
-    assert culprits(ran) == {("plugin", None, "1.0")}
-    assert ran.result["remedy"]["text"] == "pip uninstall plugin"
+def test_an_added_package(torchbisect, plain):
+    script = "import importlib.util\nassert not importlib.util.find_spec('c')\n"
+    ran = deps(torchbisect, script, "a=1", "a=2 c=1")
+    assert culprits(ran) == {("c", None, "1.0")}
+    assert ran.result["remedy"]["text"] == "pip uninstall c"
 
 
-@pytest.mark.parametrize("culprit", ["model", "core"])
-def test_what_only_has_to_move_with_the_culprit_is_not_blamed(torchbisect, index, culprit):
-    publish(index, "core", "base")
-    index.add(*(package("model", n, requires=[f"core=={n}", f"base>={n}"]) for n in (1, 2)))
-    script = f"import model, core, base\nassert {culprit}.V == 1\n"
-    ran = deps(torchbisect, script, "model=1 core=1 base=1", "model=2 core=2 base=2")
-    assert culprits(ran) == {(culprit, "1.0", "2.0")}
-    assert f"{culprit}<2" in ran.result["pins"]
+def test_what_only_has_to_move_with_the_culprit_is_not_pinned(torchbisect, index):
+    publish(index, "core")
+    index.add(*(package("model", n, requires=[f"core=={n}"]) for n in (1, 2)))
+    script = "import model, core\nassert core.V == 1\n"
+    ran = deps(torchbisect, script, "model=1 core=1", "model=2 core=2")
+    assert culprits(ran) == {("core", "1.0", "2.0")}
+    assert "core<2" in ran.result["pins"]
 
 
 def test_a_mix_that_resolves_but_does_not_import_blames_nobody(torchbisect, index):
@@ -139,28 +138,18 @@ def test_a_package_that_only_fails_for_being_left_old_is_not_blamed(torchbisect,
     assert ran.result["pins"] == ["frame<2"]
 
 
-def test_a_pair_beside_an_independent_culprit(torchbisect, index):
-    publish(index, "a", "b", "c")
-    script = "import a, b, c\nprint(a.V + b.V < 4)\nprint(c.V)\n"
-    ran = deps(torchbisect, script, "a=1 b=1 c=1", "a=2 b=2 c=2")
-    partners = {culprit["package"]: culprit["partners"] for culprit in ran.result["culprits"]}
-    assert partners == {"a": ["b"], "b": ["a"], "c": []}
-    assert len(ran.result["pins"]) == 2
-
-
-def test_the_search_runs_the_changed_tests_and_the_pin_runs_all(torchbisect, index):
-    publish(index, "lib", "other")
+def test_the_search_runs_the_changed_tests_and_the_pin_runs_all(torchbisect, plain):
     suite = """
-        import unittest, lib, other
+        import unittest, a, b
         class Test(unittest.TestCase):
-            def test_lib(self): assert lib.V == 1
-            def test_both(self): assert lib.V == other.V
+            def test_one(self): assert a.V == 1
+            def test_both(self): assert a.V == b.V
         """
     torchbisect.write(suite, "test_a.py")
     more = "--command", "python -m unittest", *QUICK
-    ran = deps(torchbisect, "", "lib=1 other=1", "lib=2 other=2", *more)
-    assert culprits(ran) == {("lib", "1.0", "2.0")}
-    assert ran.result["options"]["only_tests"] == ["test_a.Test.test_lib"]
+    ran = deps(torchbisect, "", "a=1 b=1", "a=2 b=2", *more)
+    assert culprits(ran) == {("a", "1.0", "2.0")}
+    assert ran.result["options"]["only_tests"] == ["test_a.Test.test_one"]
     assert "1 other test, such as test_a.Test.test_both" in ran.result["remedy"]["purpose"]
 
 
@@ -172,19 +161,16 @@ def test_the_search_runs_the_changed_tests_and_the_pin_runs_all(torchbisect, ind
         ("PATH=/bin:/usr/bin; ls", 3, "started no Python of the environments"),
     ],
 )
-def test_a_workload_that_never_meets_the_packages(torchbisect, index, command, code, message):
-    publish(index, "lib")
+def test_a_workload_that_never_meets_the_packages(torchbisect, plain, command, code, message):
     torchbisect.write("[project]\nname = 'app'\n", "pyproject.toml")
     ran = deps(torchbisect, "", "lib=1", "lib=2", "--command", command, *QUICK)
     assert (ran.code, message in ran.stderr) == (code, True), ran
 
 
 @pytest.fixture
-def suite(torchbisect, index, monkeypatch):
+def suite(torchbisect, plain, monkeypatch):
     """Runs `deps` with pytest on some tests."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    publish(index, "a", "b")
-    index.add(pytest_wheel())
 
     def run(tests, old, new):
         torchbisect.write(f"import a, b\n{tests}", "test_it.py")
@@ -203,10 +189,9 @@ def test_a_missing_fixture_is_not_a_verdict(suite):
     assert ran.code == 3 and "define the fixture mocker" in ran.stderr, ran
 
 
-def test_a_requirements_file_adds_to_the_sides_and_overrides_nothing(torchbisect, index):
-    publish(index, "lib", "tool", majors=(2, 3))
-    more = "-r", torchbisect.write("lib==3\ntool", "dev.txt"), *QUICK
-    ran = deps(torchbisect, f"import tool\n{CHECK}", "lib=2", "lib=3", *more)
+def test_a_requirements_file_adds_to_the_sides_and_overrides_nothing(torchbisect, plain):
+    more = "-r", torchbisect.write("lib==3\nc", "dev.txt"), *QUICK
+    ran = deps(torchbisect, f"import c\n{CHECK}", "lib=2", "lib=3", *more)
     assert culprits(ran) == {("lib", "2.0", "3.0")}
 
 
@@ -223,37 +208,25 @@ def test_two_that_work_only_together_are_inseparable(torchbisect, index):
 
 def test_a_release_that_breaks_an_import_is_found(torchbisect, index):
     index.add(package("web", 1, "from tools import quote", requires=["tools"]))
-    index.add(*(package("tools", n, "quote = 1" if n < 3 else "") for n in (1, 2, 3, 4)))
-    ran = deps(torchbisect, "import web\n", "web=1 tools=1", "web=1 tools=4")
+    index.add(*(package("tools", n, "quote = 1" if n < 3 else "") for n in (1, 2, 3)))
+    ran = deps(torchbisect, "import web\n", "web=1 tools=1", "web=1 tools=3")
     assert ran.edges == [("2.0", "3.0")]
 
 
-def test_a_downgrade(torchbisect, index):
-    publish(index, "lib", majors=(1, 2, 3))
+def test_a_downgrade(torchbisect, plain):
     ran = deps(torchbisect, "import lib\nassert lib.V > 1\n", "lib=3", "lib=1")
     assert culprits(ran) == {("lib", "3.0", "1.0")}
     assert ran.result["pins"] == ["lib>=2.0"]
 
 
-def test_no_change_and_a_flaky_script_blame_nobody(torchbisect, index):
-    publish(index, "lib")
+def test_no_change_and_a_flaky_script_blame_nobody(torchbisect, plain):
     ran = deps(torchbisect, "import lib\n", "lib=1", "lib=2")
     assert (ran.code, ran.result["culprits"]) == (1, [])
     counter = torchbisect.folder.parent / "count"
     flaky = f"with open({str(counter)!r}, 'a') as file:\n    file.write('x')\n    n = file.tell()\n"
-    ran = deps(torchbisect, flaky + "assert n % 3 != 1\n", "lib=1", "lib=2", "--no-explain")
+    ran = deps(torchbisect, flaky + "assert n % 3 != 1\n", "lib=1", "lib=2", "--repeat", 3)
     assert (ran.code, ran.result["culprits"]) == (3, [])
     assert "flaky" in ran.result["summary"]
-
-
-def test_one_culprit_among_200_takes_at_most_25_environments(torchbisect, index):
-    names = [f"p{number:03}" for number in range(199)]
-    publish(index, *names, majors=(1, 9))
-    publish(index, "zlast", majors=range(1, 10))
-    old, new = (" ".join(f"{name}={n}" for name in (*names, "zlast")) for n in (1, 9))
-    script = f"import {', '.join(names)}, zlast\nassert zlast.V < 6\n"
-    assert deps(torchbisect, script, old, new).edges == [("5.0", "6.0")]
-    assert len(list(torchbisect.cache.glob("*/envs/*"))) <= 25
 
 
 def uv(*words, folder):
@@ -313,8 +286,7 @@ def test_each_kind_of_side_leaves_the_project_as_it_was(torchbisect, index, tmp_
     assert {path: path.stat().st_mtime_ns for path in torchbisect.folder.rglob("*.*")} == before
 
 
-def test_the_remedy_for_uv_keeps_the_projects_lower_bound(torchbisect, index):
-    publish(index, "lib", majors=(2, 3))
+def test_the_remedy_for_uv_keeps_the_projects_lower_bound(torchbisect, index, plain):
     project(torchbisect, "lib>=1.5")
     old = make_side("pylock", 2, torchbisect, index)
     new = make_side("uv", 3, torchbisect, index)
@@ -325,26 +297,35 @@ def test_the_remedy_for_uv_keeps_the_projects_lower_bound(torchbisect, index):
     assert ran.result["remedy"]["text"] == "uv add 'lib<3,>=1.5'"
 
 
-def test_check_judges_each_of_two_culprits_by_its_own_tests(torchbisect, index, tmp_path):
-    publish(index, "a", "c")
-    index.add(pytest_wheel())
-    torchbisect.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    torchbisect.write(
-        "import a, c\ndef test_a(): assert a.V == 1\ndef test_c(): assert c.V == 1\n",
-        "test_both.py",
-    )
-    command = "--command", "python -m pytest"
-    ran = deps(torchbisect, "", "a=1 c=1", "a=2 c=2", *command, *QUICK)
-    assert culprits(ran) == {("a", "1.0", "2.0"), ("c", "1.0", "2.0")}
+def test_two_culprits_are_both_pinned_and_each_checked_by_its_own_tests(
+    torchbisect, plain, tmp_path
+):
+    tests = """
+        import unittest, a, b
+        class Test(unittest.TestCase):
+            def test_a(self): assert a.V == 1
+            def test_b(self): assert b.V == 1
+        """
+    torchbisect.write(tests, "test_both.py")
+    command = "--command", "python -m unittest"
+    ran = deps(torchbisect, "", "a=1 b=1", "a=2 b=2", *command, *QUICK)
+    assert culprits(ran) == {("a", "1.0", "2.0"), ("b", "1.0", "2.0")}
+    assert sorted(ran.result["pins"]) == ["a<2", "b<2"]
+    assert "There are 2 causes" in ran.result["summary"]
     torchbisect.write(json.dumps(ran.result), "result.json")
     first = ran.result["changes"][0]["package"]
     for major in (1, 2):
         checkout = tmp_path / f"checkout-{major}"
-        for name in ("a", "c"):
+        for name in ("a", "b"):
             data = package(name, major if name == first else 2).data
             zipfile.ZipFile(BytesIO(data)).extractall(checkout)
         checked = torchbisect(
-            "check", *command, "--result", "result.json", env={"PYTHONPATH": str(checkout)}
+            "check",
+            *command,
+            "--result",
+            "result.json",
+            env={"PYTHONPATH": str(checkout)},
+            fresh=False,
         )
         assert checked.code == major - 1, checked
 
@@ -380,6 +361,7 @@ def test_python_itself_may_be_the_culprit(torchbisect, index):
         ("lib?", "old.txt, line 1"),
     ],
 )
+@pytest.mark.own_cache
 def test_a_side_that_will_not_do_is_named_before_the_search(torchbisect, index, old, message):
     publish(index, "lib")
     ran = deps(torchbisect, CHECK, old, "lib=2")

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from support import posix, torch
+from support.history import QUICK
 
 POOL = """
 def pool(x):
@@ -33,13 +34,13 @@ def test_a_grid_of_releases_and_devices(torchbisect, index, gpu):
         torch("1.2.0", POOL.format("sizes must be divisible"), devices=["cuda"]),
     )
     script = torchbisect.write("import torch\ntorch.pool(torch.ones(2))")
-    ran = torchbisect(script, "--from", "1.0", "--device", "cpu", "--device", "cuda", env=gpu)
+    options = "--device", "cpu", "--device", "cuda", *QUICK
+    ran = torchbisect(script, "--from", "1.0", *options, env=gpu)
     assert ran.stdout.startswith("Fails on cuda only. Changed in torch 1.2.0 on cuda: raises"), ran
     grid = {(mark["version"], mark["device"]): mark["state"] for mark in ran.result["releases"]}
     assert list(grid.values()) == ["run", "inferred", "run", "skipped", "run", "run"]
     assert [change["device"] for change in ran.result["changes"]] == ["cuda"]
-    devices = "--device", "cpu", "--device", "cuda", "--expect-error", "stride", "--repeat", "1"
-    ran = torchbisect(script, "--from", "1.1", "--no-explain", *devices, env=gpu)
+    ran = torchbisect(script, "--from", "1.1", "--expect-error", "stride", *options, env=gpu)
     assert ran.stdout.startswith("Fails on cuda only."), ran
 
 
@@ -48,7 +49,7 @@ def test_sums_that_vary_on_a_gpu_are_noise(torchbisect, index, gpu):
     atomic = "def total(x):\n    return x.sum() * (1 + random.SystemRandom().gauss(0, 1e-3))\n"
     index.add(*(torch(version, atomic, devices=["cuda"]) for version in ("1.0.0", "1.1.0")))
     script = torchbisect.write("import torch\nprint(torch.total(torch.ones(900, device='cuda')))")
-    assert torchbisect(script, "--from", "1.0", env=gpu).code == 1
+    assert torchbisect(script, "--from", "1.0", "--repeat", "6", env=gpu).code == 1
 
 
 @posix
@@ -63,7 +64,7 @@ def test_last_digits_that_vary_on_a_gpu_neither_make_a_change_nor_hide_one(
         torch("1.1.0", total.format(scale, [2, 2, 2, 1]), devices=["cuda"]),
     )
     script = torchbisect.write("import torch\ntorch.ones(1).cuda()\nprint('sum', torch.total())")
-    ran = torchbisect(script, "--from", "1.0", "--no-explain", env=gpu)
+    ran = torchbisect(script, "--from", "1.0", "--repeat", "6", "--no-explain", env=gpu)
     assert (ran.code, ran.edges) == (0 if edges else 1, edges), ran
 
 
@@ -71,7 +72,7 @@ def test_last_digits_that_vary_on_a_gpu_neither_make_a_change_nor_hide_one(
 def test_the_gpu_may_be_chosen_with_env(torchbisect, index, gpu):
     index.add(torch("1.0.0"), torch("1.1.0"))
     script = torchbisect.write("import torch\ntorch.ones(1).cuda()")
-    ran = torchbisect(script, "--from", "1.0", "--env", "CUDA_VISIBLE_DEVICES=1", env=gpu)
+    ran = torchbisect(script, "--from", "1.0", "--env", "CUDA_VISIBLE_DEVICES=1", *QUICK, env=gpu)
     assert "no NVIDIA GPU" in ran.stderr, ran
 
 
@@ -94,7 +95,7 @@ def test_a_failed_kernel_is_explained_at_its_launch(torchbisect, index, gpu, fai
         "import torch\nx = torch.ones(2, device='cuda')\ny = torch.gather(x)\n"
         "z = y.sum()\nprint(z.item())"
     )
-    ran = torchbisect(script, "--from", "1.0", env=gpu)
+    ran = torchbisect(script, "--from", "1.0", "--repeat", "1", env=gpu)
     cause = ran.result["changes"][0]["explanation"]
     assert (cause.get("line"), cause["suspects"][0]["function"]) == (line, "gather"), ran
     assert words in cause["summary"]
@@ -104,7 +105,7 @@ def test_a_failed_kernel_is_explained_at_its_launch(torchbisect, index, gpu, fai
 def test_cuda_code_moves_to_the_cpu(torchbisect, index):
     index.add(torch("1.0.0", "SIZE = 1"), torch("1.1.0", "SIZE = 2"))
     script = torchbisect.write("import torch\ntorch.ones(torch.SIZE, device='cuda').cuda()")
-    ran = torchbisect(script, "--from", "1.0", "--device", "cpu", "--no-explain")
+    ran = torchbisect(script, "--from", "1.0", "--device", "cpu", *QUICK)
     assert ran.edges == [("1.0.0", "1.1.0")], ran
     assert "cuda" not in ran.result["script"]["source"]
     assert ran.result["script"]["repairs"] == ["Moved the script from cuda to cpu."]

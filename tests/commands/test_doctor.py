@@ -1,20 +1,27 @@
 import platform
+import shutil
 from itertools import pairwise
 
+import pytest
+from click.testing import CliRunner
+
 from support import torch
-from torchbisect.cli.commands import doctor
-from torchbisect.options import Options
+from torchbisect.cli import main
+
+PYTHON = ".".join(platform.python_version_tuple()[:2])
 
 
+@pytest.mark.own_cache
 def test_a_sound_machine_passes_and_installs_nothing(torchbisect, index):
     index.add(torch("1.0.0"))
-    ran = torchbisect("doctor", "--python", ".".join(platform.python_version_tuple()[:2]))
+    ran = torchbisect("doctor", "--python", PYTHON)
     assert ran.code == 0, ran
     assert f"ok       Index: {index.url} lists and serves wheels." in ran.stdout
     assert f"ok       Pythons: {platform.python_version()}" in ran.stdout
     assert not list(torchbisect.cache.glob("*/envs/*"))
 
 
+@pytest.mark.own_cache
 def test_each_failure_says_what_to_do(torchbisect, index, tmp_path):
     index.add(torch("1.0.0"))
     index.add(torch("1.0.0+cpu"), folder="cpu")
@@ -40,6 +47,7 @@ def test_each_failure_says_what_to_do(torchbisect, index, tmp_path):
 
 
 def test_a_disk_without_room_for_a_release(index, monkeypatch):
-    monkeypatch.setattr(doctor, "_LEAST_DISK", 10**18)
-    found = {one.topic: one.failure for one in doctor.diagnose(Options(index=index.url))}
-    assert "point --cache-dir at another disk" in str(found[doctor.Topic.DISK])
+    nearly_full = shutil.disk_usage(".")._replace(free=10**6)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: nearly_full)
+    said = CliRunner().invoke(main, ["doctor", "--index", index.url, "--python", PYTHON]).output
+    assert "point --cache-dir at another disk" in said

@@ -1,4 +1,4 @@
-from support.history import EDGE, SCRIPT, history
+from support.history import EDGE, ENDS, QUICK, SCRIPT, history
 
 
 def test_each_releases_files_are_beside_the_report(torchbisect, index):
@@ -7,9 +7,7 @@ def test_each_releases_files_are_beside_the_report(torchbisect, index):
     kept = torchbisect.folder / "repro-bisect-files"
     (kept / "0.1.0").mkdir(parents=True)
     (kept / ".torchbisect").touch()
-    ran = torchbisect(
-        torchbisect.write(write + SCRIPT), "--from", "1.1", "--to", "1.2.0", "--no-explain"
-    )
+    ran = torchbisect(torchbisect.write(write + SCRIPT), *ENDS, *QUICK)
     assert ran.edges == EDGE, ran
     found = {file.parts[-3]: file.read_text() for file in kept.glob("*/out/new.txt")}
     assert found == {"1.1.0": "False", "1.2.0": "True"}

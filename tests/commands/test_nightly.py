@@ -4,7 +4,7 @@ import json
 import pytest
 
 from support import torch
-from support.history import SCRIPT, pad
+from support.history import QUICK, SCRIPT, pad
 
 DAYS = [f"2.1.0.dev202306{day:02}" for day in range(1, 8)]
 
@@ -32,7 +32,7 @@ def nightly(torchbisect, index):
             "TORCHBISECT_PYTORCH_INDEX": index.pytorch,
             "GITHUB_API_URL": f"{index.base}/api",
         }
-        return torchbisect(torchbisect.write(SCRIPT), "--no-explain", *words, env=env)
+        return torchbisect(torchbisect.write(SCRIPT), *QUICK, *words, env=env)
 
     return run
 
@@ -46,6 +46,7 @@ def test_down_to_two_builds_and_their_commits(nightly):
     assert f"git bisect start {new} {old}" in change["commands"][-1]["text"]
 
 
+@pytest.mark.own_cache
 def test_dates_as_bounds_without_github(nightly, index):
     index.fail("/api/", 503)
     ran = nightly(2, "--from", "2023-06-02", "--to", "20230604")

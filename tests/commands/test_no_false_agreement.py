@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from support.history import EDGE, history
+from support.history import EDGE, ENDS, QUICK, history
 
-ENDS = ("--from", "1.1", "--to", "1.2.0", "--no-explain", "--repeat", "2")
 TWO_REPROS = """
 This is refused, as it should be:
 ```python
@@ -29,26 +28,30 @@ def releases(index):
 
 
 def test_an_error_at_both_ends_does_not_hide_the_next_repro(torchbisect):
-    ran = torchbisect(torchbisect.write(TWO_REPROS.format("torch.NEW"), "issue.md"), *ENDS)
+    ran = torchbisect(torchbisect.write(TWO_REPROS.format("torch.NEW"), "issue.md"), *ENDS, *QUICK)
     assert ran.edges == EDGE, ran
     assert "Went on without line 4" in ran.result["script"]["repairs"][-1]
     assert "issue.py: Went on without line 4" in ran.stderr
 
 
 def test_the_error_stands_if_the_rest_has_no_change(torchbisect):
-    ran = torchbisect(torchbisect.write(TWO_REPROS.format("torch.ones(1)"), "issue.md"), *ENDS)
+    ran = torchbisect(
+        torchbisect.write(TWO_REPROS.format("torch.ones(1)"), "issue.md"), *ENDS, *QUICK
+    )
     assert ran.code == 1 and ran.stdout.startswith("Not a regression"), ran
 
 
 def test_a_script_of_ones_own_stops_at_its_error(torchbisect):
-    ran = torchbisect(torchbisect.write("import torch\nassert False\nprint(torch.NEW)"), *ENDS)
+    ran = torchbisect(
+        torchbisect.write("import torch\nassert False\nprint(torch.NEW)"), *ENDS, *QUICK
+    )
     assert ran.code == 1 and ran.stdout.startswith("Not a regression"), ran
 
 
 @pytest.mark.parametrize("word", ["def", "async def"])
 def test_definitions_alone_are_inconclusive(torchbisect, word):
     source = f"import torch\n{word} widen(x):\n    return torch.pad(x)"
-    ran = torchbisect(torchbisect.write(source), *ENDS)
+    ran = torchbisect(torchbisect.write(source), *ENDS, *QUICK)
     assert ran.code == 3 and "only defines widen" in ran.stdout, ran
 
 
@@ -61,7 +64,7 @@ def test_definitions_alone_are_inconclusive(torchbisect, word):
     ],
 )
 def test_what_the_machine_lacks_is_not_a_verdict(torchbisect, line, way_out):
-    ran = torchbisect(torchbisect.write(f"import os, socket, torch\n{line}"), *ENDS)
+    ran = torchbisect(torchbisect.write(f"import os, socket, torch\n{line}"), *ENDS, *QUICK)
     assert ran.code == 3 and "on line 2" in ran.stdout and way_out in ran.stdout, ran
 
 
@@ -71,21 +74,22 @@ def test_a_script_that_measures_itself_is_judged_by_its_cost(torchbisect):
         kept = b"x" * (200_000_000 * torch.NEW)
         print("done")
     """
-    ran = torchbisect(torchbisect.write(source), *ENDS)
+    ran = torchbisect(torchbisect.write(source), *ENDS, "--no-explain", "--repeat", "2")
     assert (ran.edges, ran.result["changes"][0]["kind"]) == (EDGE, "memory"), ran
     assert "measures itself" in ran.stdout
 
 
+@pytest.mark.own_cache
 def test_values_from_the_same_draws_are_followed_into_the_range(torchbisect):
     script = torchbisect.write("import random, torch\nprint(random.random() + torch.NEW / 1000)")
-    ran = torchbisect(script, "--from", "1.0", "--no-explain")
+    ran = torchbisect(script, "--from", "1.0", "--no-explain", "--repeat", "2")
     assert ran.edges == EDGE, ran
     assert not any(probe["cached"] for probe in ran.result["probes"])
 
 
 def test_progress_quotes_the_line_that_differs(torchbisect):
     script = torchbisect.write("import torch\nprint(torch.NEW)\nprint('done')")
-    ran = torchbisect(script, "--from", "1.0", "--no-explain")
+    ran = torchbisect(script, "--from", "1.0", *QUICK)
     assert "torch 1.2.0: prints True" in ran.stderr and "torch 1.1.0: prints False" in ran.stderr
 
 
@@ -95,7 +99,7 @@ def test_progress_quotes_the_line_that_differs(torchbisect):
 def test_a_repro_of_two_files(torchbisect, use):
     text = f"main.py:\n```python\n{use}\n```\nSave as `util.py`:\n"
     text += "```python\nimport torch\ndef new(): return torch.NEW\n```\n"
-    assert torchbisect(torchbisect.write(text, "issue.md"), *ENDS).edges == EDGE
+    assert torchbisect(torchbisect.write(text, "issue.md"), *ENDS, *QUICK).edges == EDGE
 
 
 @pytest.mark.parametrize(
@@ -104,17 +108,19 @@ def test_a_repro_of_two_files(torchbisect, use):
         "print([[1, 0]] if torch.NEW else [1, 0])",
         "print('1,,2' if torch.NEW else '1,2,')",
         "raise ValueError(f'{1 + torch.NEW} of 3 parsed')",
-        "x = torch.ones(1)\ndef repro():\n    print(torch.pad(x).shape)",
+        "x = torch.ones(1)\ndef test_pad():\n    print(torch.pad(x).shape)",
         "import sys\nprint(sys.argv[1:] and torch.NEW)\n```\n```sh\npython a.py\npython a.py -h",
     ],
     ids=["nesting", "empty field", "own error", "uncalled", "second command line"],
 )
 def test_a_difference_that_is_easy_to_miss(torchbisect, code):
-    ran = torchbisect(torchbisect.write(f"```python\nimport torch\n{code}\n```", "issue.md"), *ENDS)
+    ran = torchbisect(
+        torchbisect.write(f"```python\nimport torch\n{code}\n```", "issue.md"), *ENDS, *QUICK
+    )
     assert ran.edges == EDGE, ran
 
 
 def test_a_notebook_that_writes_a_module(torchbisect):
     sources = "%%writefile util.py\nfrom torch import NEW", "import util\nprint(util.NEW)"
     notebook = json.dumps({"cells": [{"cell_type": "code", "source": one} for one in sources]})
-    assert torchbisect(torchbisect.write(notebook, "a.ipynb"), *ENDS).edges == EDGE
+    assert torchbisect(torchbisect.write(notebook, "a.ipynb"), *ENDS, *QUICK).edges == EDGE

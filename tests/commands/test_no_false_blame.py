@@ -1,9 +1,7 @@
 import pytest
 
 from support import torch, wheel
-from support.history import EDGE, history
-
-ENDS = ("--from", "1.1", "--to", "1.2.0")
+from support.history import EDGE, ENDS, QUICK, history
 
 
 @pytest.mark.parametrize(
@@ -25,7 +23,7 @@ def test_noise(torchbisect, index, source):
 def test_the_order_of_a_set_stays_noise_when_the_draws_are_fixed(torchbisect, index):
     index.add(torch("1.1.0", "NAMES = 'abcdefgh'"), torch("1.2.0", "NAMES = 'hgfedcba'"))
     script = torchbisect.write("import torch\nprint(*set(torch.NAMES))")
-    ran = torchbisect(script, *ENDS, "--no-explain")
+    ran = torchbisect(script, *ENDS, "--no-explain", "--repeat", "5")
     assert (ran.code, ran.edges) == (1, []), ran
 
 
@@ -57,11 +55,12 @@ def test_a_failure_on_one_side_only_is_located(torchbisect, index):
 
 def test_a_typo(torchbisect, index):
     index.add(*history())
-    ran = torchbisect(torchbisect.write("import torch\ntorch.onez(1)"), *ENDS)
+    ran = torchbisect(torchbisect.write("import torch\ntorch.onez(1)"), *ENDS, *QUICK)
     assert ran.code == 1, ran
     assert ran.stdout.startswith("Not a regression in this range: it raises AttributeError")
 
 
+@pytest.mark.own_cache
 def test_a_missing_module(torchbisect, index):
     index.add(*history())
     ran = torchbisect(torchbisect.write("import torch, tvm"), *ENDS)
@@ -74,7 +73,7 @@ def test_an_assertion_on_numpys_version(torchbisect, index):
     index.add(torch("1.1.0"), wheel("numpy", "1.16.0"), uploaded="2019-05-01")
     index.add(torch("1.2.0"), wheel("numpy", "1.17.0"), uploaded="2019-08-01")
     script = torchbisect.write("import numpy, torch\nassert numpy.__version__ < '1.17'")
-    ran = torchbisect(script, *ENDS)
+    ran = torchbisect(script, *ENDS, "--repeat", "1")
     assert (ran.code, ran.edges) == (3, []), ran
     assert "the cause is numpy, not torch" in ran.stdout
 

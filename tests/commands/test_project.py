@@ -50,6 +50,7 @@ def test_the_bisected_pin_is_lifted_and_others_move_only_as_far_as_forced(torchb
     assert "To install lib 3.0, pins had to move: base 1.0 → 2.0." in ran.stdout
 
 
+@pytest.mark.own_cache
 def test_a_project_is_importable_with_its_scripts_and_never_comes_from_an_index(
     torchbisect, index, tmp_path
 ):
@@ -88,10 +89,13 @@ def test_a_project_is_importable_with_its_scripts_and_never_comes_from_an_index(
             {"lib.py": f"__version__ = '{version}'".encode(), "plugin.py": b""}, tmp_path / "built"
         )
         env = {"PYTHONPATH": str(tmp_path / "built")}
-        checked = torchbisect("check", "--command", "serve", "--result", saved, env=env)
+        checked = torchbisect(
+            "check", "--command", "serve", "--result", saved, env=env, fresh=False
+        )
         assert checked.code == code, checked
 
 
+@pytest.mark.own_cache
 def test_extra_indexes_source_distributions_and_local_paths(torchbisect, index):
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
@@ -137,7 +141,7 @@ def test_when_another_package_is_the_cause_the_printed_command_finds_its_release
     assert "the cause is lib, not top" in ran.stdout
     words = shlex.split(ran.result["commands"][0]["text"])
     assert "A=b" in words
-    assert torchbisect(*words[1:]).edges == [("2.0", "3.0")]
+    assert torchbisect(*words[1:], "--repeat", 1, "--no-explain").edges == [("2.0", "3.0")]
 
 
 @pytest.mark.parametrize(("needs", "code"), [("2", 0), ("0", 3)])

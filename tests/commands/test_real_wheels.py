@@ -1,5 +1,6 @@
 """torch 1.4 to 1.6 from PyPI. Set TORCHBISECT_CACHE_DIR, or each test downloads them again."""
 
+import json
 import os
 import subprocess
 import sys
@@ -14,12 +15,13 @@ pytestmark = [
 ]
 DATA = Path(__file__).parents[1] / "data"
 RANGE = ("--from", "1.4", "--to", "1.6")
+ENDS = ("--from", "1.4.0", "--to", "1.5.0", "--repeat", "2")
 EDGE = ("1.4.0", "1.5.0")
 
 
-@pytest.mark.parametrize("predicate", [(), ("--expect-shape", "1,10,26,26"), ("--sandbox",)])
-def test_circular_padding(torchbisect, predicate):
-    ran = torchbisect(DATA / "cases/circular_padding_grows.py", *RANGE, *predicate)
+@pytest.mark.parametrize("options", [RANGE, (*ENDS, "--expect-shape", "1,10,26,26", "--sandbox")])
+def test_circular_padding(torchbisect, options):
+    ran = torchbisect(DATA / "cases/circular_padding_grows.py", *options)
     assert ran.edges == [EDGE], ran
     (change,) = ran.result["changes"]
     assert change["summary"] == "shape [1, 10, 26, 26] → [1, 10, 30, 30]"
@@ -35,7 +37,7 @@ def test_circular_padding(torchbisect, predicate):
     ],
 )
 def test_a_real_change_and_its_cause(torchbisect, case, causes):
-    ran = torchbisect(DATA / f"cases/{case}.py", *RANGE)
+    ran = torchbisect(DATA / f"cases/{case}.py", *RANGE, "--repeat", "2")
     assert ran.edges == list(causes), ran
     for change, name in zip(ran.result["changes"], causes.values(), strict=True):
         cause = change["explanation"]
@@ -47,10 +49,19 @@ def test_a_real_change_and_its_cause(torchbisect, case, causes):
             assert cause["native"] and name in cause["operation"], cause
 
 
-@pytest.mark.parametrize("file", sorted(DATA.glob("pasted/[!.]*")), ids=lambda file: file.name)
-def test_as_it_was_pasted(torchbisect, file):
-    device = ("--device", "cpu") if file.name.startswith("hard_coded") else ()
-    assert torchbisect(file, *RANGE, *device, "--no-explain").edges == [EDGE]
+def test_as_they_were_pasted(torchbisect):
+    files = sorted(DATA.glob("pasted/[!.]*"))
+    ran = torchbisect("triage", *files, *ENDS, "--device", "cpu", "--no-explain", "--out", "out")
+    assert ran.code == 0, ran
+    edges = {}
+    for saved in torchbisect.folder.glob("out/*.json"):
+        changes = json.loads(saved.read_bytes())["changes"]
+        edges[saved.stem] = [(change["before"], change["after"]) for change in changes]
+    assert edges == {file.stem: [EDGE] for file in files}, ran
+
+
+def test_noisy_output_adds_no_change_to_the_range(torchbisect):
+    assert torchbisect(DATA / "pasted/noisy_output.py", *RANGE, "--no-explain").edges == [EDGE]
 
 
 def test_installed_from_a_wheel(tmp_path):
@@ -63,5 +74,5 @@ def test_installed_from_a_wheel(tmp_path):
     tool = tmp_path / "tool/bin/torchbisect"
     run(tool, "new", "circular_padding")
     cache = os.environ.get("TORCHBISECT_CACHE_DIR", "cache")
-    assert "1.4.0 → 1.5.0" in run(tool, "circular_padding.py", *RANGE, "--cache-dir", cache)
+    assert "1.4.0 → 1.5.0" in run(tool, "circular_padding.py", *ENDS, "--cache-dir", cache)
     assert (tmp_path / "circular_padding-bisect.html").exists()

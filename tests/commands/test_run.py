@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from support import torch, wheel
-from support.history import EDGE, SCRIPT, VERSIONS, history, pad
+from support.history import EDGE, ENDS, QUICK, SCRIPT, VERSIONS, history, pad
 from support.waiting import eventually
+from torchbisect import workload
 
 RANGE = ("--from", "1.0", "--to", "1.10")
 
@@ -16,8 +17,9 @@ def _releases(index, torchbisect):
     torchbisect.write(SCRIPT)
 
 
+@pytest.mark.own_cache
 def test_a_whole_bisection(torchbisect):
-    ran = torchbisect("repro.py", *RANGE, "--markdown", "note.md")
+    ran = torchbisect("repro.py", *RANGE, "--markdown", "note.md", fresh=True)
     assert (ran.code, ran.edges) == (0, EDGE), ran
     assert ran.stdout.startswith("Changed in torch 1.2.0: shape [4] → [6].\n\n1.1.0 → 1.2.0\n")
     assert "torch 1.2.0: shape [6]  (about 1 to go)" in ran.stderr
@@ -29,7 +31,7 @@ def test_a_whole_bisection(torchbisect):
     for name in ("repro-bisect.html", "note.md"):
         assert "shape [4] → [6]" in (torchbisect.folder / name).read_text("utf-8")
 
-    again = torchbisect("repro.py", *RANGE, "--expect-shape", "4", "--no-explain", "--json", "-")
+    again = torchbisect("repro.py", *RANGE, "--expect-shape", "4", *QUICK, "--json", "-")
     assert (again.edges, again.result["changes"][0]["explanation"]) == (EDGE, {})
     assert all(probe["cached"] for probe in again.result["probes"])
     assert [probe["holds"] for probe in again.result["probes"]][:3] == [True, True, False]
@@ -49,12 +51,12 @@ def test_a_whole_bisection(torchbisect):
     ],
 )
 def test_predicates(torchbisect, predicate):
-    ran = torchbisect("repro.py", "--from", "1.1", "--to", "1.2.0", "--no-explain", *predicate)
+    ran = torchbisect("repro.py", *ENDS, *QUICK, *predicate)
     assert ran.edges == EDGE, ran
 
 
 def test_ends_that_agree(torchbisect):
-    ran = torchbisect("repro.py", "--from", "1.2", "--expect-shape", "9", "--repeat", "2")
+    ran = torchbisect("repro.py", "--from", "1.2", "--expect-shape", "9", *QUICK)
     assert ran.code == 1, ran
     assert "holds at neither end: shape [6] in both torch 1.2.0 and 1.10.0" in ran.stdout
     assert "1 release in between was not run" in ran.stdout
@@ -63,18 +65,18 @@ def test_ends_that_agree(torchbisect):
 
 def test_all_finds_a_bug_that_came_and_went(torchbisect, index):
     index.add(torch("1.10.0", pad(False)))
-    assert torchbisect("repro.py", "--all", "--no-explain").edges == [*EDGE, ("1.2.1", "1.10.0")]
+    assert torchbisect("repro.py", "--all", *QUICK).edges == [*EDGE, ("1.2.1", "1.10.0")]
 
 
 def test_a_backward_search_offers_to_look_for_a_fix(torchbisect):
-    ran = torchbisect("repro.py", "--to", "v1.2.1", "--no-explain")
+    ran = torchbisect("repro.py", "--to", "v1.2.1", *QUICK)
     assert ran.edges == EDGE, ran
     assert "torchbisect repro.py --from 1.2.0 " in ran.result["commands"][0]["text"]
 
 
 def test_releases_that_cannot_be_used_make_a_range(torchbisect, index):
     index.add(torch("1.2.0", requires=["nowhere"]), torch("1.2.1", "raise OSError('no libomp')"))
-    ran = torchbisect("repro.py", *RANGE, "--no-explain")
+    ran = torchbisect("repro.py", *RANGE, *QUICK)
     assert ran.edges == [("1.1.0", "1.10.0")], ran
     assert ran.result["changes"][0]["untested"] == ["1.2.0", "1.2.1"]
     assert "The answer is a range" in ran.stdout
@@ -84,7 +86,16 @@ def test_releases_that_cannot_be_used_make_a_range(torchbisect, index):
 def test_standard_input_arguments_and_variables(torchbisect):
     script = "import os, sys\nprint(sys.argv[1:], os.environ['API_TOKEN'], torch.NEW)"
     ran = torchbisect(
-        *("-", "--env", "API_TOKEN=hunter2hunter2", "--", "--to", "x", "--password=hunter3pw"),
+        *(
+            "-",
+            *QUICK,
+            "--env",
+            "API_TOKEN=hunter2hunter2",
+            "--",
+            "--to",
+            "x",
+            "--password=hunter3pw",
+        ),
         stdin=script,
         env={"TORCHBISECT_FROM": "1.1", "TORCHBISECT_TO": "1.2.0"},
     )
@@ -95,7 +106,7 @@ def test_standard_input_arguments_and_variables(torchbisect):
 
 def test_the_range_that_an_issue_names(torchbisect):
     text = f"It worked in torch 1.1.0.\n\n```python\n{SCRIPT}```\n\nPyTorch version: 1.2.1+cu102\n"
-    ran = torchbisect(torchbisect.write(text, "issue.md"), "--no-explain")
+    ran = torchbisect(torchbisect.write(text, "issue.md"), *QUICK)
     assert ran.edges == EDGE, ran
     assert "the report names: `--from 1.1.0 --to 1.2.1`" in ran.stdout
 
@@ -104,16 +115,16 @@ def test_another_package_with_torch_held_still(torchbisect, index):
     for minor in range(3):
         index.add(wheel("my-lib", f"0.{minor}", {"mylib/__init__.py": f"SIZE = {1 + minor // 2}"}))
     script = torchbisect.write("import torch, mylib\ntorch.ones(mylib.SIZE)", "lib.py")
-    ran = torchbisect(script, "--package", "My_Lib", "--from", "0.0", "--with", "torch==1.1.0")
+    ran = torchbisect(
+        script, "--package", "My_Lib", "--from", "0.0", "--with", "torch==1.1.0", *QUICK
+    )
     assert (ran.result["package"], ran.edges) == ("my-lib", [("0.1", "0.2")]), ran
     assert {probe["packages"]["torch"] for probe in ran.result["probes"]} == {"1.1.0"}
 
 
 def test_memory(torchbisect):
     script = torchbisect.write("import torch\nblock = b'x' * (10**8 if torch.NEW else 1)")
-    ran = torchbisect(
-        script, "--from", "1.1", "--to", "1.2.0", "--metric", "memory", "--repeat", "2"
-    )
+    ran = torchbisect(script, *ENDS, "--metric", "memory", "--repeat", "2", "--no-explain")
     assert (ran.edges, ran.result["changes"][0]["kind"]) == (EDGE, "memory"), ran
     assert min(ran.result["probes"][1]["samples"]) > 9e7
 
@@ -136,6 +147,7 @@ def test_memory(torchbisect):
         (("gpu.py",), "--device cpu"),
     ],
 )
+@pytest.mark.own_cache
 def test_bad_input_is_refused_before_any_download(torchbisect, index, words, message):
     torchbisect.write("import torch\ntorch.ones(1).cuda()", "gpu.py")
     ran = torchbisect(*words, env={"CUDA_VISIBLE_DEVICES": ""})
@@ -148,7 +160,8 @@ def test_the_python_api(torchbisect, index):
     import torchbisect as package
 
     script = torchbisect.folder / "repro.py"
-    result = package.bisect(script, from_="1.1", to="1.2.0", index=index.url, device="cpu")
+    sources = {"index": index.url, "cache_dir": torchbisect.cache_dir}
+    result = package.bisect(script, from_="1.1", to="1.2.0", device="cpu", repeat=1, **sources)
     assert isinstance(result, package.Result)
     assert [(change.before, change.after) for change in result.changes] == EDGE
     assert list(torchbisect.folder.iterdir()) == [script]
@@ -162,13 +175,11 @@ def test_the_python_api(torchbisect, index):
     "name", [file.stem for file in (Path(__file__).parents[2] / "repro_templates").glob("*.py")]
 )
 def test_each_template_is_ready_to_run(torchbisect, name):
-    from torchbisect import workload
-    from torchbisect.cli.commands import new
-
-    file, command = new.write(name, str(torchbisect.folder / "mine.py"))
+    ran = torchbisect("new", name, "mine.py")
+    file = torchbisect.folder / "mine.py"
     assert "# EDIT" in file.read_text("utf-8")
     assert "torchbisect mine.py --" in file.read_text("utf-8")
-    assert "--from" in command
+    assert "--from" in ran.stdout
     script = workload.load(str(file))
     assert (script.repairs, script.unknown_imports) == ((), ())
 
@@ -182,7 +193,7 @@ def test_new_lists_and_never_overwrites(torchbisect):
 
 
 def test_a_closed_pipe_costs_neither_the_report_nor_the_exit_status(torchbisect):
-    process = torchbisect.start("repro.py", "--from", "1.1", "--to", "1.2.0", "--no-explain", "-v")
+    process = torchbisect.start("repro.py", *ENDS, *QUICK, "-v", fresh=True)
     process.stdout.close()
     process.stderr.close()
     assert process.wait() == 0
@@ -204,7 +215,7 @@ def test_no_output_shows_part_of_a_secret(torchbisect):
         print(text)
         assert not torch.NEW, text
     """
-    words = "--from", "1.1", "--to", "1.2.0", "--env", f"API_KEY={secret}", "--markdown", "-", "-v"
+    words = *ENDS, "--env", f"API_KEY={secret}", "--markdown", "-", "-v", "--repeat", "1"
     ran = torchbisect(torchbisect.write(source), *words)
     page = (torchbisect.folder / "repro-bisect.html").read_text("utf-8")
     assert ran.code == 0, ran
@@ -222,13 +233,14 @@ def test_a_newly_failing_test_beside_one_that_always_fails(torchbisect):
                 assert not torch.NEW
         unittest.main()
     """
-    ran = torchbisect(torchbisect.write(source), "--from", "1.1", "--to", "1.2.0", "--no-explain")
+    ran = torchbisect(torchbisect.write(source), *ENDS, *QUICK)
     assert ran.result["changes"][0]["summary"].endswith("test_2 passes → raises AssertionError")
 
 
+@pytest.mark.own_cache
 def test_every_release_is_downloaded_two_at_a_time(torchbisect, index):
     index.fail("GET /files/torch-1.2.0", "stall")
-    process = torchbisect.start("repro.py", *RANGE, "--all")
+    process = torchbisect.start("repro.py", *RANGE, "--all", *QUICK)
     assert eventually(lambda: any("1.2.1" in name for name in index.downloads()))
     index.heal()
     assert torchbisect.finish(process).code == 0

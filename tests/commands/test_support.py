@@ -11,9 +11,11 @@ def support(torchbisect, index):
     index.add(*(wheel("lib", version) for version in VERSIONS))
     torchbisect.write("[project]\nname = 'app'\ndependencies = ['lib>=1.1.2']", "pyproject.toml")
 
-    def support(check, *more):
+    def support(check, *more, repeat=1):
         script = torchbisect.write(f"from lib import __version__ as v\n{check}\n")
-        return torchbisect("support", script, "--package", "lib", "--json", "-", *more)
+        return torchbisect(
+            "support", script, "--package", "lib", "--json", "-", "--repeat", repeat, *more
+        )
 
     return support
 
@@ -40,7 +42,7 @@ def test_all_runs_every_release(support):
 
 def test_a_flaky_workload_gives_no_specifier(support):
     flaky = "import os\nassert v < '2' or os.environ['PYTHONHASHSEED'] != '0'"
-    ran = support(flaky, "--from", "1.1.4")
+    ran = support(flaky, "--from", "1.1.4", repeat=2)
     assert (ran.code, ran.result["supported"]) == (3, None)
 
 

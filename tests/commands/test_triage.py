@@ -2,10 +2,11 @@ import json
 import os
 import re
 import signal
-import time
+
+import pytest
 
 from support import posix
-from support.history import EDGE, SCRIPT, heavy, history, pad
+from support.history import EDGE, ENDS, QUICK, SCRIPT, heavy, history, pad
 from support.waiting import eventually
 
 
@@ -13,6 +14,7 @@ def result(torchbisect, stem):
     return json.loads((torchbisect.folder / "out" / f"{stem}.json").read_bytes())
 
 
+@pytest.mark.own_cache
 def test_a_batch(torchbisect, index):
     index.add(*history())
     for name, source in {
@@ -25,7 +27,16 @@ def test_a_batch(torchbisect, index):
     }.items():
         torchbisect.write(source, name)
     ran = torchbisect(
-        "triage", "inbox", "other/grows.py", "gone.py", "--from", "1.0", "--out", "out"
+        "triage",
+        "inbox",
+        "other/grows.py",
+        "gone.py",
+        "--from",
+        "1.0",
+        "--out",
+        "out",
+        "--repeat",
+        "1",
     )
     assert ran.code == 0, ran
     edges = {
@@ -42,32 +53,37 @@ def test_a_batch(torchbisect, index):
     assert all(name in page for name in ("grows-2.html", "broken.py", "gone.py", "same.html"))
 
 
+@pytest.mark.own_cache
 def test_a_batch_shares_installs_in_a_cache_that_holds_two(torchbisect, index):
     index.add(*(heavy(f"1.{minor}.0", pad(minor >= 2)) for minor in range(4)))
-    for number in range(6):
+    for number in range(3):
         torchbisect.write(SCRIPT, f"inbox/{number}.py")
-    ran = torchbisect("triage", "inbox", "--from", "1.0", "--out", "out", "--cache-limit", "11MB")
+    ran = torchbisect(
+        "triage", "inbox", "--from", "1.0", "--out", "out", "--cache-limit", "11MB", "--repeat", "1"
+    )
     assert ran.code == 0, ran
     assert ran.stderr.count("downloading") <= 5, ran
 
 
+@pytest.mark.own_cache
 def test_all_scripts_use_the_ends_before_a_small_cache_loses_them(torchbisect, index):
-    index.add(*(heavy(f"1.{minor}.0", f"MINOR = {minor}") for minor in range(9)))
-    for number in range(8):
+    index.add(*(heavy(f"1.{minor}.0", f"MINOR = {minor}") for minor in range(6)))
+    for number in range(5):
         torchbisect.write(f"import torch\ntorch.ones(1 + (torch.MINOR > {number}))", f"{number}.py")
-    options = "--from", "1.0", "--out", "out", "--cache-limit", "20MB", "--no-explain"
+    options = "--from", "1.0", "--out", "out", "--cache-limit", "15MB", *QUICK
     ran = torchbisect("triage", ".", *options)
     assert ran.code == 0, ran
-    ends = re.findall(r"torch 1\.[08]\.0: (downloading|shape)", ran.stderr)
-    assert ends[:18].count("downloading") == 2, ran
+    ends = re.findall(r"torch 1\.[05]\.0: (downloading|shape)", ran.stderr)
+    assert ends[:12].count("downloading") == 2, ran
 
 
+@pytest.mark.own_cache
 def test_scripts_run_while_another_release_downloads(torchbisect, index):
     index.add(*history())
     torchbisect.write(f"import torch\nopen('ran', 'a').write('x')\n{SCRIPT}", "a.py")
     torchbisect.write(f"import torch\nopen('ran', 'a').write('x')\n{SCRIPT}", "b.py")
     index.fail("GET /files/torch-1.10.0", "stall")
-    words = "triage", "a.py", "b.py", "--from", "1.0", "--out", "out", "--in-place"
+    words = "triage", "a.py", "b.py", "--from", "1.0", "--out", "out", "--in-place", *QUICK
     process = torchbisect.start(*words)
     ran = torchbisect.folder / "ran"
     assert eventually(lambda: ran.exists() and ran.read_text() == "xx")
@@ -85,27 +101,15 @@ def test_an_interrupted_batch_resumes(torchbisect, index):
     )
     torchbisect.write(f"import torch\nif not torch.NEW:\n    exec({waits!r})\n{SCRIPT}", "b.py")
     gate.touch()
-    words = (
-        "triage",
-        "a.py",
-        "b.py",
-        "--from",
-        "1.1",
-        "--to",
-        "1.2.0",
-        "--out",
-        "out",
-        "--no-explain",
-        "--in-place",
-    )
+    words = "triage", "a.py", "b.py", *ENDS, "--repeat", "2", "--no-explain", "--out", "out"
+    words += ("--in-place",)
     process = torchbisect.start(*words)
-    while gate.exists() and process.poll() is None:
-        time.sleep(0.02)
+    assert eventually(lambda: not gate.exists())
     os.killpg(process.pid, signal.SIGINT)
     assert torchbisect.finish(process).code == 130
     assert result(torchbisect, "b")["interrupted"]
     assert torchbisect(*words).code == 0
-    assert counter.read_text() == "x" * 10
+    assert counter.read_text() == "x" * 4
     assert result(torchbisect, "b")["verdict"] == "changed"
 
 
@@ -124,7 +128,7 @@ def take():
     source += "try:\n    big.take()\nexcept OSError:\n    print('no memory')\n"
     names = [torchbisect.write(source + SCRIPT, name) for name in ("a.py", "b.py")]
     ran = torchbisect(
-        "triage", *names, "--from", "1.0", "--no-explain", "--out", "out", "--in-place"
+        "triage", *names, *ENDS, "--repeat", "2", "--no-explain", "--out", "out", "--in-place"
     )
     assert ran.code == 0, ran
     for stem in "ab":

@@ -9,6 +9,7 @@ from support import sandboxed, torch
 EDGE = [("1.1.0", "1.2.0")]
 
 
+@pytest.mark.own_cache
 def test_cache_commands_touch_only_what_the_tool_made(torchbisect, command):
     foreign = [torchbisect.cache / name for name in ("notes.txt", "envs/mine", "uv/mine")]
     for file in foreign:
@@ -31,6 +32,7 @@ def test_cache_commands_touch_only_what_the_tool_made(torchbisect, command):
     assert [file.read_text() for file in foreign] == ["mine"] * 3
 
 
+@pytest.mark.own_cache
 def test_releases_shows_the_plan_and_installs_nothing(torchbisect, command, index):
     index.add(torch("1.3.0", tag="cp27-cp27mu-linux_ppc64le"))
     ran = torchbisect("releases", "--from", "1.2", "--json", "-")
@@ -44,6 +46,7 @@ def test_releases_shows_the_plan_and_installs_nothing(torchbisect, command, inde
     assert mistyped.code == 2 and "The nearest are 1.2.0, 1.3.0" in mistyped.stderr
 
 
+@pytest.mark.own_cache
 def test_exec_is_that_releases_python(torchbisect, command):
     program = "import sys, torch; print(torch.__version__, input(), sys.argv[1:]); sys.exit(7)"
     ran = torchbisect("exec", "1.1", "--", "-c", program, "--flag", stdin="typed\n")
@@ -52,6 +55,7 @@ def test_exec_is_that_releases_python(torchbisect, command):
     assert [row["version"] for row in rows if row["cached"]] == ["1.1.0"]
 
 
+@pytest.mark.own_cache
 def test_offline_works_from_the_cache(torchbisect, command, index):
     cold = torchbisect(*command, "--offline")
     assert cold.code == 4 and "without --offline" in cold.stderr
@@ -64,6 +68,7 @@ def test_offline_works_from_the_cache(torchbisect, command, index):
 
 
 @sandboxed
+@pytest.mark.own_cache
 def test_a_sandboxed_bisection_cannot_reach_the_network(torchbisect, command, index):
     torchbisect.write(f"""
         import contextlib, torch, urllib.request
@@ -79,6 +84,7 @@ def test_a_sandboxed_bisection_cannot_reach_the_network(torchbisect, command, in
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="its sandbox is part of the system")
+@pytest.mark.own_cache
 def test_a_sandbox_that_is_not_there_is_refused(torchbisect, command, index, tmp_path):
     ran = torchbisect(*command, "--sandbox", env={"PATH": str(tmp_path)})
     assert ran.code == 2 and "bubblewrap" in ran.stderr

@@ -92,6 +92,7 @@ def test_a_script_does_not_outlive_kill_9(interrupt):
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (9, -9)])
+@pytest.mark.own_cache
 def test_a_download_that_was_stopped_leaves_nothing_half_built(
     torchbisect, command, index, number, code
 ):

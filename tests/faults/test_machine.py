@@ -10,6 +10,7 @@ from support import sandboxed, torch
 small_disk = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap mounts the small disk")
 
 
+@pytest.mark.own_cache
 def test_network_faults_exit_4_and_are_not_remembered(torchbisect, command, index):
     for path, fault in [("/simple/torch", 503), ("/torch-1.2", "cut")]:
         index.fail(path, fault)
@@ -28,6 +29,7 @@ def test_an_unreachable_index_exits_4_without_its_password(torchbisect, command,
     assert unreachable in ran.stderr and "secret" not in ran.stderr
 
 
+@pytest.mark.own_cache
 def test_without_pytorchs_index_one_line_says_what_is_used(torchbisect, command, index):
     ran = torchbisect("releases", env={"TORCHBISECT_INDEX": None, "PIP_INDEX_URL": index.url})
     assert ran.code == 0 and "1.2.0" in ran.stdout
@@ -41,6 +43,7 @@ def test_without_pytorchs_index_one_line_says_what_is_used(torchbisect, command,
     [("cache", 0), ("cache", 1_500_000), ("tmp", 40_000)],
     ids=["from the start", "while unpacking", "while the script runs"],
 )
+@pytest.mark.own_cache
 def test_a_full_disk_exits_4_and_is_not_remembered(torchbisect, command, index, full, free):
     index.add(torch("1.2.0", "WIDTH = 2", files={"torch/lib.bin": bytes(3_000_000)}))
     disk = torchbisect.cache if full == "cache" else torchbisect.folder.with_name("tmp")
@@ -49,12 +52,13 @@ def test_a_full_disk_exits_4_and_is_not_remembered(torchbisect, command, index, 
     twice = f'head -c {size - free} /dev/zero > {filler}; "$@"; echo "exit $?"; rm {filler}; "$@"'
     mount = ["bwrap", "--dev-bind", "/", "/", "--size", str(size), "--tmpfs", str(disk)]
     torchbisect.wrapper = [*mount, "sh", "-c", twice, "sh"]
-    ran = torchbisect(*command, env={"TMPDIR": str(disk)} if full == "tmp" else {})
+    ran = torchbisect(*command, "--from", "1.1", env={"TMPDIR": str(disk)} if full == "tmp" else {})
     assert ran.stdout.startswith("exit 4\n"), ran
     assert "space" in ran.stderr and "itself failed" not in ran.stderr
     assert ran.edges == [("1.1.0", "1.2.0")]
 
 
+@pytest.mark.own_cache
 def test_a_release_that_cannot_fit_exits_4(torchbisect, command):
     ran = torchbisect(*command, "--cache-limit", "1kB")
     assert ran.code == 4
@@ -62,12 +66,14 @@ def test_a_release_that_cannot_fit_exits_4(torchbisect, command):
 
 
 @pytest.mark.parametrize("path", ["missing/report.html", ".", "repro.py"])
+@pytest.mark.own_cache
 def test_an_unwritable_report_path_is_found_before_the_work(torchbisect, command, index, path):
     ran = torchbisect(*command, "--report", path)
     assert (ran.code, index.requests) == (2, [])
     assert path in ran.stderr
 
 
+@pytest.mark.own_cache
 def test_two_commands_share_a_cache(torchbisect, command, index):
     started = [torchbisect.start(*command, "--report", f"{name}.html") for name in "ab"]
     assert [torchbisect.finish(one).edges for one in started] == [[("1.1.0", "1.2.0")]] * 2
