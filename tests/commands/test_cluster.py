@@ -8,37 +8,41 @@ import psutil
 import pytest
 
 from support.history import EDGE, SCRIPT, history
+from support.waiting import eventually
 
-distributed = pytest.importorskip("distributed")
+
+@pytest.fixture(scope="module")
+def scheduler():
+    """A real scheduler on loopback, and the worker processes that have been started for it."""
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    workers = {}
+    with distributed.LocalCluster(n_workers=0, **local) as cluster:
+        yield cluster, workers
+        for process in workers.values():
+            process.kill()
+            process.wait()
 
 
 @pytest.fixture
-def cluster(tmp_path, index):
-    """The address of a real scheduler with two workers, each with a cache of its own."""
+def cluster(scheduler, tmp_path, index):
+    """The scheduler's address and its two workers, each with a cache of its own."""
     index.add(*history())
-    file, started = tmp_path / "scheduler.json", []
-
+    cluster, workers = scheduler
     (folder := tmp_path / "cwd").mkdir()
-
-    def dask(*words, **variables):
-        local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-        command = [sys.executable, "-m", "dask", *words, *local, "--scheduler-file", file]
-        env = {**os.environ, **variables}
-        started.append(subprocess.Popen(command, env=env, cwd=folder, stderr=subprocess.DEVNULL))
-
-    dask("scheduler", "--port", "0")
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+    command += ["--no-nanny", "--host", "127.0.0.1", "--no-dashboard"]
+    command += ["--dashboard-address", "127.0.0.1:0", "--local-directory", folder]
     for name in "ab":
-        own = {"HOSTNAME": name, "OMP_NUM_THREADS": "1"}
-        dask("worker", "--no-nanny", TORCHBISECT_CACHE_DIR=str(tmp_path / name), **own)
-    try:
-        with distributed.Client(scheduler_file=str(file), timeout=120) as client:
-            client.wait_for_workers(2, timeout=120)
-            address = client.scheduler.address
-        yield address, dict(zip("ab", started[1:], strict=True))
-    finally:
-        for process in started:
-            process.kill()
-            process.wait()
+        if name not in workers or workers[name].poll() is not None:
+            env = os.environ | {"HOSTNAME": name, "OMP_NUM_THREADS": "1"}
+            env["TORCHBISECT_CACHE_DIR"] = str(tmp_path / name)
+            env.pop("PYTHONDONTWRITEBYTECODE", None)
+            workers[name] = subprocess.Popen(
+                command, env=env, cwd=folder, stderr=subprocess.DEVNULL
+            )
+    assert eventually(lambda: len(cluster.scheduler.workers) == 2)
+    return cluster.scheduler_address, workers
 
 
 def answer(ran):
@@ -53,15 +57,16 @@ def test_the_same_answer_as_a_local_run(torchbisect, cluster, tmp_path):
     note = f"open({str(log)!r}, 'a').write(f'{{os.getenv(\"HOSTNAME\")}} {{torch.__version__}},')"
     torchbisect.write(f"import os, torch\n{note}", "sibling.py")
     words = torchbisect.write(f"import sibling\n{SCRIPT}"), "--from", "1.0"
-    remote = torchbisect(*words, "--cluster", cluster[0])
+    remote = torchbisect(*words, "--cluster", cluster[0], "--cache-dir", tmp_path / "client")
     runs = log.read_text().split(",")[:-1]
     assert {run[0] for run in runs} == {"a", "b"}
     assert any(min(runs.count(f"{name} {v}") for v in EDGE[0]) >= 4 for name in "ab")
-    assert not list(torchbisect.cache.glob("*/envs/*"))
+    assert not list(tmp_path.glob("client/*/envs/*"))
     assert answer(remote) == answer(torchbisect(*words))
 
     torchbisect.write(SCRIPT, "second.py")
-    batch = torchbisect("triage", "second.py", *words, "--cluster", cluster[0], "--out", "out")
+    quick = "--repeat", 1, "--no-explain", "--cluster", cluster[0]
+    batch = torchbisect("triage", "second.py", *words, *quick, "--out", "out")
     assert batch.stdout.count("1.1.0 → 1.2.0") == 2, batch
     assert json.loads((torchbisect.folder / "out/second.json").read_bytes())["verdict"] == "changed"
 
@@ -88,7 +93,8 @@ def test_a_worker_is_killed_midway(torchbisect, cluster, tmp_path):
             time.sleep(20)
         torch.pad(torch.ones(2))
     """
-    process = torchbisect.start(torchbisect.write(script), "--from", "1.0", "--cluster", address)
+    quick = "--repeat", 1, "--no-explain", "--cluster", address
+    process = torchbisect.start(torchbisect.write(script), "--from", "1.0", *quick)
     while not (mark.exists() and mark.read_text()) and process.poll() is None:
         time.sleep(0.02)
     victim = psutil.Process(workers[mark.read_text()].pid)
@@ -100,12 +106,14 @@ def test_a_worker_is_killed_midway(torchbisect, cluster, tmp_path):
 
 
 def test_no_scheduler(torchbisect, unreachable):
+    pytest.importorskip("distributed")
     ran = torchbisect(torchbisect.write(SCRIPT), "--cluster", unreachable.replace("http", "tcp"))
     assert ran.code == 4, ran
     assert "No Dask scheduler answers" in ran.stderr
 
 
 def test_tls_without_certificates(torchbisect, unreachable):
+    pytest.importorskip("distributed")
     ran = torchbisect(torchbisect.write(SCRIPT), "--cluster", unreachable.replace("http", "tls"))
     assert ran.code == 2, ran
     assert "TLS__CA_FILE" in ran.stderr

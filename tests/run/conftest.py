@@ -1,6 +1,6 @@
 import pytest
 
-from support import Server, torch, wheel
+from support import PURE, Server, torch, wheel
 from support.bench import Bench
 
 
@@ -13,6 +13,7 @@ def _shared(tmp_path_factory):
         torch("2.1.0", "raise OSError('libomp is missing')"),
         torch("2.2.0", "import os; os.abort()"),
         torch("2.3.0", devices=["cuda", "mps"]),
+        torch("2.4.0", tag=PURE),
         wheel("broken", "1.0", {"broken.py": "raise ValueError('too old')"}),
     )
     yield server, tmp_path_factory.mktemp("probe")

@@ -34,6 +34,11 @@ def test_the_package_is_imported_once(first, ending, status):
     assert seen.import_seconds > 0
 
 
+def test_a_run_that_never_imports_the_package_counts_after_a_check(first):
+    seen, log = first("version.git_version = 'abc1234'", "print('done')")
+    assert (seen.stdout, seen.setting.commit, log) == ("done\n", "abc1234", "si")
+
+
 @posix
 def test_a_crash_after_the_import_is_behaviour(first):
     assert first("", "import torch\nos.abort()")[0].status == "crashed"

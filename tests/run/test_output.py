@@ -4,7 +4,7 @@ from torchbisect.model import output
 
 
 def lines(run, stream):
-    return list(output.lines(run, stream))
+    return list(output.blob_lines(getattr(run.output, stream)))
 
 
 def test_the_middle_of_a_long_output_is_kept(run):

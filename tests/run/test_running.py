@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from torchbisect.compare.errors import error_of
+from torchbisect.envs.catalog import WorkloadNeeds
+from torchbisect.model.skips import Reason
 from torchbisect.report.skips import skip_text
 from torchbisect.workload.workload import Workload
 
@@ -97,6 +99,26 @@ def test_a_record_that_the_script_spoils_is_left_out(run):
 def test_warnings_are_kept_but_not_those_of_imports(run):
     ran = run("import torch, warnings\nwarnings.warn('mine', FutureWarning)")
     assert ran.warnings == ["FutureWarning: mine"]
+
+
+def test_a_plain_run_loads_none_of_the_slow_modules(run):
+    slow = {"dataclasses", "inspect", "pathlib", "shutil", "subprocess", "typing"}
+    source = f"import sys\nprint(*{slow} & set(sys.modules), sys.dont_write_bytecode)"
+    assert run(source, in_place=True).stdout == "False\n"
+    variables = (("PYTHONDONTWRITEBYTECODE", "1"),)
+    assert run(source, in_place=True, variables=variables).stdout == "True\n"
+
+
+@pytest.mark.parametrize("python", [(3, 7), (3, 13)], ids=str)
+def test_the_agent_works_in_old_and_new_pythons(bench, monkeypatch, python):
+    monkeypatch.delenv("PYENV_ROOT")
+    candidate = bench.catalog().candidate("2.4.0", WorkloadNeeds(python=python))
+    source = "import torch\nout = memoryview(b'ab')\nopen('new', 'w')\nimport absent"
+    ran = bench.run(candidate, source)
+    if ran.skip.reason is Reason.NO_PYTHON:
+        pytest.skip("that Python is not installed")
+    assert ran.setting.python.startswith(f"3.{python[1]}.")
+    assert (ran.skip.subject, ran.watched.shape, ran.files[0].name) == ("absent", [2], "new")
 
 
 def test_peak_memory_is_the_scripts_own(run):

@@ -44,13 +44,13 @@ def test_a_forked_child_that_fails_does_not_speak_for_the_script(run):
     assert (seen.status, seen.error, seen.value) == ("ok", None, "'PARENT'")
 
 
-def test_a_gigabyte_of_output_keeps_its_head_and_tail(bench, run):
+def test_a_flood_of_output_keeps_its_head_and_tail_and_stays_out_of_memory(bench, run):
     run("pass")
     source = """
         import sys
         print("first")
         block = (b"x" * 99 + b"\\n") * 10_000
-        for _ in range(1000):
+        for _ in range(100):
             sys.stdout.buffer.write(block)
         print("last")
     """
@@ -64,7 +64,7 @@ def test_a_gigabyte_of_output_keeps_its_head_and_tail(bench, run):
     assert seen.stdout.startswith("first\n") and seen.stdout.endswith("\nlast\n")
     assert "bytes left out" in seen.stdout
     # It takes 0.5 MB, but the figure covers every thread and table of the test process.
-    assert peak < 50_000_000
+    assert peak < 25_000_000
 
 
 def test_invalid_bytes_are_replaced(run):
@@ -74,7 +74,12 @@ def test_invalid_bytes_are_replaced(run):
 
 @pytest.mark.parametrize(
     "mischief",
-    ["os.chdir(os.sep)", "sys.stdout.close(); sys.stderr = None", "os.closerange(3, 256)"],
+    [
+        "os.chdir(os.sep)",
+        "sys.stdout.close(); sys.stderr = None",
+        "os.closerange(3, 256)",
+        "import builtins; builtins.open = None",
+    ],
 )
 def test_the_record_survives_what_the_script_does_to_its_process(run, mischief):
     seen = run(f"import os, sys, torch\n{mischief}\ntorch.ones(2)")

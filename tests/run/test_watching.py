@@ -43,6 +43,11 @@ def test_random_numbers_follow_the_seed(run):
     assert first == again != other
 
 
+def test_the_order_of_a_set_follows_the_seed(run):
+    first, again, other = (run("print(*set('abcdefgh'))", seed=seed).stdout for seed in (1, 1, 2))
+    assert first == again != other
+
+
 def test_a_very_long_expression_still_runs(run):
     assert run("print(" + " + ".join(["1"] * 1200) + ")").stdout == "1200\n"
 

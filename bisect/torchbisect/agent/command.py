@@ -7,14 +7,15 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 import zlib
-from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
 
 from ..model.messages import Orders
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 _BOOT = str(Path(__file__).with_name("boot.py"))
 _PYTHON = re.compile(r"python(3(\.\d+)?)?(\.exe)?")
@@ -101,11 +102,13 @@ def _split_flags(words: list[str]) -> tuple[list[str], list[str]]:
 
 def _as_script(orders: Orders, script: Path, arguments: list[str], first: Path) -> Orders:
     """Python would put `first` on its path. It must not hide the bisected package, though."""
-    orders = replace(orders, script=str(script), arguments=arguments)
+    orders.script, orders.arguments = str(script), arguments
     hides = any((first / (orders.module + end)).is_file() for end in (".py", "/__init__.py"))
     if orders.module and orders.isolated and hides:
-        return replace(orders, path_after=[str(first), *orders.path_after])
-    return replace(orders, path_before=[str(first), *orders.path_before])
+        orders.path_after.insert(0, str(first))
+    else:
+        orders.path_before.insert(0, str(first))
+    return orders
 
 
 def _is_python_script(file: Path) -> bool:
@@ -133,6 +136,8 @@ def _write_shims(shims: Path, orders_file: str) -> None:
 
 def _become(words: list[str]) -> NoReturn:
     if sys.platform == "win32":  # there, exec does not wait
+        import subprocess
+
         os._exit(subprocess.call(words))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, which would be inherited
     os.execv(words[0], words)

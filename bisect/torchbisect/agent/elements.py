@@ -7,16 +7,20 @@ as JSON, eight bytes for the size of its body, and the body. `compare/values.py`
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 import re
 import sys
 from array import array
 from collections import deque
+from collections.abc import Mapping
 from itertools import islice
-from typing import IO, Any, Iterable, Iterator, Mapping
 
+from ..model.messages import Header as Header
 from . import arrays
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import IO, Any, Iterable, Iterator
 
 MOST_ELEMENTS = 1_000_000_000
 TEXT, UNREAD = "text", "unread"
@@ -25,16 +29,6 @@ _DEEPEST = 20
 _MANY = 16
 _NUMBERS = (bool, int, float, complex)
 _ADDRESS = re.compile(r" at 0x\w+")
-
-
-@dataclasses.dataclass
-class Header:
-    name: str
-    """How to get from the whole value to this part, such as ``['loss'][2]``."""
-    shape: list[int]
-    dtype: str
-    encoding: str
-    """A numpy type string, `TEXT` for a line of JSON for each element, or `UNREAD`."""
 
 
 def write(value: Any, file: IO[bytes]) -> bool:
@@ -84,7 +78,8 @@ def _items(value: Any) -> Iterable[tuple[str, Any]]:
         return ((f"[{_key(key)}]", value[key]) for key in sorted(value, key=_key))
     if isinstance(value, (list, tuple, deque)):
         return ((f"[{place}]", item) for place, item in enumerate(value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    dataclasses = sys.modules.get("dataclasses")
+    if dataclasses and dataclasses.is_dataclass(value) and not isinstance(value, type):
         return ((f".{f.name}", getattr(value, f.name)) for f in dataclasses.fields(value))
     return ()
 
@@ -132,7 +127,7 @@ def _write_part(header: Header, part: Any, file: IO[bytes]) -> None:
     start = file.tell()
     try:
         encoding, chunks = _encoded(part)
-        _write_body(dataclasses.replace(header, encoding=encoding), chunks, file)
+        _write_body(Header(header.name, header.shape, header.dtype, encoding), chunks, file)
     except OSError:
         raise
     except Exception:  # such as a tensor that has no data

@@ -1,5 +1,8 @@
 """Describing an exception, and deciding whether the release even got a chance."""
 
+# pathlib is slow to import.
+# ruff: noqa: PTH100, PTH117
+
 from __future__ import annotations
 
 import errno
@@ -7,11 +10,13 @@ import os
 import re
 import sys
 import traceback
-from typing import Iterator
 
-from ..model.messages import LONGEST_TEXT, Omission, Uncaught
-from ..model.skips import Reason, Skip
+from ..model.messages import LONGEST_TEXT, Obstacle, Omission, Uncaught
 from .imports import SITE, STANDARD_LIBRARY
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Iterator
 
 _HERE = __file__[: -len("failures.py")]
 _LONGEST_CHAIN = 20
@@ -36,18 +41,18 @@ def headline(error: BaseException) -> str:
     return f"{type(error).__name__}: " + _message(error).strip().split("\n")[0]
 
 
-def skip(error: BaseException, module: str) -> Skip | None:
+def skip(error: BaseException, module: str) -> Obstacle | None:
     if isinstance(error, NoDefaultDevice):
-        return Skip(Reason.NO_DEFAULT_DEVICE, str(error))
+        return Obstacle("NO_DEFAULT_DEVICE", str(error))
     for frame in traceback.extract_tb(error.__traceback__):
         if frame.filename.startswith(SITE):
             top, _, rest = frame.filename[len(SITE) :].partition(os.sep)
             if frame.name == "<module>" and (top != module or rest == "__init__.py"):
-                return Skip(Reason.IMPORT_FAILED, top.partition(".")[0], headline(error))
+                return Obstacle("IMPORT_FAILED", top.partition(".")[0], headline(error))
             if top == module:
                 return None
     if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
-        return Skip(Reason.MISSING_IMPORT, error.name)
+        return Obstacle("MISSING_IMPORT", error.name)
     return None
 
 
@@ -65,7 +70,7 @@ def omission(error: BaseException, script: str) -> Omission | None:
         return Omission("arguments", "", line) if parsing else None
     if isinstance(error, FileNotFoundError) or (type(error) is OSError and "not found" in message):
         file = str(error.filename or "")
-        if not os.path.abspath(file).startswith(sys.prefix + os.sep):  # noqa: PTH100
+        if not os.path.abspath(file).startswith(sys.prefix + os.sep):
             return Omission("file", file or message.partition(" not found")[0][:500], line)
     if _is_offline(error):
         return Omission("network", "", line)
@@ -113,7 +118,7 @@ def _unset_variable(error: BaseException, file: str) -> str:
 
 
 def _is_own(file: str) -> bool:
-    return os.path.isabs(file) and not file.startswith((SITE, STANDARD_LIBRARY))  # noqa: PTH117
+    return os.path.isabs(file) and not file.startswith((SITE, STANDARD_LIBRARY))
 
 
 def _message(error: BaseException) -> str:

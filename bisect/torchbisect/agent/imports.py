@@ -1,19 +1,25 @@
 """Acting around the workload's imports, without importing anything for it."""
 
+# pathlib is slow to import.
+# ruff: noqa: PTH120
+
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
 import sysconfig
-import threading
 import time
+from _thread import get_ident
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import FrameType, ModuleType
-from typing import Any, Callable, ContextManager, Sequence
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, ContextManager, Sequence
 
 SITE = sysconfig.get_path("purelib") + os.sep
-STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep  # noqa: PTH120
+STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 class Hooks:
@@ -34,12 +40,12 @@ class Hooks:
             self._waiting.setdefault(name, []).append(action)
 
     def importing(self) -> bool:
-        return threading.get_ident() in self._importing
+        return get_ident() in self._importing
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        search = threading.get_ident(), name
+        search = get_ident(), name
         if search in self._finding or (self.importing() and name not in self._waiting):
             return None
         self._finding.add(search)  # another finder may ask all the others too
@@ -61,8 +67,8 @@ class Hooks:
             vars(loader).pop("exec_module", None)
             with contextlib.ExitStack() as stack:
                 if not self.importing():
-                    self._importing.add(threading.get_ident())
-                    stack.callback(self._importing.discard, threading.get_ident())
+                    self._importing.add(get_ident())
+                    stack.callback(self._importing.discard, get_ident())
                     stack.enter_context(self._around())
                 started = time.perf_counter()
                 execute(module)

@@ -5,16 +5,21 @@ such as ``main`` that do nothing but continue it: code that a model, TorchScript
 runs is compiled as written.
 """
 
+# pathlib is slow to import.
+# ruff: noqa: PTH123
+
 from __future__ import annotations
 
 import ast
 from collections import Counter
 from importlib.util import decode_source
-from pathlib import Path
 from types import CodeType
-from typing import Any, Iterator
 
 from .watch import Watcher
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Iterator
 
 HANDLE = "__torchbisect__"
 _PRINTERS = ("print", "pprint", "display", "displayhook")
@@ -29,7 +34,8 @@ def compile_script(
     time_imports: bool = False,
     last_pass: ast.NodeTransformer | None = None,
 ) -> CodeType:
-    source = Path(path).read_bytes()
+    with open(path, "rb") as file:
+        source = file.read()
     try:
         return _instrumented(source, path, watcher, time_imports, last_pass)
     except RecursionError:  # Python compiles deeper expressions than its syntax trees can hold

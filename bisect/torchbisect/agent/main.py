@@ -6,36 +6,43 @@ import builtins
 import contextlib
 import faulthandler
 import gc
+import importlib
 import os
 import signal
 import sys
 import time
 import types
 import warnings
-from pathlib import Path
-from typing import Any
 
-from ..model.messages import LONGEST_TEXT, Orders, Record, Uncaught, encode, read_orders
-from ..model.skips import Reason, Skip
-from . import checkup, command, failures, instrument, meter, mounts, watch
+from ..model.messages import LONGEST_TEXT, Obstacle, Orders, Record, Uncaught, encode, read_orders
+from . import failures, instrument, meter, mounts, package, watch
 from .observer import Observer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_open = open  # the workload may replace the built-in one
 
 
 def main(orders_file: str) -> None:
     orders, record = read_orders(orders_file), Record()
+    _finish_loading(orders)
     words = sys.argv[2:]  # given if a command that is under way starts another Python
     if orders.folders and orders.folders.layers and not words:
         mounts.enter(orders.folders.layers, orders.folders.shared)
     _report_stacks(orders)
-    if orders.script is None and not orders.command:
-        _write(orders, checkup.check(orders))
+    if orders.import_only:
+        _write(orders, package.check_import(orders))
         os._exit(0)  # taking torch apart again takes a fifth as long as importing it
     _write(orders, record)
     if orders.command:
+        from . import command
+
         try:
             orders = command.enter(orders, orders_file, words or orders.command + orders.arguments)
         except command.NotFound as error:
-            _write(orders, Record(skip=Skip(Reason.COMMAND_NOT_FOUND, str(error))))
+            _write(orders, Record(skip=Obstacle("COMMAND_NOT_FOUND", str(error))))
             sys.exit(127)
     pid = os.getpid()
     try:
@@ -46,12 +53,21 @@ def main(orders_file: str) -> None:
     sys.exit(record.exit_code)
 
 
+def _finish_loading(orders: Orders) -> None:
+    """Load the parts that only some runs need, while their bytecode can still be kept."""
+    if orders.command:
+        importlib.import_module(".command", __package__)
+    if orders.study:
+        importlib.import_module(".study", __package__)
+    sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)
+
+
 def _run(script: str, orders: Orders, record: Record) -> None:
     watcher, gauge = watch.Watcher(orders, record), meter.Meter()
     try:
         code = instrument.compile_script(script, watcher, time_imports=bool(orders.metric))
     except SyntaxError:
-        record.skip = Skip(Reason.SYNTAX_TOO_NEW, sys.version.split()[0])
+        record.skip = Obstacle("SYNTAX_TOO_NEW", sys.version.split()[0])
         record.exit_code = 1
         return
     observer = Observer(orders, record)
@@ -77,7 +93,7 @@ def _run(script: str, orders: Orders, record: Record) -> None:
     except BaseException as error:
         observer.raised(error, script)
     if record.error:
-        with observer.chatter.marked(), contextlib.suppress(Exception):
+        with observer.stderr.marked(), contextlib.suppress(Exception):
             sys.stderr.write(record.error.traceback or f"{record.error.message}\n")
     if os.getpid() != pid:
         return
@@ -112,5 +128,5 @@ def _report_stacks(orders: Orders) -> None:
 
 
 def _write(orders: Orders, record: Record) -> None:
-    with contextlib.suppress(OSError), Path(orders.record).open("ab", buffering=0) as file:
+    with contextlib.suppress(OSError), _open(orders.record, "ab", buffering=0) as file:
         file.write(f"{encode(record)}\n".encode())

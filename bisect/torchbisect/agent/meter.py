@@ -1,15 +1,20 @@
-"""The script's time and memory, with and without its imports."""
+"""The workload's time and memory without its imports, on the CPU or on a GPU."""
 
 from __future__ import annotations
 
 import contextlib
-import re
+import functools
 import sys
 import time
-from pathlib import Path
-from typing import Iterator
 
-from .accelerators import Accelerator
+from ..model.messages import Orders
+from .imports import Hooks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Iterator
+
+_open = open  # the workload may replace the built-in one
 
 
 class Meter:
@@ -48,10 +53,71 @@ def peak() -> int:
         )
         return int(counters[1])
     # On Linux ru_maxrss starts at the parent's size, and this does not.
-    with contextlib.suppress(OSError, IndexError):
-        return int(re.findall(rb"VmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes())[0]) * 1024
+    with contextlib.suppress(OSError, IndexError), _open("/proc/self/status", "rb") as status:
+        return int(status.read().partition(b"VmHWM:")[2].split()[0]) * 1024
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
+
+
+class Accelerator:
+    """The device of one run. Until the script imports torch there is nothing to do."""
+
+    def __init__(self, orders: Orders, hooks: Hooks) -> None:
+        self._device = orders.device
+        self._torch: Any = None
+        self._peak = 0
+        if orders.device == "cpu":
+            hooks.after("torch", _hide_mps)
+        elif orders.metric:
+            hooks.after("torch", self._start)
+
+    @property
+    def measured(self) -> bool:
+        return self._torch is not None
+
+    def wait(self) -> None:
+        """Kernels run after the call that launches them has returned."""
+        module = getattr(self._torch, self._device, None)
+        if module and hasattr(module, "synchronize"):
+            module.synchronize()
+        else:  # MPS before 2.0, where reading a value waits for all that came before it
+            self._torch.ones(1, device=self._device).sum().item()
+
+    def peak_memory(self) -> int:
+        if self._device == "cuda":
+            cuda = self._torch.cuda
+            now = sum(cuda.max_memory_allocated(index) for index in range(cuda.device_count()))
+            self._peak = max(self._peak, now)
+            return self._peak
+        # MPS keeps no peak, but what its allocator has taken from the driver stays taken.
+        return int(self._torch.mps.driver_allocated_memory())
+
+    def _start(self, torch: Any) -> None:
+        """This is part of the import, so making the context is not counted as the script's time."""
+        self._torch = torch
+        torch.ones(1, device=self._device)
+        self.wait()
+        for name in ("reset_peak_memory_stats", "reset_max_memory_allocated"):
+            if self._device == "cuda" and hasattr(torch.cuda, name):
+                setattr(torch.cuda, name, self._keeping_peak(getattr(torch.cuda, name)))
+
+    def _keeping_peak(self, reset: Any) -> Any:
+        @functools.wraps(reset)
+        def wrapper(*arguments: Any, **named: Any) -> Any:
+            self.peak_memory()
+            return reset(*arguments, **named)
+
+        return wrapper
+
+
+def _hide_mps(torch: Any) -> None:
+    """No variable hides it, and a script that asks `is_available()` would leave the CPU."""
+    backend = getattr(getattr(torch, "backends", None), "mps", None)
+    if backend and backend.is_available():
+        others = getattr(torch, "mps", None), getattr(torch, "accelerator", None)
+        for module in filter(None, (backend, *others)):
+            module.is_available = lambda: False
+        torch.has_mps = False

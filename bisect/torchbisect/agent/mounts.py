@@ -2,12 +2,17 @@
 
 This is Linux's overlay file system in a mount namespace of the process's own. It needs no root,
 and its cost does not depend on what the folders hold.
+
+``python mounts.py FOLDER LAYER ...`` only tries it, and fails if the system does not allow it.
 """
+
+# pathlib is slow to import.
+# ruff: noqa: PTH109, PTH116, PTH123
 
 from __future__ import annotations
 
 import os
-from pathlib import Path
+import sys
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
@@ -32,15 +37,16 @@ def enter(layers: dict[str, str], shared: list[str]) -> None:
         paths = map(os.fsencode, (source, target))
         call("mount", *paths, kind, ctypes.c_ulong(flags), options.encode())
 
-    user, group, start = os.geteuid(), os.getegid(), Path.cwd()
+    user, group, start = os.geteuid(), os.getegid(), os.getcwd()
     unprivileged = libc.unshare(_NEW_MOUNTS) != 0
     if unprivileged:
-        if any((os.stat(f).st_uid, os.stat(f).st_gid) != (user, group) for f in layers):  # noqa: PTH116
+        if any((os.stat(f).st_uid, os.stat(f).st_gid) != (user, group) for f in layers):
             raise PermissionError("only the user's own files can be copied up")
         call("unshare", _NEW_MOUNTS | _NEW_USERS)
-        Path("/proc/self/setgroups").write_text("deny")
-        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
-        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+        maps = {"uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, text in {"setgroups": "deny", **maps}.items():
+            with open(f"/proc/self/{name}", "w") as file:
+                file.write(text)
     mount("none", "/", None, _RECURSIVE | _SLAVE)
     # Named by descriptor, a folder needs no quoting, and can be reached after it is covered.
     opened = {path: os.open(path, os.O_PATH) for path in (*layers, *layers.values(), *shared)}
@@ -58,3 +64,7 @@ def enter(layers: dict[str, str], shared: list[str]) -> None:
     if unprivileged and user:
         # A new user namespace comes with every capability, which would override permissions.
         call("capset", (ctypes.c_uint32 * 2)(_CAPABILITIES_VERSION), (ctypes.c_uint32 * 6)())
+
+
+if __name__ == "__main__":
+    enter(dict(zip(sys.argv[1::2], sys.argv[2::2])), [])

@@ -9,10 +9,13 @@ import re
 import sys
 import zlib
 from types import FrameType
-from typing import Any, Callable
 
 from ..model.messages import Orders
 from .imports import STANDARD_LIBRARY, Hooks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
 
 _FACTORY = re.compile(r"(rand|randn|randint|randperm)(_like)?")
 _IN_PLACE = re.compile(

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any, Callable
 
-from ..model.messages import Omission, Orders, Record, TestOutcome, Uncaught
-from ..model.skips import Reason, Skip
+from ..model.messages import Obstacle, Omission, Orders, Record, TestOutcome, Uncaught
 from . import failures
 from .imports import Hooks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
 
 _MOST_TRACEBACKS = 20
 _PYTEST_FOUND_NOTHING = (4, 5)
@@ -118,7 +120,7 @@ class Outcomes:
             and not record.tests
             and record.exit_code in _PYTEST_FOUND_NOTHING
         ):
-            record.skip = Skip(Reason.NO_TESTS)
+            record.skip = Obstacle("NO_TESTS")
 
 
 def _also(owner: Any, name: str, action: Callable[..., None]) -> None:

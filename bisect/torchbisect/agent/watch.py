@@ -1,16 +1,24 @@
 """Choosing the values to judge. Nothing here keeps a tensor alive while the script runs."""
 
+# pathlib is slow to import.
+# ruff: noqa: PTH108, PTH118
+
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import weakref
-from pathlib import Path
-from typing import Any, Callable
 
 from ..model.messages import FailedExpression, Judged, Layout, Orders, Record
 from . import arrays, elements
 from .failures import headline
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+_open = open  # the workload may replace the built-in one
 
 _WATCH, _EXPRESSION, _SHAPE, _PRINTED, _ASSIGNED = _ORDER = (
     "--watch",
@@ -38,7 +46,8 @@ class Watcher:
         if not self._see(_EXPRESSION, name, value) and value is not None:
             with contextlib.suppress(Exception):
                 text = repr(value)
-                self._file("value").write_bytes(text.encode("utf-8", "replace"))
+                with _open(self._file("value"), "wb") as file:
+                    file.write(text.encode("utf-8", "replace"))
                 if len(text) > _LONG_REPR or elements.holds_arrays(value):
                     self._see_container(_EXPRESSION, value, elements.holds_results)
         return value
@@ -137,15 +146,15 @@ class Watcher:
         if self._orders.metric:
             return
         whole = False
-        with contextlib.suppress(Exception), self._file(name).open("wb") as file:
+        with contextlib.suppress(Exception), _open(self._file(name), "wb") as file:
             whole = elements.write(value, file)
         if not whole:
             self._record.values_cut = True
             self._remove(name)
 
-    def _file(self, name: str) -> Path:
-        return Path(self._orders.results, name)
+    def _file(self, name: str) -> str:
+        return os.path.join(self._orders.results, name)
 
     def _remove(self, name: str) -> None:
         with contextlib.suppress(OSError):
-            self._file(name).unlink()
+            os.unlink(self._file(name))

@@ -1,5 +1,8 @@
 """Noticing the files that Python code opens beyond the run's own folders."""
 
+# pathlib is slow to import.
+# ruff: noqa: PTH100, PTH102, PTH108, PTH110, PTH111, PTH112, PTH114, PTH116, PTH117, PTH118, PTH119, PTH120, PTH206, PTH208, PTH211
+
 from __future__ import annotations
 
 import builtins
@@ -7,14 +10,16 @@ import contextlib
 import errno
 import io
 import os
-import shutil
 import stat
 import sys
-from pathlib import Path
-from typing import Any, Iterable
+from os.path import basename, dirname, realpath
 
 from ..model.messages import Folders, Record
 from . import imports
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Iterable
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 _SYSTEM = ("/dev", "/proc", "/sys")
@@ -23,14 +28,18 @@ _CHANGES = {"os.mkdir": 1, "os.remove": 1, "os.rmdir": 1, "os.rename": 2}
 """Audit events that change a folder, with the number of paths that their arguments begin with."""
 
 
-class Guard:
+class WriteMonitor:
     """Fills in `Record.escaped` and `Record.written_outside`."""
 
     def __init__(self, folders: Folders, record: Record) -> None:
         self._folders, self._record = folders, record
-        own = sys.prefix, sys.base_prefix, folders.run, str(Path(__file__).parents[1])
-        self._unwatched = [*_SYSTEM, *map(os.path.realpath, own), *folders.originals]
+        own = sys.prefix, sys.base_prefix, folders.run, dirname(dirname(__file__))
+        self._unwatched = [*_SYSTEM, *map(realpath, own), *folders.originals]
         self._busy = False
+        if folders.copy:
+            import shutil  # now, since the workload may have a module of that name
+
+            self._copy_file = shutil.copy2
         if sys.version_info >= (3, 8):
             sys.addaudithook(self._audit)
         else:
@@ -47,7 +56,7 @@ class Guard:
                 self._change(_absolute(arguments[0]), follow=True)
             elif event != "open" and arguments[-1] in (None, -1):  # not relative to a descriptor
                 for path in arguments[: _CHANGES[event]]:
-                    if event != "os.mkdir" or not _absolute(path).exists():
+                    if event != "os.mkdir" or not os.path.exists(_absolute(path)):
                         self._change(_absolute(path), follow=False)
                 if event == "os.rename":
                     self._wrote(_absolute(arguments[1]))
@@ -66,8 +75,8 @@ class Guard:
 
         builtins.open = io.open = open
 
-    def _open(self, path: Path, flags: int) -> None:
-        if "__pycache__" in path.parts:
+    def _open(self, path: str, flags: int) -> None:
+        if _is_bytecode(path):
             return
         if flags & _WRITING:
             self._change(path, follow=True, emptied=bool(flags & os.O_TRUNC))
@@ -75,62 +84,73 @@ class Guard:
                 self._wrote(path)
         if not flags & (os.O_WRONLY | os.O_TRUNC):
             with contextlib.suppress(OSError, ValueError):
-                status = path.stat()
+                status = os.stat(path)
                 left = self._folders.first_run <= status.st_mtime < self._folders.this_run
                 if left and stat.S_ISREG(status.st_mode) and self._is_outside(path):
-                    _note(self._record.escaped, path.resolve())
+                    _note(self._record.escaped, realpath(path))
 
-    def _wrote(self, path: Path) -> None:
-        if "__pycache__" not in path.parts and self._is_outside(path):
-            _note(self._record.written_outside, path.resolve())
+    def _wrote(self, path: str) -> None:
+        if not _is_bytecode(path) and self._is_outside(path):
+            _note(self._record.written_outside, realpath(path))
 
-    def _change(self, path: Path, *, follow: bool, emptied: bool = False) -> None:
+    def _change(self, path: str, *, follow: bool, emptied: bool = False) -> None:
         """In a copy of the user's folders, replace each link on the way by what it stands for."""
-        if not self._folders.copy or "__pycache__" in path.parts:
+        if not self._folders.copy or _is_bytecode(path):
             return
-        for step in [*reversed(path.parents), path] if follow else reversed(path.parents):
+        for step in _from_the_root(path if follow else dirname(path)):
             if self._stands_in(step):
-                _replace_link(step, emptied=emptied and step == path)
-        real = path.resolve() if follow else path.parent.resolve() / path.name
+                self._replace_link(step, emptied=emptied and step == path)
+        real = realpath(path) if follow else os.path.join(realpath(dirname(path)), basename(path))
         if _within(real, self._folders.originals) and not _within(real, self._folders.shared):
             _note(self._record.escaped, real)
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
 
-    def _stands_in(self, path: Path) -> bool:
-        if not _within(path, [self._folders.copy]) or not path.is_symlink():
+    def _stands_in(self, path: str) -> bool:
+        """Tell whether `path` is a link in the copy to the same place among the originals."""
+        if not _within(path, [self._folders.copy]) or not os.path.islink(path):
             return False
-        target = Path(os.readlink(path)).parts[1:]
-        return Path(os.readlink(path)).is_absolute() and path.parts[-len(target) :] == target
+        target = os.readlink(path)
+        return os.path.isabs(target) and path.endswith(os.path.splitdrive(target)[1])
 
-    def _is_outside(self, path: Path) -> bool:
+    def _replace_link(self, link: str, *, emptied: bool) -> None:
+        target = os.readlink(link)
+        os.unlink(link)
+        if os.path.isdir(target):
+            os.mkdir(link)
+            for name in os.listdir(target):
+                os.symlink(os.path.join(target, name), os.path.join(link, name))
+        elif not emptied:
+            self._copy_file(target, link)
+
+    def _is_outside(self, path: str) -> bool:
         """A library's cache in the home folder, such as downloaded weights, is to be shared."""
-        if _within(path, _SYSTEM) or _within(path.resolve(), self._unwatched):
+        if _within(path, _SYSTEM) or _within(realpath(path), self._unwatched):
             return False
-        home = os.path.expanduser("~")  # noqa: PTH111 (Path.home raises if there is none)
-        owners = path.relative_to(home).parts[:-1][:3] if _within(path, [home]) else ()
+        home = os.path.expanduser("~")
+        owners = os.path.relpath(path, home).split(os.sep)[:-1][:3] if _within(path, [home]) else []
         known = {name.lower().partition("_")[0] for name in imports.installed_modules()}
         return not any(owner.lstrip(".").lower().partition("_")[0] in known for owner in owners)
 
 
-def _replace_link(link: Path, *, emptied: bool) -> None:
-    target = Path(os.readlink(link))
-    link.unlink()
-    if target.is_dir():
-        link.mkdir()
-        for entry in target.iterdir():
-            (link / entry.name).symlink_to(entry)
-    elif not emptied:
-        shutil.copy2(target, link)
+def _absolute(path: Any) -> str:
+    return os.path.abspath(os.fsdecode(path))
 
 
-def _absolute(path: Any) -> Path:
-    return Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100 (links must not be followed)
+def _from_the_root(path: str) -> list[str]:
+    steps = [path]
+    while dirname(steps[-1]) != steps[-1]:
+        steps.append(dirname(steps[-1]))
+    return steps[::-1]
 
 
-def _within(path: Path, folders: Iterable[str]) -> bool:
+def _is_bytecode(path: str) -> bool:
+    return "__pycache__" in path.split(os.sep)
+
+
+def _within(path: str, folders: Iterable[str]) -> bool:
     return f"{path}{os.sep}".startswith(tuple(f.rstrip(os.sep) + os.sep for f in folders))
 
 
-def _note(names: list[str], path: Path) -> None:
-    if len(names) < _MOST and str(path) not in names:
-        names.append(str(path))
+def _note(names: list[str], path: str) -> None:
+    if len(names) < _MOST and path not in names:
+        names.append(path)

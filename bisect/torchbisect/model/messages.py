@@ -1,19 +1,36 @@
-"""What the tool and the agent tell each other, as JSON. Both sides import this module."""
+"""What the tool and the agent tell each other, as JSON. Both sides import this module.
+
+The tool has dataclasses, and validates what it reads. The agent only fills them in, and gets by
+with the few lines below: real ones would take longer to load than Python takes to start.
+"""
 
 from __future__ import annotations
 
 import json
-import sys
-from dataclasses import dataclass, field
-from enum import Enum
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from .skips import Skip
-from .study_messages import StudyRecord
+TYPE_CHECKING = False
+if TYPE_CHECKING or __package__ == "torchbisect.model":
+    from dataclasses import dataclass, field
+    from typing import Any, Literal
 
-if TYPE_CHECKING or sys.version_info >= (3, 8):
-    from typing import Literal
+    from .study_messages import StudyRecord
+else:
+
+    def field(default_factory):
+        return default_factory
+
+    def dataclass(cls=None, frozen=False):
+        def initialise(self, *values, **named):
+            for name in cls.__annotations__:
+                default = getattr(cls, name, None)
+                setattr(self, name, default() if callable(default) else default)
+            vars(self).update(zip(cls.__annotations__, values), **named)
+
+        if cls is None:
+            return dataclass
+        cls.__init__ = initialise
+        return cls
+
 
 BEGIN, END = b"\x1e\x02tb\x1e", b"\x1e\x03tb\x1e"
 """The marks around what reaches standard error without the workload having written it."""
@@ -46,7 +63,8 @@ class Orders:
 
     script: str | None
     command: list[str]
-    """With neither of the two, the package is only imported."""
+    import_only: bool
+    """Check that the package imports, and run nothing."""
     only_tests: list[str]
     arguments: list[str]
     path_before: list[str]
@@ -77,7 +95,8 @@ class Orders:
 
 
 def read_orders(file: str) -> Orders:
-    fields = json.loads(Path(file).read_bytes())
+    with open(file, "rb") as opened:  # noqa: PTH123 (pathlib is slow to import)
+        fields = json.load(opened)
     fields["folders"] = fields["folders"] and Folders(**fields["folders"])
     return Orders(**fields)
 
@@ -90,6 +109,24 @@ class Import:
     commit: str = ""
     cuda: str = ""
     by_script: bool = False
+
+
+@dataclass
+class Obstacle:
+    """What kept the release from its chance. The tool makes a `Skip` of it."""
+
+    reason: Literal[
+        "COMMAND_NOT_FOUND",
+        "IMPORT_FAILED",
+        "KERNEL_FAILED",
+        "MISSING_IMPORT",
+        "NO_DEFAULT_DEVICE",
+        "NO_TESTS",
+        "OTHER_COPY_IMPORTED",
+        "SYNTAX_TOO_NEW",
+    ]
+    subject: str = ""
+    detail: str = ""
 
 
 @dataclass
@@ -112,6 +149,18 @@ class Layout:
     shape: list[int | None]
     dtype: str | None = None
     strides: list[int] | None = None
+
+
+@dataclass
+class Header:
+    """One part of a file of values, which `agent/elements.py` writes."""
+
+    name: str
+    """How to get from the whole value to this part, such as ``['loss'][2]``."""
+    shape: list[int]
+    dtype: str
+    encoding: str
+    """A numpy type string, ``text`` for a line of JSON for each element, or ``unread``."""
 
 
 @dataclass
@@ -154,10 +203,10 @@ class Omission:
 class Record:
     """Each Python of a run appends an empty one as it starts, and a full one at its end."""
 
-    skip: Skip | None = None
+    skip: Obstacle | None = None
     imported: Import | None = None
     loaded: list[str] = field(default_factory=list)
-    """The source files that the import needed, if there was no script."""
+    """The source files that the import needed, if it was checked alone."""
     exit_code: int | None = None
     tests: dict[str, TestOutcome] = field(default_factory=dict)
     error: Uncaught | None = None
@@ -170,8 +219,6 @@ class Record:
     graph_breaks: int | None = None
     chance: list[str] | None = None
     draws: str | None = None
-    follows_hashes: str = ""
-    """Where a fork that was watched for it went through a set, or took a hash."""
     has_children: bool = False
     """The workload started other processes, whose draws and imports are not known."""
     package_imported: bool | None = None
@@ -185,4 +232,4 @@ class Record:
 
 
 def encode(message: Orders | Import | Record) -> str:
-    return json.dumps(message, default=lambda it: it.value if isinstance(it, Enum) else vars(it))
+    return json.dumps(message, default=vars)

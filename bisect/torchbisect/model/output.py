@@ -6,26 +6,15 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Literal
 
 from torchbisect.model import blobs
 from torchbisect.model.blobs import Blob
 from torchbisect.model.messages import BEGIN, END
-from torchbisect.model.records import Run
 
-Stream = Literal["stdout", "stderr", "chatter", "value"]
 MOST_BYTES = 256_000_000
 """Of each stream."""
 _MARKS = re.compile(b"(%b|%b)" % (BEGIN, END))
 _LONGEST_LINE = 4 * blobs.CHUNK
-
-
-def lines(run: Run, stream: Stream) -> Iterator[str]:
-    """Without their line ends. A run that an older release recorded has only its excerpts."""
-    if run.output:
-        return blob_lines(getattr(run.output, stream))
-    text: str = getattr(run, stream, "")
-    return iter(text.removesuffix("\n").split("\n") if text else ())
 
 
 def blob_lines(blob: Blob) -> Iterator[str]:

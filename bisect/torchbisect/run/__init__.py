@@ -1,1 +1,1 @@
-"""One script in one environment → an observation."""
+"""Running a workload in a candidate, on this machine or on a cluster, and recording the run."""

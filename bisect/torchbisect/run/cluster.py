@@ -23,7 +23,7 @@ from torchbisect.model.blobs import Blob
 from torchbisect.model.errors import Failure, InputError, MachineError
 from torchbisect.model.progress import Progress
 from torchbisect.model.records import Run
-from torchbisect.run import variables, worker
+from torchbisect.run import worker
 from torchbisect.run.request import RunRequest
 from torchbisect.system import logs
 from torchbisect.system.processes import Cancelled
@@ -279,6 +279,6 @@ def _portable(request: RunRequest) -> RunRequest:
     return replace(
         request,
         workload=workload,
-        inherited=variables.for_a_worker(os.environ),
+        inherited=worker.variables_to_send(os.environ),
         overlay=dict(request.overlay),  # its texts may be on this machine's disk
     )

@@ -1,9 +1,8 @@
-"""Starting the agent in an environment, with folders of its own."""
+"""Running a workload once: its folders are made, the agent is started, and a `Run` comes back."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
 import os
 import re
@@ -13,39 +12,34 @@ import sys
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import psutil
 
+from torchbisect.envs import torch
 from torchbisect.envs.environment import Environment
 from torchbisect.model import blobs
 from torchbisect.model.errors import MachineError
 from torchbisect.model.messages import Folders, Orders, Record, encode
 from torchbisect.model.output import Capture
-from torchbisect.model.records import Output, Overlay
-from torchbisect.run import project_path, sandbox, workspace
-from torchbisect.run.merging import merged
+from torchbisect.model.records import Output, Overlay, Run, Setting
+from torchbisect.model.skips import Reason, Skip
+from torchbisect.run import outcome, project_path, sandbox, workspace
+from torchbisect.run.artifacts import Artifacts
 from torchbisect.run.request import RunRequest
-from torchbisect.run.results import Results
 from torchbisect.system import logs, processes
 from torchbisect.workload import siblings
 from torchbisect.workload.text import declare_utf8
 
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
-
-_TOOL = Path(__file__).resolve().parent.parent
-_BOOT = _TOOL / "agent" / "boot.py"
-_IMPORT_TIMEOUT = 600
+TOOL = Path(__file__).resolve().parent.parent
+_BOOT = TOOL / "agent" / "boot.py"
 _LONGEST_TMPDIR = 60  # on macOS the whole path of a Unix socket has 104 bytes
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "Python")
 _LARGEST_RECORD = 30_000_000
 _DROPPED = re.compile(
     r"PYTHON(?!WARNINGS).*|CONDA_PREFIX|__PYVENV_LAUNCHER__|TORCHBISECT_.*|G(H|ITHUB)_TOKEN"
 )
-TEMPORARY = ("TMPDIR", "TEMP", "TMP")
 _CACHES = (
     "TORCHINDUCTOR_CACHE_DIR",
     "TRITON_CACHE_DIR",
@@ -54,213 +48,39 @@ _CACHES = (
 )
 
 
-@dataclass(frozen=True)
-class RawRun:
-    """What the process left behind. `reading.read` makes a `Run` of it."""
-
-    env: Environment
-    started: float
-    process: processes.Finished
-    record: Record | None
-    """None if the agent did not start."""
-    stack: str
-    variables: dict[str, str]
-    output: Output
-    results: Results
-    escaped: list[str]
-
-    def shorten(self, text: str) -> str:
-        text = text.encode("utf-8", "replace").decode()
-        for path, name in self.results.paths.items():
-            text = text.replace(path, name)
-        return text
-
-
 def launch(
     env: Environment,
     request: RunRequest,
     stop: threading.Event,
     *,
-    checkup: bool = False,
-    grace: float = 0,
+    extra_seconds: float = 0,
     since: float | None = None,
-    starter: processes.Starter | None = None,
-) -> RawRun:
-    """`grace` is added to the timeout. A `checkup` imports the package and runs no script.
+    import_only: bool = False,
+) -> tuple[Run, Record]:
+    """Run the workload in a fresh process, and return the run with the agent's own record.
 
-    `since` is the time at which the first of the command's runs began.
+    `extra_seconds` are added to the timeout. `since` is when the first of the command's runs
+    began. With `import_only`, the agent imports the package and leaves the workload alone.
     """
-    with contextlib.ExitStack() as stack:
-        scratch = tempfile.TemporaryDirectory(prefix="tb-", ignore_cleanup_errors=True)
-        folder = Path(stack.enter_context(scratch)).resolve()
-        # Opened now: the script could swap the names for links to files outside its sandbox.
-        record, stacks = (
-            stack.enter_context((folder / n).open("w+b")) for n in ("record", "stack")
-        )
-        work = folder / "work"
-        for name in ("work", "tmp", "home", "results"):
-            (folder / name).mkdir()
-        script = None if checkup else _place(request, work)
-        place = workspace.Workspace(work) if checkup else _workspace(env, request, folder, since)
-        if script and script.parent != work:
-            script = place.inside(script)
-        temporary = _temporary_folder(folder / "tmp", stack)
-        variables = _variables(env, request, folder, temporary)
-        if request.overlay and not checkup:
-            _place_overlay(request.overlay, folder / "overlay", variables)
-        orders = _orders(env, request, folder, place, script, None if checkup else grace)
-        if not checkup and (project := request.workload.project):
-            root = work / siblings.project_place(request.workload)
-            root = root if request.sandbox else place.inside(project.folder)
-            variables = project_path.exposed(project, root, folder / "project", env, variables)
-            orders.path_after += map(str, project.roots(root))
-        (folder / "orders").write_text(encode(orders), encoding="ascii")
-        short_forms = _short_forms(env, request, folder, place, script)
-        results = Results({str(temporary): str(Path("<run>", "tmp"))} | short_forms)
-        out, err = Capture(results.paths), Capture(results.paths)
-        started = time.time()
-        try:
-            done = processes.run(
-                _command(env, request, folder, temporary),
-                env=variables,
-                cwd=place.inside(place.start),
-                stop=stop,
-                timeout=orders.timeout,
-                on_timeout=_ask_for_stacks,
-                starter=starter,
-                filters=(out, err),
-            )
-        finally:
-            (stdout, _), (stderr, chatter) = out.close(), err.close()
-        if shutil.disk_usage(folder).free < 65536:
-            raise MachineError(
-                f"The disk that holds {folder.parent} is full.", "Free some space, or set TMPDIR."
-            )
-        written = _validated(record.read(min(os.fstat(record.fileno()).st_size, _LARGEST_RECORD)))
-        results.cut += [name for name, stream in (("stdout", out), ("stderr", err)) if stream.cut]
-        results.take_from_agent(folder / "results")
-        results.take_from_workspace(place)
-        if written and not request.sandbox:
-            for name in filter(os.path.isfile, written.written_outside):
-                results.take_file(name, Path(name))
-        return RawRun(
-            env=env,
-            started=started,
-            process=done,
-            record=written,
-            stack=stacks.read(20_000).decode("utf-8", "replace"),
-            variables=variables,
-            output=Output(stdout, stderr, chatter, results.values.get("value") or blobs.put([])),
-            results=results,
-            escaped=[*(written.escaped if written else []), *map(str, place.escaped())],
-        )
+    with contextlib.ExitStack() as cleanup:
+        prepared = _Launch(env, request, since, cleanup)
+        return prepared.run(stop, request.timeout + extra_seconds, import_only)
 
 
-def _workspace(
-    env: Environment, request: RunRequest, folder: Path, since: float | None
-) -> workspace.Workspace:
-    if request.sandbox:
-        return workspace.Private(folder / "work", None)
-    start = Path.cwd() if request.workload.folder else folder / "work"
-    if request.workload.command:
-        start = request.workload.folder or start
-    if request.in_place:
-        return workspace.Workspace(start)
-    folders = Folders(str(folder), first_run=since or time.time(), this_run=time.time())
-    project = request.workload.project
-    own = [path for path in (request.workload.folder, project and project.folder) if path]
-    if not own:
-        return workspace.Private(start, folders)
-    return workspace.apart(env, folders, [start, *(path.resolve() for path in own)])
-
-
-def _command(env: Environment, request: RunRequest, folder: Path, temporary: Path) -> list[str]:
-    command = [str(env.interpreter), str(_BOOT), str(folder / "orders")]
-    if not request.sandbox:
-        return command
-    # uv links to its own Pythons through a second name.
-    homes = dict.fromkeys((Path(env.home), env.interpreter.readlink().parent.parent))
-    readable = [home / part for home in homes for part in _PYTHON_PARTS]
-    readable += [Path(env.venv), _TOOL]
-    if temporary.is_symlink():
-        readable.append(temporary.parent)
-    return [*sandbox.prefix(readable, folder, folder / "work", request.device), *command]
-
-
-def _short_forms(
-    env: Environment,
-    request: RunRequest,
-    folder: Path,
-    place: workspace.Workspace,
-    script: Path | None,
-) -> dict[str, str]:
-    """Paths of this run, each with a form that is the same in every run."""
-    return {
-        **({str(script): request.workload.name} if script else {}),
-        **place.paths,
-        str(folder): "<run>",
-        str(env.site): "site-packages",
-        env.venv: "<venv>",
-        str(Path(env.home, "lib", "python" + env.python.rpartition(".")[0])): "<stdlib>",
-    }
-
-
-def _orders(
-    env: Environment,
-    request: RunRequest,
-    folder: Path,
-    place: workspace.Workspace,
-    script: Path | None,
-    grace: float | None,
-) -> Orders:
-    """`grace` is None for a checkup."""
-    beside = folder / "work"
-    if script and request.workload.folder and not request.sandbox:
-        beside = place.inside(request.workload.folder)
-    before, after = _search_path(env, request, beside)
-    return Orders(
-        script=str(script) if script else None,
-        command=[] if grace is None else list(request.workload.command),
-        only_tests=list(request.workload.only_tests),
-        arguments=list(request.arguments),
-        path_before=before,
-        path_after=after,
+def setting(env: Environment) -> Setting:
+    return Setting(
+        python=env.python,
         module=env.module,
-        isolated=env.isolated,
-        has_torch="torch" in (env.module, *env.packages),
-        device=request.device,
-        default_device=request.default_device,
-        timeout=_IMPORT_TIMEOUT if grace is None else request.timeout + grace,
-        watch=request.watch,
-        expect=request.expect,
-        metric=request.metric,
-        seed=0 if request.seeding == "fixed" else request.seed,
-        seeding=request.seeding,
-        study=request.study,
-        record=str(folder / "record"),
-        stack=str(folder / "stack"),
-        results=str(folder / "results"),
-        folders=place.folders,
+        packages=env.packages,
+        pinned=env.pinned,
+        wheel=env.wheel,
+        flavour=env.flavour,
+        source=env.source,
     )
 
 
-def _validated(written: bytes) -> Record | None:
-    """The record comes from the script's own process, so it may be anything."""
-    with logs.suppressed(ValueError, RecursionError):
-        lines = written.splitlines()
-        return merged([_record_type().validate_python(json.loads(line)) for line in lines])
-    return Record() if written else None
-
-
-@functools.cache
-def _record_type() -> TypeAdapter[Record]:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Record)
-
-
 def activated(env: Environment, variables: dict[str, str]) -> dict[str, str]:
-    """`variables`, with the environment first and nothing that could put another before it."""
+    """Return `variables` with the environment first and nothing that could hide it."""
     kept = {name: value for name, value in variables.items() if not _DROPPED.fullmatch(name)}
     path = os.pathsep.join([str(env.interpreter.parent), kept.get("PATH", os.defpath)])
     kept |= {"PATH": path, "VIRTUAL_ENV": env.venv, "PYTHONNOUSERSITE": "1"}
@@ -274,44 +94,263 @@ def activated(env: Environment, variables: dict[str, str]) -> dict[str, str]:
     return kept
 
 
+class _Launch:
+    """Holds the folders and variables of one run, which last until `cleanup` is closed."""
+
+    def __init__(
+        self,
+        env: Environment,
+        request: RunRequest,
+        since: float | None,
+        cleanup: contextlib.ExitStack,
+    ) -> None:
+        self._env, self._request, self._site = env, request, env.site
+        scratch = tempfile.TemporaryDirectory(prefix="tb-", ignore_cleanup_errors=True)
+        self._folder = Path(cleanup.enter_context(scratch)).resolve()
+        # Opened now: the script could swap the names for links to files outside its sandbox.
+        self._record_file = cleanup.enter_context((self._folder / "record").open("w+b"))
+        self._stack_file = cleanup.enter_context((self._folder / "stack").open("w+b"))
+        for name in ("work", "tmp", "home", "results"):
+            (self._folder / name).mkdir()
+        self._work = self._folder / "work"
+        self._temporary = _short_name(self._folder / "tmp", cleanup)
+        self._script = _place_workload(request, self._work)
+        self._workspace = self._make_workspace(since)
+        if self._script and self._script.parent != self._work:
+            self._script = self._workspace.inside(self._script)
+        self._variables = self._make_variables()
+
+    def run(self, stop: threading.Event, timeout: float, import_only: bool) -> tuple[Run, Record]:
+        orders = encode(self._orders(timeout, import_only))
+        (self._folder / "orders").write_text(orders, encoding="ascii")
+        paths = self._short_forms()
+        out, err = Capture(paths), Capture(paths)
+        started = time.time()
+        try:
+            process = processes.run(
+                self._command(),
+                env=self._variables,
+                cwd=self._workspace.inside(self._workspace.start),
+                stop=stop,
+                timeout=timeout,
+                on_timeout=_ask_for_stacks,
+                filters=(out, err),
+            )
+        finally:
+            (stdout, _), (stderr, chatter) = out.close(), err.close()
+        if shutil.disk_usage(self._folder).free < 65536:
+            raise MachineError(
+                f"The disk that holds {self._folder.parent} is full.",
+                "Free some space, or set TMPDIR.",
+            )
+        size = os.fstat(self._record_file.fileno()).st_size
+        record = outcome.parse_record(self._record_file.read(min(size, _LARGEST_RECORD)))
+        stack = self._stack_file.read(20_000).decode("utf-8", "replace")
+        run = outcome.observe(self._request, process, record, stack, paths)
+        if not size and run.status == "raised" and not run.stdout:
+            skip = Skip(Reason.PYTHON_DID_NOT_START, detail=run.stderr.strip()[-300:])
+            run = replace(run, skip=skip)
+
+        kept = self._artifacts(record, paths)
+        value = kept.values.get("value") or blobs.put([])
+        with value.path.open(encoding="utf-8", errors="replace") as file:
+            value_excerpt = outcome.cut(file.read(5000), 4000)
+        cut = [name for name, stream in (("stdout", out), ("stderr", err)) if stream.cut]
+        escaped = [*record.escaped, *map(str, self._workspace.escaped())]
+        run = replace(
+            run,
+            setting=replace(setting(self._env), variables=self._recorded_variables()),
+            started=started,
+            output=Output(stdout, stderr, chatter, value),
+            value=value_excerpt,
+            array=kept.values.get("array"),
+            container=kept.values.get("container"),
+            files=kept.files,
+            cut=[*cut, *kept.cut],
+            escaped=[outcome.shorten(name, paths) for name in escaped],
+            elsewhere=self._ran_elsewhere(run, record),
+        )
+        if not self._request.watch:
+            run = outcome.with_printed_shape(run)
+        return outcome.with_skip(run, self._env, self._request), record
+
+    def _make_workspace(self, since: float | None) -> workspace.Workspace:
+        workload = self._request.workload
+        if self._request.sandbox:
+            return workspace.Private(self._work, None)
+        start = self._work
+        if workload.folder:
+            start = workload.folder if workload.command else Path.cwd()
+        if self._request.in_place:
+            return workspace.Workspace(start)
+        folders = Folders(str(self._folder), first_run=since or time.time(), this_run=time.time())
+        project = workload.project
+        own = [path.resolve() for path in (workload.folder, project and project.folder) if path]
+        if not own:
+            return workspace.Private(start, folders)
+        return workspace.isolated(self._env, folders, [start, *own])
+
+    def _make_variables(self) -> dict[str, str]:
+        request, folder = self._request, self._folder
+        inherited = dict(os.environ) if request.inherited is None else request.inherited
+        if request.sandbox:
+            inherited = sandbox.allowed(inherited, folder / "home")
+        variables = activated(self._env, inherited)
+        variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self._temporary))
+        variables |= {name: str(folder / name.lower()) for name in _CACHES}
+        variables |= {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONBREAKPOINT": "0"}
+        variables |= {"PYTHONHASHSEED": str(request.seed), "MPLBACKEND": "agg"}
+        if not request.metric:
+            # Or numpy's idle threads each spin for a tenth of a second, at every import.
+            variables.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+        if request.device == "cpu":
+            # Or a script that asks is_available() would leave the CPU. Windows drops empty values.
+            variables["CUDA_VISIBLE_DEVICES"] = "-1" if sys.platform == "win32" else ""
+        variables |= {name: value for name, value in request.variables if name != "PYTHONPATH"}
+        if request.overlay:
+            _place_overlay(request.overlay, folder / "overlay")
+            variables["PYTHONPATH"] = str(folder / "overlay")
+        if project := request.workload.project:
+            root, scratch = self._project_root(project.folder), folder / "project"
+            variables = project_path.exposed(project, root, scratch, self._env, variables)
+        return variables
+
+    def _project_root(self, original: Path) -> Path:
+        if self._request.sandbox:
+            return self._work / siblings.project_place(self._request.workload)
+        return self._workspace.inside(original)
+
+    def _orders(self, timeout: float, import_only: bool) -> Orders:
+        env, request = self._env, self._request
+        before, after = self._search_path()
+        if project := request.workload.project:
+            after += map(str, project.roots(self._project_root(project.folder)))
+        return Orders(
+            script=str(self._script) if self._script else None,
+            command=list(request.workload.command),
+            import_only=import_only,
+            only_tests=list(request.workload.only_tests),
+            arguments=list(request.arguments),
+            path_before=before,
+            path_after=after,
+            module=env.module,
+            isolated=env.isolated,
+            has_torch="torch" in (env.module, *env.packages),
+            device=request.device,
+            default_device=request.default_device,
+            timeout=timeout,
+            watch=request.watch,
+            expect=request.expect,
+            metric=request.metric,
+            seed=0 if request.seeding == "fixed" else request.seed,
+            seeding=request.seeding,
+            study=request.study,
+            record=str(self._folder / "record"),
+            stack=str(self._folder / "stack"),
+            results=str(self._folder / "results"),
+            folders=self._workspace.folders,
+        )
+
+    def _search_path(self) -> tuple[list[str], list[str]]:
+        """Return what goes before and after ``sys.path``. Nothing may hide the environment."""
+        request, isolated = self._request, self._env.isolated
+        inherited = "" if request.sandbox else os.environ.get("PYTHONPATH", "")
+        entries = dict(request.variables).get("PYTHONPATH", inherited).split(os.pathsep)
+        extra = [str(Path(entry).absolute()) for entry in entries if entry]
+        if request.workload.command:  # the agent adds the folder that Python would
+            return ([], extra) if isolated else (extra, [])
+        beside = self._work
+        if request.workload.folder and not request.sandbox:
+            beside = self._workspace.inside(request.workload.folder)
+        if not isolated:
+            return [str(beside), *extra], []
+        if self._hides_modules(beside):
+            return [], [str(beside), *extra]
+        return [str(beside)], extra
+
+    def _hides_modules(self, folder: Path) -> bool:
+        """Tell whether `folder` has a namesake of the package, or by accident of another module."""
+        module = self._env.module
+        taken = {*sys.stdlib_module_names, *_stems(self._site), module} - {""}
+        hidden = {
+            name
+            for name in taken & _stems(folder)
+            if (folder / f"{name}.py").is_file() or (folder / name / "__init__.py").is_file()
+        }
+        if not hidden or module in hidden:
+            return bool(hidden)
+        meant = {re.split(r"[./]", file)[0] for file in siblings.siblings(self._request.workload)}
+        return not hidden & meant
+
+    def _command(self) -> list[str]:
+        env = self._env
+        command = [str(env.interpreter), str(_BOOT), str(self._folder / "orders")]
+        if not self._request.sandbox:
+            return command
+        # uv links to its own Pythons through a second name.
+        homes = dict.fromkeys((Path(env.home), env.interpreter.readlink().parent.parent))
+        readable = [home / part for home in homes for part in _PYTHON_PARTS]
+        readable += [Path(env.venv), TOOL]
+        if self._temporary.is_symlink():
+            readable.append(self._temporary.parent)
+        return [*sandbox.prefix(readable, self._folder, self._work, self._request.device), *command]
+
+    def _short_forms(self) -> dict[str, str]:
+        """Return the paths of this run, each with a form that is the same in every run."""
+        env = self._env
+        return {
+            str(self._temporary): str(Path("<run>", "tmp")),
+            **({str(self._script): self._request.workload.name} if self._script else {}),
+            **self._workspace.paths,
+            str(self._folder): "<run>",
+            str(self._site): "site-packages",
+            env.venv: "<venv>",
+            str(Path(env.home, "lib", "python" + env.python.rpartition(".")[0])): "<stdlib>",
+        }
+
+    def _artifacts(self, record: Record, paths: dict[str, str]) -> Artifacts:
+        kept = Artifacts(paths)
+        kept.take_from_agent(self._folder / "results")
+        kept.take_from_workspace(self._workspace)
+        if not self._request.sandbox:
+            for name in filter(os.path.isfile, record.written_outside):
+                kept.take_file(name, Path(name))
+        if record.values_cut:
+            kept.cut.append("values")
+        return kept
+
+    def _recorded_variables(self) -> dict[str, str]:
+        recorded = {n: self._variables[n] for n in torch.VARIABLES if n in self._variables}
+        if self._request.device == "mps":
+            recorded.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "unset")
+        return recorded
+
+    def _ran_elsewhere(self, run: Run, record: Record) -> bool:
+        """Tell whether a command ended without starting any program of the environment."""
+        words = self._request.workload.command
+        if not words or run.exit_code is None or record.exit_code is not None:
+            return False
+        return words[0] not in {path.stem for path in self._env.interpreter.parent.iterdir()}
+
+
 def _glibc() -> tuple[int, ...]:
     with logs.suppressed(ValueError, OSError, AttributeError):
         return tuple(map(int, re.findall(r"\d+", os.confstr("CS_GNU_LIBC_VERSION") or "")))
     return ()
 
 
-def _temporary_folder(real: Path, stack: contextlib.ExitStack) -> Path:
-    """By a name that leaves room for the sockets that multiprocessing makes in it."""
+def _short_name(real: Path, cleanup: contextlib.ExitStack) -> Path:
+    """Return a name for `real` that leaves room for the sockets that multiprocessing makes."""
     if os.name == "posix" and len(os.fsencode(real)) > _LONGEST_TMPDIR:
         with logs.suppressed(OSError):
             short = tempfile.TemporaryDirectory(prefix="tb-", dir="/tmp")
-            link = Path(stack.enter_context(short), "tmp")
+            link = Path(cleanup.enter_context(short), "tmp")
             link.symlink_to(real)
             return link
     return real
 
 
-def _variables(
-    env: Environment, request: RunRequest, folder: Path, temporary: Path
-) -> dict[str, str]:
-    inherited = dict(os.environ) if request.inherited is None else request.inherited
-    if request.sandbox:
-        inherited = sandbox.allowed(inherited, folder / "home")
-    variables = activated(env, inherited)
-    variables |= dict.fromkeys(TEMPORARY, str(temporary))
-    variables |= {name: str(folder / name.lower()) for name in _CACHES}
-    variables |= {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONHASHSEED": str(request.seed)}
-    variables |= {"MPLBACKEND": "agg", "PYTHONBREAKPOINT": "0"}
-    if not request.metric:
-        # Or numpy's idle threads each spin for a tenth of a second, at every import.
-        variables.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-    if request.device == "cpu":
-        # Or a script that asks is_available() would leave the CPU. Windows drops empty variables.
-        variables["CUDA_VISIBLE_DEVICES"] = "-1" if sys.platform == "win32" else ""
-    return variables | {name: value for name, value in request.variables if name != "PYTHONPATH"}
-
-
-def _place(request: RunRequest, work: Path) -> Path | None:
+def _place_workload(request: RunRequest, work: Path) -> Path | None:
     """Put into `work` what the run can't reach where it is. Returns the script, if there is one."""
     script = request.workload
     if request.sandbox:
@@ -326,43 +365,17 @@ def _place(request: RunRequest, work: Path) -> Path | None:
     return work / name
 
 
-def _place_overlay(overlay: Overlay, folder: Path, variables: dict[str, str]) -> None:
+def _place_overlay(overlay: Overlay, folder: Path) -> None:
     folder.mkdir()
     shutil.copyfile(_BOOT.with_name("overlay.py"), folder / "sitecustomize.py")
     with (folder / "files.jsonl").open("w", encoding="ascii") as file:
         file.writelines(f"{json.dumps(entry)}\n" for entry in overlay.items())
-    path = filter(None, (str(folder), variables.get("PYTHONPATH")))
-    variables["PYTHONPATH"] = os.pathsep.join(path)
 
 
-def _search_path(
-    env: Environment, request: RunRequest, folder: Path
-) -> tuple[list[str], list[str]]:
-    """Whatever could hide the environment's packages comes after them."""
-    inherited = "" if request.sandbox else os.environ.get("PYTHONPATH", "")
-    extra = dict(request.variables).get("PYTHONPATH", inherited).split(os.pathsep)
-    after = [str(Path(entry).absolute()) for entry in extra if entry]
-    if request.workload.command:  # the agent adds the folder that Python would
-        return ([], after) if env.isolated else (after, [])
-    if not env.isolated:
-        return [str(folder), *after], []
-    if _hides_modules(env, request, folder):
-        return [], [str(folder), *after]
-    return [str(folder)], after
-
-
-def _hides_modules(env: Environment, request: RunRequest, folder: Path) -> bool:
-    """Whether `folder` has a namesake of the package, or by accident one of another module."""
-    installed = (name.partition(".")[0] for name in os.listdir(env.site))  # noqa: PTH208
-    hidden = {
-        name
-        for name in {*sys.stdlib_module_names, *installed, env.module} - {""}
-        if any(os.path.isfile(f"{folder}/{name}{end}") for end in (".py", "/__init__.py"))  # noqa: PTH113
-    }
-    if not hidden or env.module in hidden:
-        return bool(hidden)
-    meant = {re.split(r"[./]", file)[0] for file in siblings.siblings(request.workload)}
-    return not hidden & meant
+def _stems(folder: Path) -> set[str]:
+    with logs.suppressed(OSError):
+        return {name.partition(".")[0] for name in os.listdir(folder)}  # noqa: PTH208
+    return set()
 
 
 def _ask_for_stacks(family: list[psutil.Process]) -> None:

@@ -1,12 +1,17 @@
-"""Running on this machine."""
+"""Running on this machine, where a release whose package does not import is a skip."""
 
 from __future__ import annotations
 
 import contextlib
+import json
+import logging
 import os
+import re
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.candidate import Candidate
@@ -14,15 +19,22 @@ from torchbisect.envs.environment import Environment
 from torchbisect.envs.machines import Machine, this_machine
 from torchbisect.envs.store import Store
 from torchbisect.model.errors import InputError
+from torchbisect.model.messages import Import, Record, encode
 from torchbisect.model.progress import Progress
 from torchbisect.model.records import Run
-from torchbisect.model.skips import Reason, Skipped
-from torchbisect.run import sandbox
-from torchbisect.run.launcher import Launcher
+from torchbisect.model.skips import Reason, Skip, Skipped
+from torchbisect.run import outcome, sandbox
+from torchbisect.run.launch import TOOL, launch, setting
 from torchbisect.run.request import RunRequest
-from torchbisect.system import logs
+from torchbisect.system import logs, processes
+from torchbisect.system.files import write_whole
+from torchbisect.workload.workload import Workload
 
+_log = logging.getLogger(__name__)
 _LARGEST_SOURCE = 2_000_000
+_IMPORT_FILE = "checkup.json"
+_IMPORT_TIMEOUT = 600
+_QUICK_TIMEOUT = 60
 
 
 class LocalRunner:
@@ -35,7 +47,10 @@ class LocalRunner:
         self._variables = os.environ | dict(variables)
         self._store = Store(cache, progress)
         self._stop = threading.Event()
-        self._launcher = Launcher(progress)
+        self._imports = _ImportChecks(progress)
+        self._first_started: float | None = None
+        self._first_run_timed_out = False
+        self._written_outside: dict[tuple[str, str], set[str]] = {}
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
         if sandboxed:
@@ -61,8 +76,8 @@ class LocalRunner:
         self, request: RunRequest, stop: threading.Event, *, guess: bool
     ) -> Iterator[Environment]:
         with self._store.use(request.candidate, stop, guess=guess) as env:
-            if guess or not self._launcher.left_to_workload(env, request):
-                self._launcher.check(env, request, stop)
+            if guess or self._checks_import_first(request):
+                self._imports.check(env, request, stop)
             yield env
 
     def run(self, request: RunRequest) -> Run:
@@ -99,16 +114,129 @@ class LocalRunner:
 
     def close(self) -> None:
         self._stop.set()
-        self._launcher.close()
 
     def _run(self, request: RunRequest) -> Run:
         for last_try in (False, True):
             with self._store.use(request.candidate, self._stop) as env:
-                run = self._launch(env, request)
+                run = self._run_in(env, request)
                 if run.status == "ok" or last_try or not self._store.distrust(env):
                     break
+        cached = request.candidate.key not in self._store.built
+        return replace(run, setting=replace(run.setting, cached=cached))
+
+    def _checks_import_first(self, request: RunRequest) -> bool:
+        """Most workloads can show by themselves that the package imports, which saves a process."""
+        special = request.sandbox or request.metric or request.study or request.overlay
+        costly_to_repeat = request.timeout > _QUICK_TIMEOUT or self._first_run_timed_out
+        return bool(special or request.device != "cpu" or costly_to_repeat)
+
+    def _run_in(self, env: Environment, request: RunRequest) -> Run:
+        self._first_started = self._first_started or time.time()
+        known = self._imports.recall(env, request)
+        if not known and self._checks_import_first(request):
+            known = self._imports.check(env, request, self._stop)
+        if isinstance(known, Skip) and not outcome.is_behaviour(known, request):
+            return Run(status="skipped", skip=known, setting=setting(env))
+
+        seconds = known.import_seconds if isinstance(known, Import) else 0
+        run, record = launch(
+            env, request, self._stop, extra_seconds=seconds, since=self._first_started
+        )
+        if not known and run.status == "timeout":  # the import took some of its time
+            self._first_run_timed_out = True
+            return self._run_in(env, request)
+
+        known = self._imports.after_run(env, request, run, record, self._stop)
+        if isinstance(known, Import):
+            run = _with_build(run, known)
+        elif not outcome.is_behaviour(known, request):
+            return Run(status="skipped", skip=known, setting=setting(env))
+        return self._with_leftovers(run, set(record.written_outside), request)
+
+    def _with_leftovers(self, run: Run, written: set[str], request: RunRequest) -> Run:
+        """A run that leaves alone what an earlier one wrote may have seen that it is there."""
+        key = request.workload.name, request.workload.source
+        earlier = self._written_outside.get(key, set())
+        if len(written) >= len(earlier):  # the names may well be new each time
+            self._written_outside[key] = written
+        elif run.status == "ok" and not (request.study or request.metric):
+            left = filter(os.path.exists, earlier - written)
+            return replace(run, escaped=sorted({*run.escaped, *left}))
         return run
 
-    def _launch(self, env: Environment, request: RunRequest) -> Run:
-        run, key = self._launcher.run(env, request, self._stop), request.candidate.key
-        return replace(run, setting=replace(run.setting, cached=key not in self._store.built))
+
+class _ImportChecks:
+    """Knows in which environments the package imports.
+
+    A success is stored with the environment. It holds for the CPU only, since a device can change.
+    """
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._known: dict[tuple[str, str], Import | Skip] = {}
+
+    def recall(self, env: Environment, request: RunRequest) -> Import | Skip | None:
+        key, file = (env.venv, request.device), Path(env.venv, _IMPORT_FILE)
+        if key not in self._known and request.device == "cpu" and file.exists():
+            with logs.suppressed(OSError, ValueError, TypeError):
+                self._known[key] = Import(**json.loads(file.read_bytes()))
+        return self._known.get(key)
+
+    def check(self, env: Environment, request: RunRequest, stop: threading.Event) -> Import | Skip:
+        return self.recall(env, request) or self._import_alone(env, request, stop)
+
+    def after_run(
+        self, env: Environment, request: RunRequest, run: Run, record: Record, stop: threading.Event
+    ) -> Import | Skip:
+        """Take the workload's own import as the check, unless the run casts doubt on it."""
+        known = self.recall(env, request)
+        other_copy = run.skip and run.skip.reason is Reason.OTHER_COPY_IMPORTED
+        if not known and record.imported and not other_copy:
+            known = self._remember(env, request, replace(record.imported, by_script=True))
+        # The script that vouched for the import may have had a workaround.
+        unexplained = run.status != "ok" and not record.error
+        if not known or (isinstance(known, Import) and known.by_script and unexplained):
+            return self._import_alone(env, request, stop)
+        return known
+
+    def _import_alone(
+        self, env: Environment, request: RunRequest, stop: threading.Event
+    ) -> Import | Skip:
+        nothing = Workload(name="import-check.py", source="")
+        bare = replace(request, workload=nothing, overlay={}, study=None, timeout=_IMPORT_TIMEOUT)
+        with self._progress.during(f"{request.candidate.title}: first import"):
+            run, record = launch(env, bare, stop, import_only=True)
+            if request.sandbox and record.imported:
+                _compile(env, record.loaded, stop)
+        if record.imported:
+            return self._remember(env, request, record.imported)
+        died = Skip(Reason.IMPORT_FAILED, env.module, run.signal or run.stderr.strip()[-300:])
+        return self._remember(env, request, run.skip if run.skip and record.skip else died)
+
+    def _remember(
+        self, env: Environment, request: RunRequest, found: Import | Skip
+    ) -> Import | Skip:
+        _log.debug("import of %s in %s: %s", env.module, env.venv, found)
+        if isinstance(found, Import):
+            write_whole(Path(env.venv, _IMPORT_FILE), encode(found))
+        self._known[env.venv, request.device] = found
+        return found
+
+
+def _with_build(run: Run, imported: Import) -> Run:
+    """Add what the package said of itself when it was imported."""
+    flavour = run.setting.flavour
+    if not flavour and imported.cuda:
+        flavour = "cu" + "".join(imported.cuda.split(".")[:2])
+    commit = imported.commit if re.fullmatch(r"[0-9a-f]{7,40}", imported.commit) else ""
+    described = replace(run.setting, flavour=flavour, commit=commit)
+    return replace(run, setting=described, import_seconds=imported.import_seconds)
+
+
+def _compile(env: Environment, loaded: list[str], stop: threading.Event) -> None:
+    """An import in the sandbox can't write bytecode. With -S no package's start-up hook runs."""
+    ours = env.venv + os.sep, f"{TOOL}{os.sep}"
+    listing = Path(env.venv, "loaded.txt")
+    write_whole(listing, "\n".join(f for f in loaded if f.startswith(ours) and ".." not in f))
+    flags = "-I", "-S", "-m", "compileall", "-qq", "-i"
+    processes.run([env.interpreter, *flags, listing], env=os.environ, stop=stop)

@@ -14,7 +14,7 @@ from torchbisect.run.request import RunRequest
 
 
 class Runner(Protocol):
-    """Does what it is told, from any thread. When to do it is for `schedule/` to say."""
+    """Installs and runs what it is given, from any thread. `Lab` decides when."""
 
     workers: int
     """How many machines it has."""

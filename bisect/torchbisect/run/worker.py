@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -18,16 +19,20 @@ from torchbisect.model.blobs import Blob
 from torchbisect.model.errors import InputError
 from torchbisect.model.progress import Progress
 from torchbisect.model.records import Output, Run
-from torchbisect.report import redact
-from torchbisect.report.redaction import redact_text
-from torchbisect.run import variables
 from torchbisect.run.local import LocalRunner
 from torchbisect.run.request import RunRequest
 from torchbisect.system import units
+from torchbisect.system.credentials import looks_secret
+from torchbisect.system.redaction import redact, redact_text
 from torchbisect.workload import siblings
 
 PIECE_BYTES = 8_000_000
 _ONE_SCRIPT = threading.Lock()
+_ABOUT_THE_MACHINE = re.compile(
+    r"(?i)\w*PATH|PATHEXT|HOME|USER\w*|LOGNAME|HOSTNAME|SHELL|(OLD)?PWD|TMPDIR|TE?MP|DISPLAY"
+    r"|LANG|LC_\w+|XDG_\w+|SSH_\w+|(DY)?LD_\w+|CC|CXX|\w+_PROXY|\w+_CA_BUNDLE|SSL_\w+"
+    r"|\w+_VISIBLE_DEVICES|CUDA_HOME|NVIDIA_DRIVER_\w+|SYSTEM\w+|COMSPEC|WINDIR|\w*APPDATA"
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class WorkerReply:
     lines: list[str]
 
 
-class _Client(Progress):
+class _Session(Progress):
     def __init__(self) -> None:
         folder, limit = (os.getenv(f"TORCHBISECT_CACHE_{name}") for name in ("DIR", "LIMIT"))
         self.cache = Cache(
@@ -58,14 +63,14 @@ class _Client(Progress):
         return {entry.key for entry in self.cache.entries() if entry.finished}
 
 
-_sessions: dict[str, _Client] = {}
+_sessions: dict[str, _Session] = {}
 
 
 def join(session: str, tool_version: str, device: str, sandboxed: bool) -> tuple[Machine, set[str]]:
     if (own := version("torchbisect")) != tool_version:
         raise InputError(f"It has torchbisect {own}, not {tool_version}.")
     if session not in _sessions:
-        _sessions[session] = _Client()
+        _sessions[session] = _Session()
     return _sessions[session].runner.machine(device, sandboxed), _sessions[session].environments()
 
 
@@ -106,6 +111,17 @@ def leave(session: str) -> None:
         blobs.clear()
 
 
+def variables_to_send(variables: Mapping[str, str]) -> dict[str, str]:
+    """A run gets the variables that it would get here, but for those about the machine."""
+    return {name: value for name, value in variables.items() if not _stays(name, value)}
+
+
+def _stays(name: str, value: str) -> bool:
+    """Credentials leave their machine only through --env."""
+    credential = looks_secret(name) or re.search(r"://[^/]*@", value)
+    return bool(credential or _ABOUT_THE_MACHINE.fullmatch(name))
+
+
 def _redacted(run: Run) -> Run:
     """Only the worker knows its own user, host and secrets."""
 
@@ -129,6 +145,7 @@ def _localised(request: RunRequest) -> RunRequest:
     sources = request.candidate.sources
     own = find_sources(sources.index, sources.folders, sources.offline)
     sources = replace(sources, cert=own.cert, proxy=own.proxy)
-    inherited = variables.on_a_worker(request.inherited or {}, os.environ)
+    staying = {name: value for name, value in os.environ.items() if _stays(name, value)}
+    inherited = (request.inherited or {}) | staying
     candidate = replace(request.candidate, sources=sources)
     return replace(request, candidate=candidate, inherited=inherited)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import logging
 import os
 import shutil
@@ -12,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import psutil
@@ -26,10 +25,6 @@ _log = logging.getLogger(__name__)
 _MOST_COPIED_FILES, _MOST_COPIED_BYTES = 2000, 64_000_000
 _MOST_LINKS = 2000
 """In the copy of one folder."""
-_TRY_MOUNTING = """
-import json, runpy, sys
-runpy.run_path(sys.argv[1])["enter"](*json.loads(sys.argv[2]))
-"""
 Written = Iterator[tuple[Path, Path | None]]
 """Each file as the user would name it, and where its contents are. None if it was deleted."""
 
@@ -68,8 +63,8 @@ class Private(Workspace):
         return _changes(self.start, self._before)
 
 
-class Covered(Workspace):
-    """The agent covers the folders, so the run uses their real paths."""
+class Mounted(Workspace):
+    """The agent mounts an overlay file system on the folders, so the run uses their real paths."""
 
     def __init__(self, start: Path, folders: Folders) -> None:
         super().__init__(start)
@@ -163,15 +158,15 @@ class Copy(Workspace):
             self._linked[path] = path.stat().st_mtime_ns
 
 
-def apart(env: Environment, folders: Folders, needed: Sequence[Path]) -> Workspace:
-    """For a run that works in the first of the `needed` folders."""
+def isolated(env: Environment, folders: Folders, needed: Sequence[Path]) -> Workspace:
+    """Protect the `needed` folders from a run that works in the first of them."""
     outermost = (one for one in needed if not any(other in one.parents for other in needed))
     folders.originals = sorted(set(map(str, outermost)))
     caches = folders.run, env.venv, os.path.expanduser("~/.cache")  # noqa: PTH111
     kept = (Path(cache).resolve() for cache in caches)
     folders.shared = [str(p) for p in kept if p.is_dir() and _is_under(p, folders.originals)]
     if _can_mount(env.interpreter.resolve(), *folders.originals):
-        return Covered(needed[0], folders)
+        return Mounted(needed[0], folders)
     return Copy(needed[0], folders, needed)
 
 
@@ -190,8 +185,8 @@ def _can_mount(python: Path, *originals: str) -> bool:
         _log.debug("no overlay: something is mounted within %s", originals)
         return False
     with tempfile.TemporaryDirectory(prefix="tb-", ignore_cleanup_errors=True) as folder:
-        arguments = json.dumps([_layers(originals, Path(folder)), []])
-        command = [str(python), "-I", "-S", "-B", "-c", _TRY_MOUNTING, mounts.__file__, arguments]
+        pairs = chain.from_iterable(_layers(originals, Path(folder)).items())
+        command = [str(python), "-I", "-S", "-B", mounts.__file__, *pairs]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
     _log.debug("overlay on %s: %s", originals, done.stderr.strip()[-200:] or "works")
     return done.returncode == 0

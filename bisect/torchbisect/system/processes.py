@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 
 import psutil
 
@@ -39,23 +39,6 @@ class Finished:
     stderr: str
     seconds: float
     timed_out: bool
-
-
-class Child(Protocol):
-    """The leader of a process group of its own."""
-
-    @property
-    def pid(self) -> int: ...
-    @property
-    def returncode(self) -> int | None: ...
-    @property
-    def stdout(self) -> IO[bytes] | None: ...
-    @property
-    def stderr(self) -> IO[bytes] | None: ...
-    def wait(self) -> int: ...
-
-
-Starter = Callable[[Sequence[str | Path], Mapping[str, str], Path | None], Child]
 
 
 class _Drain(threading.Thread):
@@ -87,18 +70,6 @@ class _Drain(threading.Thread):
         return (head + tail).decode("utf-8", "replace").replace("\r\n", "\n")
 
 
-def start(command: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None) -> Child:
-    return subprocess.Popen(
-        command,
-        env=env,
-        cwd=cwd,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    )
-
-
 def run(
     command: Sequence[str | Path],
     *,
@@ -109,13 +80,20 @@ def run(
     on_timeout: Callable[[list[psutil.Process]], None] | None = None,
     filters: tuple[Filter, Filter] = (bytes, bytes),
     stalled: Callable[[], bool] | None = None,
-    starter: Starter | None = None,
 ) -> Finished:
     """Run `command` with no input. Nothing that it started outlives this call."""
     _log.debug("running %s", shlex.join(map(str, command)))
     mark = os.urandom(8).hex()
     older = set(psutil.pids())
-    child = (starter or start)(command, {**env, MARK: mark}, cwd)
+    child = subprocess.Popen(
+        command,
+        env={**env, MARK: mark},
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
     started, timed_out, watchdog = time.perf_counter(), False, None
     try:
         watchdog = _watchdog(child.pid)
@@ -154,7 +132,7 @@ def _watchdog(group: int) -> subprocess.Popen[bytes] | None:
     )
 
 
-def _kill(child: Child, mark: str, older: set[int]) -> None:
+def _kill(child: subprocess.Popen[bytes], mark: str, older: set[int]) -> None:
     for _ in range(10):  # a process can fork between the search and the kill
         family = _family(child.pid if child.returncode is None else None, mark, older)
         if sys.platform != "win32":

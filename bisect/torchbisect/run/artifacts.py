@@ -1,4 +1,4 @@
-"""Taking what a run computed and wrote out of its folders, before those are removed."""
+"""Keeping what a run computed and wrote."""
 
 from __future__ import annotations
 
@@ -18,8 +18,11 @@ MOST_FILES, MOST_FILE_BYTES = 2000, 4_000_000_000
 
 
 @dataclass
-class Results:
+class Artifacts:
+    """Takes values and files out of a run's folders, before those are removed."""
+
     paths: dict[str, str]
+    """Short forms for the paths of the run."""
     values: dict[str, Blob] = field(default_factory=dict)
     """The agent's files ``array``, ``container`` and ``value``."""
     files: list[WrittenFile] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Whether the environment works: the import, and a tiny kernel on the device."""
+"""The bisected package: whether it imports and reaches the device, and which build it is."""
 
 from __future__ import annotations
 
@@ -8,42 +8,45 @@ import os
 import sys
 import time
 from os.path import realpath
-from typing import Any, Callable
 
-from ..model.messages import Import, Orders, Record
-from ..model.skips import Reason, Skip
+from ..model.messages import Import, Obstacle, Orders, Record
 from .failures import NoDefaultDevice, headline
 from .imports import Hooks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
 
 _VERSION_KEYS = ("git_version", "git_revision", "cuda", "hip")
 
 
-def check(orders: Orders) -> Record:
+def check_import(orders: Orders) -> Record:
     """As a side effect this compiles the bytecode of everything that the import needs."""
-    reason, subject = Reason.IMPORT_FAILED, orders.module
+    obstacle = Obstacle("IMPORT_FAILED", orders.module)
     try:
         started = time.perf_counter()
         package = importlib.import_module(orders.module or "sys")
         imported = _describe(package, time.perf_counter() - started)
         if orders.device != "cpu" and orders.has_torch:
-            reason, subject = Reason.KERNEL_FAILED, orders.device
+            obstacle = Obstacle("KERNEL_FAILED", orders.device)
             _kernel(importlib.import_module("torch"), orders.device)
     except BaseException as error:
-        return Record(skip=Skip(reason, subject, headline(error)))
+        obstacle.detail = headline(error)
+        return Record(skip=obstacle)
     modules = [module for module in list(sys.modules.values()) if type(module) is type(sys)]
     files = [str(vars(module).get("__file__")) for module in modules]
     return Record(imported=imported, loaded=[file for file in files if file.endswith(".py")])
 
 
 def watch_import(orders: Orders, hooks: Hooks, record: Record) -> None:
-    """The script's own import of the package tells as much as `check` would."""
+    """The script's own import of the package tells as much as `check_import` would."""
 
     def note(package: object) -> None:
         record.imported = _describe(package, hooks.seconds.get(orders.module, 0))
 
     if orders.default_device:
         hooks.after("torch", lambda torch: _set_default_device(torch, orders.device))
-    hooks.after(orders.module, note)
+    hooks.after(orders.module or "sys", note)
 
 
 def _describe(package: object, seconds: float) -> Import:
@@ -96,9 +99,9 @@ def _set_default_device(torch: Any, device: str) -> None:
         raise NoDefaultDevice(device)
 
 
-def other_copy(module: str) -> Skip | None:
+def other_copy(module: str) -> Obstacle | None:
     """The script itself may have put another copy of the package first on the path."""
     file = getattr(sys.modules.get(module), "__file__", None)
     if isinstance(file, str) and not realpath(file).startswith(realpath(sys.prefix)):
-        return Skip(Reason.OTHER_COPY_IMPORTED, module, realpath(file))
+        return Obstacle("OTHER_COPY_IMPORTED", module, realpath(file))
     return None
