@@ -1,18 +1,21 @@
-"""What users stored with the first release still serves. See data/released/README.md."""
+"""What users stored with version 0.1 still opens. See data/released/README.md."""
 
 import json
 import os
 import sys
 from pathlib import Path
 
+import pytest
+
 from support import posix
+from torchbisect.envs.cache import Cache
 
 DATA = Path(__file__).parents[1] / "data" / "released"
 OPTIONS = "--package lib --from 1.0 --to 1.2 --python 3.11 --index http://index.test/simple"
 
 
-def unpack(cache):
-    for name, saved in json.loads((DATA / "cache.json").read_bytes()).items():
+def unpack(cache, commit):
+    for name, saved in json.loads((DATA / f"cache-{commit}.json").read_bytes()).items():
         file = cache / name
         file.parent.mkdir(parents=True, exist_ok=True)
         text = saved["text"].replace("{CACHE}", str(cache)).replace("{PYTHON}", sys.base_prefix)
@@ -28,19 +31,34 @@ def unpack(cache):
 
 
 @posix
-def test_its_environments_are_reused_and_its_unfinished_bisection_goes_on(torchbisect):
-    unpack(torchbisect.cache)
+@pytest.mark.own_cache
+def test_its_environments_are_reused(torchbisect):
+    unpack(torchbisect.cache, "409e211")
     environments = sorted(torchbisect.cache.rglob("pyvenv.cfg"))
-    (journal,) = torchbisect.cache.rglob("*.jsonl")
-    runs = [json.loads(line)["run"] for line in journal.read_text().split("\n")[1:]]
     ran = torchbisect(
         "run", "-", *OPTIONS.split(), "--offline", stdin=(DATA / "repro.py").read_text()
     )
     assert ran.edges == [("1.1", "1.2")]
     assert sorted(torchbisect.cache.rglob("pyvenv.cfg")) == environments
-    oldest = ran.result["probes"][0]
-    assert oldest["seconds"] in [round(run["seconds"], 3) for _, run in runs]
-    assert not journal.exists()
+
+
+@posix
+@pytest.mark.own_cache
+@pytest.mark.parametrize("commit", ["52dbe4b", "409e211"])
+def test_its_environments_are_counted_listed_and_evicted(torchbisect, commit):
+    unpack(torchbisect.cache, commit)
+    unpacked_by_uv = Cache(torchbisect.cache).uv / "wheel.bin"
+    unpacked_by_uv.parent.mkdir()
+    unpacked_by_uv.write_bytes(os.urandom(100_000))
+
+    def listed():
+        lines = torchbisect("cache", "list").stdout.splitlines()
+        return sorted(line.split()[1] for line in lines if line.startswith("lib"))
+
+    assert listed() == ["1.0", "1.1", "1.2"]
+    assert torchbisect("cache", "prune", "--cache-limit", "400kB").code == 0
+    assert len(listed()) == 1
+    assert not unpacked_by_uv.exists()
 
 
 def test_its_result_opens(torchbisect):

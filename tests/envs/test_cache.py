@@ -3,7 +3,6 @@ import os
 import shutil
 import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +15,10 @@ from support.bench import Bench
 from support.history import heavy
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.store import Store
-from torchbisect.envs.usage import DiskGauge, usage
 from torchbisect.model.errors import InputError, MachineError
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.system import files
+from torchbisect.system.files import disk_usage
 
 MB = 1_000_000
 
@@ -48,7 +47,7 @@ def test_the_least_recently_used_goes_and_the_limit_holds(index, another):
     bench = another(11 * MB)
     for version in ("1.0", "1.1", "1.0", "1.2", "1.1"):
         bench.install(version)
-        assert usage(bench.cache.root) <= 11 * MB
+        assert disk_usage(bench.cache.root) <= 11 * MB
     assert kept(bench) == ["1.2", "1.1"]
 
 
@@ -107,15 +106,17 @@ def test_what_turns_out_too_large_is_removed_again(index, another):
     bench = another(2 * MB)
     with pytest.raises(MachineError, match="--cache-limit"):
         bench.install("1.0")
-    assert usage(bench.cache.root) < MB
+    assert disk_usage(bench.cache.root) < MB
 
 
 @posix
-def test_usage_is_counted_as_du_counts_it(bench, index):
+def test_the_recorded_size_covers_what_du_counts(bench, index):
     index.add(heavy("1.0"))
-    bench.install("1.0")
+    bench.run("1.0")
+    bench.cache.measure_other_folders()
     counted = int(subprocess.check_output(["du", "-sk", bench.cache.root]).split()[0])
-    assert usage(bench.cache.root) == pytest.approx(counted * 1024, abs=1024)
+    assert disk_usage(bench.cache.root) == pytest.approx(counted * 1024, abs=1024)
+    assert counted * 1024 <= bench.cache.sizes()[1] < counted * 1024 + 300_000
 
 
 def test_two_commands_build_one_environment_between_them(index, another):
@@ -126,12 +127,13 @@ def test_two_commands_build_one_environment_between_them(index, another):
 
 
 def test_clean_spares_what_is_in_use(bench, index, another):
-    index.add(torch("1.0"), torch("1.1"))
+    index.add(heavy("1.0"), torch("1.1"))
     bench.install("1.0")
     with bench.runner.environment(bench.candidate("1.1")) as env:
         assert another().cache.clean() == 1
         assert env.intact()
-    assert list(bench.cache.uv.copies().values()) == ["torch==1.1"]
+    assert kept(bench) == ["1.1"]
+    assert disk_usage(bench.cache.root) < MB
 
 
 DAMAGE = {
@@ -150,13 +152,12 @@ def test_a_damaged_environment_is_rebuilt(bench, index, another, damage):
     assert (seen.status, seen.setting.cached) == ("ok", False)
 
 
-@pytest.mark.parametrize("requirements", [(), ("numpy",)], ids=["its own", "borrowed"])
-def test_truncated_bytecode_is_not_blamed_on_the_release(bench, index, another, requirements):
+def test_truncated_bytecode_is_not_blamed_on_the_release(bench, index, another):
     index.add(torch("1.4.0"), wheel("numpy", "1.0", {"numpy.py": "N = 1"}))
     bench.run("1.4.0", "import torch, numpy")
     (compiled,) = another().install("1.4.0").site.glob("__pycache__/numpy.*")
     os.truncate(compiled, 30)
-    run = another().run(bench.candidate("1.4.0", *requirements), "import numpy\nprint(numpy.N)")
+    run = another().run("1.4.0", "import numpy\nprint(numpy.N)")
     assert (run.status, run.stdout) == ("ok", "1\n")
 
 
@@ -186,13 +187,13 @@ def test_a_release_with_paths_too_long_for_windows_is_sealed_and_measured(
         return call
 
     # Here "/./" stands for the prefix that lifts the limit.
-    for name in ("stat", "scandir"):
+    for name in ("stat", "lstat", "scandir"):
         monkeypatch.setattr(os, name, limited(getattr(os, name)))
-    for module in ("environment", "usage"):
-        monkeypatch.setattr(f"torchbisect.envs.{module}.long_path", "/.{}".format)
+    for module in ("envs.environment", "system.files"):
+        monkeypatch.setattr(f"torchbisect.{module}.long_path", "/.{}".format)
     index.add(torch("2.13.0", files={f"torch/{'third_party/' * 20}LICENSE": b"x" * 3_000_000}))
     env = bench.install("2.13.0")
-    assert env.intact() and usage(env.site) > 3_000_000
+    assert env.intact() and disk_usage(env.site) > 3_000_000
 
 
 def test_damage_between_two_runs_is_not_blamed_on_the_release(bench, index):
@@ -200,13 +201,6 @@ def test_damage_between_two_runs_is_not_blamed_on_the_release(bench, index):
     assert bench.run("1.4.0").status == "ok"
     DAMAGE["edited"](bench.install("1.4.0"))
     assert bench.run("1.4.0").status == "ok"
-
-
-@posix
-def test_an_edit_does_not_spread_to_a_new_environment_through_uvs_copy(bench, index):
-    index.add(torch("1.0"), torch("1.1"), wheel("numpy", "1.0", {"numpy.py": "sound"}))
-    (bench.install("1.0").site / "numpy.py").write_text("edited")
-    assert (bench.install("1.1").site / "numpy.py").read_text() == "sound"
 
 
 def test_a_moved_cache_is_still_used(bench, index, tmp_path):
@@ -233,30 +227,40 @@ def test_a_cache_folder_that_is_a_file_is_bad_input(tmp_path):
         Cache(tmp_path / "file")
 
 
-def test_releases_share_one_copy_of_a_dependency(index, bench):
-    index.add(wheel("cublas", "1.0"), *(torch(v, requires=["cublas"]) for v in ("7.0", "7.1")))
-    for version in ("7.0", "7.1"):
-        bench.install(version)
-    assert list(bench.cache.uv.copies().values()).count("cublas==1.0") == 1
+@pytest.mark.parametrize("ledger", [None, "{", "[]", '{"environments": {"a": 1}}'])
+def test_a_lost_ledger_is_made_again_and_the_limit_still_holds(index, another, ledger):
+    index.add(heavy("1.0"), heavy("1.1"))
+    bench = another(6 * MB)
+    bench.install("1.0")
+    file = bench.cache.root / "sizes.json"
+    file.write_text(ledger) if ledger else file.unlink()
+    bench.install("1.1")
+    assert kept(bench) == ["1.1"]
 
 
-def test_the_gauge_follows_links_removals_and_touched_folders(tmp_path):
-    copy, env = tmp_path / "copy", tmp_path / "env"
-    for folder in (copy, env / "deep"):
-        folder.mkdir(parents=True)
-    (copy / "library").write_bytes(os.urandom(MB))
-    os.link(copy / "library", env / "deep" / "library")
-    gauge = DiskGauge()
-    first = gauge.read([copy, env], [tmp_path])
-    assert MB < first == usage(tmp_path) < 2 * MB
+def test_environments_that_were_deleted_by_hand_no_longer_count(index, another):
+    index.add(*map(heavy, ("1.0", "1.1", "1.2")))
+    bench = another(11 * MB)
+    bench.install("1.0")
+    shutil.rmtree(Path(bench.install("1.1").venv).parent)
+    bench.install("1.2")
+    assert kept(bench) == ["1.0", "1.2"]
 
-    (env / "deep" / "bytecode").write_bytes(os.urandom(MB))
-    assert gauge.read([copy, env], [tmp_path]) == first, "a settled folder is not walked again"
-    time.sleep(0.02)
-    os.utime(env)
-    assert gauge.read([copy, env], [tmp_path]) == usage(tmp_path) > 2 * MB
 
-    shutil.rmtree(copy)
-    assert gauge.read([copy, env], [tmp_path]) == usage(tmp_path) > 2 * MB
-    shutil.rmtree(env)
-    assert gauge.read([copy, env], [tmp_path]) < MB
+def test_an_install_looks_into_no_unrelated_environment(bench, index, another, monkeypatch):
+    index.add(torch("1.0"), wheel("lib", "1.0"))
+    unrelated = str(Path(bench.install("1.0", package="lib").venv).parent)
+    touched = []
+
+    def watched(function):
+        def call(path=".", *rest, **named):
+            touched.append(str(path))
+            return function(path, *rest, **named)
+
+        return call
+
+    for module, name in ((os, "stat"), (os, "lstat"), (os, "scandir"), (Path, "open")):
+        monkeypatch.setattr(module, name, watched(getattr(module, name)))
+    own = another().install("1.0").venv
+    assert [path for path in touched if path.startswith(own)]
+    assert not [path for path in touched if path.startswith(unrelated)]

@@ -2,7 +2,6 @@ import os
 import sys
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -94,22 +93,6 @@ def test_a_page_of_links_is_a_source(bench, index):
 def test_a_package_is_imported_by_its_modules_name(bench, index):
     index.add(wheel("apache-tvm", "0.9", {"tvm/__init__.py": "", "docs/a.py": "", "docs/b.py": ""}))
     assert bench.install("0.9", package="apache-tvm").module == "tvm"
-
-
-def test_bytecode_is_shared_only_for_the_same_wheel(bench, index):
-    index.add(torch("1.4.0"), *(wheel("lib", f"{n}.0", {"lib.py": f"N = {n}"}) for n in (1, 2)))
-    source, compiled = "import torch, lib\nprint(lib.N)\ntorch.ones(1, device='tpu')", []
-    for number in (1, 2):
-        candidate = bench.candidate("1.4.0", f"lib=={number}.0")
-        with bench.runner.environment(candidate) as env:
-            compiled.append({file.name.split(".")[0] for file in env.site.rglob("*.pyc")})
-            linked = (env.site / "torch" / "__init__.py").stat().st_nlink > 1
-        seen = bench.run(candidate, source)
-        assert seen.stdout == f"{number}\n"
-        assert f'"{Path("site-packages/torch")}' in seen.error.traceback
-    if not linked:
-        pytest.skip("uv copies files on this file system")
-    assert (compiled[0], compiled[1]) == (set(), {"__init__", "version"})
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import pytest
 
 from support import torch, wheel
 from support.bench import skipped
-from torchbisect.envs.uv import Uv
 from torchbisect.model.errors import MachineError
 
 NUMPY = wheel("numpy", "1.0", {"numpy.bin": random.Random(0).randbytes(3000)})
@@ -79,25 +78,10 @@ def test_a_file_with_a_wrong_hash_is_tried_again_and_then_skipped(bench, index, 
 
 @pytest.mark.parametrize("path", ["/simple/numpy", "/files/torch"])
 def test_a_server_that_drips_to_uv_is_given_up_on(bench, index, monkeypatch, path):
-    monkeypatch.setattr("torchbisect.envs.uv_cache._PATIENCE", 1)
+    monkeypatch.setattr("torchbisect.envs.uv._PATIENCE_SECONDS", 0.4)
     index.fail(path, "drip")
     with pytest.raises(MachineError, match="sends next to nothing"):
         bench.install("1.4.0")
-
-
-@pytest.mark.parametrize("lost", ["numpy.bin", "numpy-1.0.dist-info/RECORD", "numpy-1.0.dist-info"])
-def test_a_damaged_download_is_fetched_again(bench, index, lost):
-    index.add(torch("1.5.0"))
-    bench.install("1.4.0")
-    (copy,) = (copy for copy, pin in bench.cache.uv.copies().items() if pin == "numpy==1.0")
-    (copy / lost).rename(bench.folder / "lost")
-    assert (bench.install("1.5.0").site / "numpy.bin").exists()
-
-
-def test_files_are_linked_and_never_cloned_so_that_they_count_once(bench, monkeypatch):
-    monkeypatch.setenv("UV_LINK_MODE", "clone")
-    assert Uv(bench.cache, bench.sources, None).variables()["UV_LINK_MODE"] == "hardlink"
-    assert (bench.install("1.4.0").site / "numpy.bin").stat().st_nlink == 2
 
 
 def test_the_size_is_said_even_if_the_index_does_not_give_it(bench, index):

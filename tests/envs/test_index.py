@@ -91,6 +91,11 @@ def test_credentials_are_used_and_kept_nowhere(read, index):
     assert "secret" not in str(failure.value)
 
 
+def test_a_wheels_address_keeps_its_signature(read, index):
+    index.static["/simple/torch/"] = f'<a href="/x.whl?sig=abc">{ONE.filename}</a>'.encode()
+    assert read()[0].url == f"{index.base}/x.whl?sig=abc"
+
+
 def test_a_proxy_is_used(read, index, unreachable):
     index.static[f"{unreachable}/torch/"] = f'<a href="x.whl">{ONE.filename}</a>'.encode()
     (found,) = read(index=unreachable, proxy=index.base)

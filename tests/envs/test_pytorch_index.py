@@ -9,10 +9,10 @@ from packaging.requirements import Requirement
 
 from support import torch, wheel
 from support.bench import skipped
-from torchbisect.envs import companions
 from torchbisect.envs.catalog import WorkloadNeeds
 from torchbisect.envs.index import Index
 from torchbisect.envs.sources import PYPI, WheelSources
+from torchbisect.envs.torch import COMPANIONS, companion_constraint
 from torchbisect.model.errors import MachineError
 
 
@@ -163,8 +163,8 @@ def test_rocm_and_xpu_builds_get_their_own_triton(bench, index, variant, triton)
 def test_each_companion_that_is_asked_for_was_published_with_its_torch(tmp_path):
     index = Index(WheelSources(index=PYPI), tmp_path, fresh=True)
     releases = {one.parsed.version for one in index.wheels("torch")}
-    for name in companions.NAMES:
+    for name in COMPANIONS:
         published = {one.parsed.version for one in index.wheels(name)}
         for version in (one for one in releases if one.release >= (1, 2)):
-            wanted = Requirement(companions.of_release(name, version, same_tag=False))
+            wanted = Requirement(companion_constraint(name, version, same_tag=False))
             assert list(wanted.specifier.filter(published)), (version, wanted)

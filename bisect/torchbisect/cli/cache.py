@@ -25,24 +25,26 @@ def list_(**given: Any) -> None:
     """Show each environment, least recently used first."""
     from torchbisect.cli import terminal
     from torchbisect.envs import environment
-    from torchbisect.envs.usage import usage
     from torchbisect.system import units
 
     store, rows = _open(given), []
+    store.measure_other_folders()
+    sizes, total = store.sizes()
     for entry in store.entries():
         env = environment.load(store.envs / entry.key)
+        state = "" if entry.finished else "unfinished"
         rows.append(
             [
                 f"{env.package} {env.version}" if env and env.package else entry.key,
                 env.python if env else "",
-                units.size(usage(store.envs / entry.key)),
+                units.size(sizes.get(entry.key, 0)),
                 time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used)),
-                "in use" if entry.in_use else "" if entry.finished else "unfinished",
+                "in use" if entry.in_use else state,
             ]
         )
     terminal.show_table(["Release", "Python", "Size", "Last used", ""], rows)
     terminal.show(
-        f"{units.plural(len(rows), 'environment')} in {store.root}: {units.size(usage(store.root))}"
+        f"{units.plural(len(rows), 'environment')} in {store.root}: {units.size(total)}"
         f" of at most {units.size(store.limit)}. Files that they share count once."
     )
 
@@ -70,14 +72,14 @@ def _open(given: dict[str, Any]) -> Cache:
 
 def _free(store: Cache, *, everything: bool) -> None:
     from torchbisect.cli import terminal
-    from torchbisect.envs.usage import usage
     from torchbisect.system import units
 
-    before, busy = usage(store.root), 0
+    store.measure_other_folders()
+    before, busy = store.sizes()[1], 0
     if everything:
         busy = store.clean()
     else:
         store.prune()
-    left = usage(store.root)
+    left = store.sizes()[1]
     kept = f" Kept {units.plural(busy, 'environment')} in use." if busy else ""
     terminal.show(f"Freed {units.size(max(before - left, 0))}; {units.size(left)} left.{kept}")

@@ -31,7 +31,7 @@ class Bound:
         return bool(version and len(version.release) < 3 and str(version) == version.base_version)
 
     def names(self, version: Version) -> bool:
-        """Whether this is that very release, so that it counts even if yanked or a pre-release."""
+        """Return whether this is that very release, which then counts even if it was yanked."""
         return not self.series and version == self.version
 
     def covers(self, version: Version) -> bool:
@@ -58,7 +58,7 @@ def parse_bound(text: str | None) -> Bound | None:
 
 
 def exact_bound(version: Version) -> str:
-    """With three numbers at least, since 1.4 would stand for a whole series."""
+    """Spell a version with three numbers at least, since 1.4 would stand for a whole series."""
     missing = 3 - len(version.release) if version.public == version.base_version else 0
     return ".".join([version.public, *("0" for _ in range(missing))])
 
@@ -66,7 +66,7 @@ def exact_bound(version: Version) -> str:
 def select(
     package: str, versions: Sequence[Version], first: Bound | None, last: Bound | None
 ) -> list[Version]:
-    """The part of the sorted `versions` from `first` to `last`."""
+    """Return the part of the sorted `versions` from `first` to `last`."""
     low = _matches(package, versions, first, upper=False)[0] if first else versions[0]
     high = _matches(package, versions, last, upper=True)[-1] if last else versions[-1]
     if first and last and low > high:
@@ -112,7 +112,7 @@ def _nightlies(versions: Sequence[Version], bound: Bound, upper: bool) -> list[V
 
 
 def pin_before(package: str, before: str, after: str, untested_between: bool) -> str:
-    """A requirement whose newest release is `before`."""
+    """Return a requirement whose newest release is `before`."""
     if untested_between:
         return f"{package}<={before}"
     return package + "<" + re.sub(r"(\.0)+$", "", after)

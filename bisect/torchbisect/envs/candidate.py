@@ -71,41 +71,34 @@ class Candidate:
 
     @cached_property
     def key(self) -> str:
-        """The environment's folder name. It covers all that decides the contents."""
-        return self._digest(
-            [self._identity(python) for python in self.pythons],
-            [label(source) for source in (self.sources.index or "", *self.sources.folders)],
+        """Name the environment's folder after all that decides its contents.
+
+        Stored caches are found by this name, so the parts and their order must not change.
+        """
+        sources = self.sources
+        parts: list[object] = [
+            [self._wheel_identity(python) for python in self.pythons],
+            [label(source) for source in (sources.index or "", *sources.folders)],
             [sorted(set(texts)) for texts in (self.requirements, self.extras, self.constraints)],
             sorted(self.held),
             [(project, label(address)) for project, address in self.pages],
             self.date,
-            *self._of_a_project(),
-        )
+        ]
+        from_project = [
+            [label(index) for index in sources.extra_indexes],
+            [label(index) for index in sources.preferred_indexes],
+            self.overrides,
+            self.excluded,
+            self.sdists,
+            self.complete,
+        ]
+        if any(from_project):
+            parts += from_project
+        prefix = f"{self.package}-{self.release.version}" if self.release else "pins"
+        return f"{prefix}-{hashlib.sha256(repr(tuple(parts)).encode()).hexdigest()[:10]}"
 
-    @cached_property
-    def former_key(self) -> str | None:
-        """The folder name in version 0.1.0, which built only releases, each as of its own day."""
-        if not self.release or self.date != self.release.date or self._of_a_project():
-            return None
-        return self._digest(
-            self._identity(self.pythons[0]),
-            (label(self.sources.index or ""), self.sources.folders),
-            sorted({*self.requirements, *self.extras}),
-            self.held,
-        )
-
-    def _of_a_project(self) -> list[object]:
-        indexes = self.sources.extra_indexes, self.sources.preferred_indexes
-        labels = ([label(index) for index in some] for some in indexes)
-        parts: list[object] = [*labels, self.overrides, self.excluded, self.sdists, self.complete]
-        return parts if any(parts) else []
-
-    def _identity(self, python: Python) -> object:
+    def _wheel_identity(self, python: Python) -> object:
         wheel = self.wheel_for(python)
         if wheel is None:
             return python
         return wheel.filename, wheel.sha256 or (wheel.url, wheel.size), python
-
-    def _digest(self, *parts: object) -> str:
-        prefix = f"{self.package}-{self.release.version}" if self.release else "pins"
-        return f"{prefix}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:10]}"

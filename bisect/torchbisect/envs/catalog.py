@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchbisect.envs import companions, pythons, torch
+from torchbisect.envs import pythons, torch
 from torchbisect.envs.bounds import Bound, select
 from torchbisect.envs.candidate import Candidate, Release
 from torchbisect.envs.dependencies import Dependencies
@@ -61,15 +61,15 @@ class Catalog:
         self.target = target
         self.index, self._sources = index, index.sources
         self._listed: dict[str, list[Wheel]] = {}
-        self._torchlike = target.package in torch.FAMILY
+        self._in_torch_family = target.package in torch.FAMILY
         folder = target.variant or (None if target.device == "cuda" else "cpu")
         self._listing = read_listing(index, target.package, folder, target.nightly)
         self._builds: dict[Version, tuple[list[_Build], Skip]] = {}
         self.notes = self._listing.notes
         # The flavour that spans the most releases changes least often along the history.
-        self._reach = Counter(
+        self._releases_per_flavour = Counter(
             flavour
-            for wheels in (self._listing.own or self._listing.general).values()
+            for wheels in (self._listing.pytorch or self._listing.general).values()
             for flavour in {self._flavour(wheel)[0] for wheel in wheels}
             if flavour
         )
@@ -83,10 +83,10 @@ class Catalog:
                 return True
             if version.is_prerelease and not (self.target.nightly and version.is_devrelease):
                 return False
-            wheels = listing.general.get(version) or listing.own[version]
+            wheels = listing.general.get(version) or listing.pytorch[version]
             return not all(wheel.yanked for wheel in wheels)
 
-        known = sorted({*listing.general, *listing.own})
+        known = sorted({*listing.general, *listing.pytorch})
         chosen = select(self.target.package, list(filter(listed, known)) or known, first, last)
         # A post-release is often one platform's re-upload, and no release at all for the others.
         return [
@@ -106,16 +106,16 @@ class Catalog:
         builds = [b for b in builds if python == f"3.{b.python[1]}"] or builds
         builds = [b for b in builds if b.flavour == flavour] or builds
         builds = [b for b in builds if b.flavour == builds[0].flavour]
-        own = self.target.package == "torch"
+        is_torch = self.target.package == "torch"
         requirements = (*needs.requirements, *project.requirements)
         names = {canonicalize_name(Requirement(text).name) for text in requirements}
-        constraints = torch.constraints(release, self.target.machine) if own else ()
+        constraints = torch.constraints(release, self.target.machine) if is_torch else ()
         pages = self._pages(release, builds[0], with_companions=bool(requirements))
-        if own and requirements:  # any of them may bring a companion
+        if is_torch and requirements:  # any of them may bring a companion
             limits, preferred = self._companions(builds[0], dict(pages))
             constraints, pins = (*constraints, *limits), preferred | pins
-        uses_torch = self._torchlike or "torch" in names
-        extras = torch.extras(release if own else None, needs.source, needs.compiles)
+        uses_torch = self._in_torch_family or "torch" in names
+        extras = torch.extras(release if is_torch else None, needs.source, needs.compiles)
         day = self._date(release, builds[0])
         _log.debug("chose %s, with the dependencies of %s", builds[0].wheel.filename, day)
         return Candidate(
@@ -151,9 +151,9 @@ class Catalog:
         return builds
 
     def _options(self, release: Version) -> tuple[list[_Build], Skip]:
-        """Every way to install `release` here, best first; or why there is none."""
+        """List the ways to install `release` here, best first, with the reason if there is none."""
         if release not in self._builds:
-            builds, problems = self._rank(self._listing.own.get(release, []))
+            builds, problems = self._rank(self._listing.pytorch.get(release, []))
             if not builds:
                 builds, more = self._rank(self._listing.general.get(release, []))
                 problems += more
@@ -176,13 +176,14 @@ class Catalog:
                 if problem:
                     problems.append(problem)
                     continue
-                shunned = target.package == "torch" and torch.shuns(wheel.parsed.version, python)
+                version = wheel.parsed.version
+                avoided = target.package == "torch" and torch.avoids_python(version, python)
                 order = (
                     flavour != "cpu",
-                    bool(wheel.parsed.version.local) and target.device != "cuda",
-                    -self._reach[flavour],
+                    bool(version.local) and target.device != "cuda",
+                    -self._releases_per_flavour[flavour],
                     flavour,
-                    shunned or pythons.too_new(wheel, python),
+                    avoided or pythons.too_new(wheel, python),
                     pythons.PREFERRED.index(python),
                     rank,
                 )
@@ -193,10 +194,10 @@ class Catalog:
         return list(best.values()), problems
 
     def _flavour(self, wheel: Wheel) -> tuple[str, Skip | None]:
-        """The wheel's flavour, and why it won't do."""
+        """Return the wheel's flavour, and the reason if it does not suit the target."""
         target = self.target
         flavour, problem = wheel.parsed.version.local or "", None
-        if self._torchlike:
+        if self._in_torch_family:
             flavour = torch.flavour(wheel, target.machine)
             version = wheel.parsed.version if target.package == "torch" else None
             problem = torch.device_problem(version, flavour, target.device, target.machine)
@@ -205,10 +206,10 @@ class Catalog:
         return flavour, problem
 
     def _date(self, release: Version, build: _Build) -> str | None:
-        if release.is_devrelease and self._listing.own_base:
+        if release.is_devrelease and self._listing.pytorch_base:
             return None
         uploaded = build.wheel.uploaded
-        if self._from_own(release, build):
+        if self._from_pytorch_index(release, build):
             # PyTorch's index dates a file by its last copy, which says nothing of the release.
             dates = (wheel.uploaded for wheel in self._listing.general.get(release, []))
             uploaded = min(filter(None, dates), default=None)
@@ -217,12 +218,12 @@ class Catalog:
     def _pages(
         self, release: Version, build: _Build, *, with_companions: bool
     ) -> tuple[tuple[str, str], ...]:
-        if not self._from_own(release, build):
+        if not self._from_pytorch_index(release, build):
             return ()
-        root, package = self._listing.own_base, self.target.package
+        root, package = self._listing.pytorch_base, self.target.package
         family = torch.FAMILY if with_companions else ("torch",)
         projects = [name for name in family if name != package]
-        projects += companions.tritons(build.flavour, nightly=release.is_devrelease)
+        projects += torch.triton_names(build.flavour, nightly=release.is_devrelease)
         if root != label(root):
             projects.append(package)  # from this uv learns the credentials for the wheel
         if release.is_devrelease:
@@ -236,15 +237,15 @@ class Catalog:
         return tuple((name, address) for name, address in pages.items() if self._listed[address])
 
     def _companions(self, build: _Build, pages: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-        """Constraints on torchvision and torchaudio, and the versions to prefer within them."""
+        """Return constraints on torchvision and torchaudio, and the versions to prefer."""
         version, limits, preferred = build.wheel.parsed.version, [], {}
-        for name in companions.NAMES:
+        for name in torch.COMPANIONS:
             if not version.dev:
                 same_tag = name in pages and self.target.machine.name.endswith("x86_64")
-                limits.append(companions.of_release(name, version, same_tag=same_tag))
+                limits.append(torch.companion_constraint(name, version, same_tag=same_tag))
             elif version.dev > _FIRST_NIGHTLY:
                 listed = self._listed[pages[name]] if name in pages else self._archived(name)
-                limit, preferred[name] = companions.of_nightly(name, version.dev, listed)
+                limit, preferred[name] = torch.nightly_companion(name, version.dev, listed)
                 limits.append(limit)
         return limits, {name: pin for name, pin in preferred.items() if pin}
 
@@ -254,5 +255,5 @@ class Catalog:
             self._listed[name] = self.index.wheels(name) if self._sources.named else []
         return self._listed[name]
 
-    def _from_own(self, release: Version, build: _Build) -> bool:
-        return build.wheel in self._listing.own.get(release, [])
+    def _from_pytorch_index(self, release: Version, build: _Build) -> bool:
+        return build.wheel in self._listing.pytorch.get(release, [])

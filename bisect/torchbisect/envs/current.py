@@ -39,7 +39,7 @@ class CurrentEnvironment(Environment):
 
 
 def current_environment(package: str, module: str, folder: Path | None) -> Environment | None:
-    """The Python on PATH, and the tool's own if that can't import the package."""
+    """Describe the Python on PATH, or the tool's own if that can't import the package."""
     pythons = [shutil.which("python") or shutil.which("python3"), sys.executable]
     if Path(sys.argv[0]).name == "__main__.py":  # `python -m torchbisect` names a Python
         pythons.reverse()
@@ -63,10 +63,6 @@ def current_environment(package: str, module: str, folder: Path | None) -> Envir
             module=module,
             python=python_version,
             packages={package: version},
-            wheel="",
-            flavour="",
-            source="",
             seal="",
-            pinned=[],
         )
     return None

@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import hashlib
 import json
 import os
 import re
+import shutil
 from collections import Counter
 from dataclasses import asdict, dataclass, field
+from email.parser import HeaderParser
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
-from packaging.utils import canonicalize_name, canonicalize_version
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from torchbisect.system import logs
 from torchbisect.system.files import long_path, write_whole
 
 MANIFEST = "manifest.json"
+
+
+class InstalledFile(NamedTuple):
+    """A row of a package's RECORD. The path is relative to site-packages."""
+
+    path: str
+    digest: str
+    size: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +72,7 @@ class Environment:
         return configured and self.interpreter.exists() and self.sealed()
 
     def sealed(self) -> bool:
-        """Whether the packages' files are as they were installed."""
+        """Return whether the packages' files are as they were installed."""
         with logs.suppressed(OSError, StopIteration, ValueError):
             return seal(self.site) == self.seal
         return False
@@ -85,7 +97,7 @@ def site_packages(venv: Path) -> Path:
 
 
 def distributions(folder: Path) -> dict[str, tuple[str, Path]]:
-    """Name → version and metadata folder, for what is installed or unpacked in `folder`."""
+    """Map the name of each package in `folder` to its version and its metadata folder."""
     found = {}
     for info in sorted(folder.glob("*.dist-info")):
         name, _, version = info.name.removesuffix(".dist-info").partition("-")
@@ -93,16 +105,11 @@ def distributions(folder: Path) -> dict[str, tuple[str, Path]]:
     return found
 
 
-def pin(name: str, version: str) -> str:
-    """``name==version``, spelled alike whether it comes from a lock file or a folder's name."""
-    return f"{name}=={canonicalize_version(version, strip_trailing_zero=False)}"
-
-
 def seal(site: Path) -> str:
-    """A digest of every installed file's size and time. Bytecode written later is not covered."""
+    """Digest the size and time of every installed file, bytecode aside."""
     digest = hashlib.sha256()
     for _, info in distributions(site).values():
-        for name in files_of(info):
+        for name, _, _ in files_of(info):
             if not name.endswith(".pyc"):
                 status = os.stat(long_path(f"{site}/{name}"))  # noqa: PTH116 (Path is slower)
                 digest.update(b"%d %d " % (status.st_size, status.st_mtime_ns))
@@ -110,10 +117,10 @@ def seal(site: Path) -> str:
 
 
 def import_name(package: str, info: Path) -> str:
-    """``tvm`` for apache-tvm: the top-level module most like the name, else the largest."""
+    """Return the top-level module most like the name, else the largest: tvm for apache-tvm."""
     tops = Counter(
         re.split(r"[/.]", name)[0]
-        for name in files_of(info)
+        for name, _, _ in files_of(info)
         if name.endswith((".py", ".so", ".pyd"))
     )
     wanted = package.replace("-", "_")
@@ -121,14 +128,63 @@ def import_name(package: str, info: Path) -> str:
     return max(names, key=lambda top: (top.lower() == wanted, top.lower() in wanted, tops[top]))
 
 
+def requires_dist(metadata: str) -> list[Requirement]:
+    """Read the requirements in the text of a METADATA file, leaving out malformed ones."""
+    requirements = []
+    for line in HeaderParser().parsestr(metadata).get_all("Requires-Dist", []):
+        with logs.suppressed(InvalidRequirement):
+            requirements.append(Requirement(line))
+    return requirements
+
+
 def exact_pins(info: Path) -> list[str]:
-    text = (info / "METADATA").read_text(encoding="utf-8", errors="replace")
-    names = re.findall(
-        r"^Requires-Dist: *([\w.-]+)(?:\[.*?\])? *\(?==[^*;\n]*(?:;(?!.*extra).*)?$", text, re.M
-    )
-    return [canonicalize_name(name) for name in names]
+    """Name the dependencies of which a package accepts one version only, extras aside."""
+    metadata = (info / "METADATA").read_text(encoding="utf-8", errors="replace")
+    return [
+        canonicalize_name(requirement.name)
+        for requirement in requires_dist(metadata)
+        if "extra" not in str(requirement.marker)
+        and any(s.operator in ("==", "===") and "*" not in s.version for s in requirement.specifier)
+    ]
 
 
-def files_of(info: Path) -> list[str]:
+def files_of(info: Path) -> list[InstalledFile]:
     with (info / "RECORD").open(encoding="utf-8", newline="") as record:
-        return [row[0] for row in csv.reader(record) if row]
+        rows = ([*row, "", ""] for row in csv.reader(record) if row)
+        return [InstalledFile(row[0], row[1], int(row[2] or 0)) for row in rows]
+
+
+def link_packages(donor: Environment, packages: list[str], site: Path) -> list[str]:
+    """Hard-link the files of `packages` from `donor` into `site`, and return those that worked.
+
+    A package is left out if another one in the donor has overwritten one of its files.
+    """
+    files = {name: files_of(info) for name, (_, info) in distributions(donor.site).items()}
+    contents = {(file.path, file.digest) for listed in files.values() for file in listed}
+    writers = Counter(path for path, _ in contents)
+    linked = []
+    for package in packages:
+        paths = [file.path for file in files[package] if "__pycache__/" not in file.path]
+        if all(writers[path] == 1 for path in paths):
+            with logs.suppressed(OSError):  # it was just evicted, or the disk has no hard links
+                _link_all(paths, donor.site, site)
+                linked.append(package)
+    return linked
+
+
+def _link_all(paths: list[str], source: Path, target: Path) -> None:
+    """Link all of the files or none."""
+    made = []
+    try:
+        for folder in {path.rpartition("/")[0] for path in paths}:
+            Path(long_path(target / folder)).mkdir(parents=True, exist_ok=True)
+        for path in paths:
+            with contextlib.suppress(FileExistsError):  # packages may share an __init__.py
+                os.link(long_path(f"{source}/{path}"), long_path(f"{target}/{path}"))
+                made.append(path)
+    except OSError:
+        for path in made:
+            Path(long_path(target / path)).unlink()
+        for info in {path.partition("/")[0] for path in paths if ".dist-info/" in path}:
+            shutil.rmtree(target / info, ignore_errors=True)
+        raise

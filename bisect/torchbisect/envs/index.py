@@ -19,6 +19,7 @@ from packaging.version import Version
 from torchbisect.envs.sources import PYPI, WheelSources, label, local_path
 from torchbisect.model.errors import MachineError
 from torchbisect.system import logs
+from torchbisect.system.credentials import without_credentials
 from torchbisect.system.files import write_whole
 
 if TYPE_CHECKING:
@@ -59,6 +60,16 @@ class Wheel:
         """Empty for a local file."""
         return urlsplit(self.url).netloc if self.url.startswith("http") else ""
 
+    @property
+    def identity(self) -> str:
+        """Tell the contents apart: by their hash, else by the address and a local file's time."""
+        if self.sha256:
+            return self.sha256
+        with logs.suppressed(OSError):
+            if self.url.startswith("file:"):
+                return f"{self.url} {local_path(self.url).stat().st_mtime_ns}"
+        return f"{self.url} {self.size}"
+
     def replaced_since(self, moment: float) -> bool:
         """A local wheel has no hash to tell one build from the next."""
         with logs.suppressed(OSError):
@@ -77,10 +88,10 @@ class Index:
         self._read_from: list[str] = []
 
     def wheels(self, project: str) -> list[Wheel]:
-        """Everything that the user's sources hold for `project`."""
+        """List every wheel that the user's sources hold for `project`."""
         found = []
         for folder in self.sources.folders:
-            found += self.page(folder, "") if "://" in folder else _list_folder(Path(folder))
+            found += self.page(folder, "") if "://" in folder else list_folder(Path(folder))
         for index in self.sources.preferred_indexes:
             if wheels := self.page(index.rstrip("/"), project):
                 return found + wheels
@@ -89,7 +100,7 @@ class Index:
         return found
 
     def page(self, source: str, project: str, *, quick: bool = False) -> list[Wheel]:
-        """`quick` is for PyTorch's index: one short try, and its wheels must be served too."""
+        """List one page's wheels. With `quick` there is one short try, and they must be served."""
         self._read_from.append(source)
         saved = self._folder / hashlib.sha256(f"{source} {project}".encode()).hexdigest()[:24]
         remote = not source.startswith("file:")
@@ -107,7 +118,7 @@ class Index:
         wheels = [
             Wheel(
                 filename=file.filename.strip(),
-                url=label(file.url),
+                url=_without_password(file.url),
                 source=label(source),
                 sha256=file.digests.get("sha256"),
                 size=file.size,
@@ -161,14 +172,16 @@ class Index:
         return url
 
     def size(self, wheel: Wheel) -> int:
-        """For a wheel whose page does not say. It is 0 if the server does not say either."""
+        """Ask the server for the size of a wheel, and return 0 if it does not say."""
+        if self.sources.offline:
+            return 0
         with logs.suppressed(OSError, ValueError):
             response, _ = self._get(self._with_credentials(wheel.url), method="HEAD")
             return int(response.headers.get("Content-Length", 0)) if response.ok else 0
         return 0
 
     def part(self, wheel: Wheel, span: range) -> bytes:
-        """Raises `OSError` if the server does not send just those bytes."""
+        """Download a part of a wheel. Raises `OSError` if the server sends anything else."""
         headers = {"Range": f"bytes={span.start}-{span.stop - 1}", "Accept-Encoding": "identity"}
         response, body = self._get(self._with_credentials(wheel.url), len(span), headers=headers)
         if response.status_code != 206 or len(body) != len(span):
@@ -232,7 +245,13 @@ def _from_html(project: str, body: bytes, url: str) -> list[DistributionPackage]
     return files
 
 
-def _list_folder(folder: Path) -> list[Wheel]:
+def _without_password(url: str) -> str:
+    """Keep the query, which may be the signature that the wheel's server asks for."""
+    address, mark, query = url.partition("?")
+    return without_credentials(address) + mark + query
+
+
+def list_folder(folder: Path) -> list[Wheel]:
     return [
         Wheel(filename=file.name, url=file.as_uri(), source=str(folder), size=file.stat().st_size)
         for file in sorted(folder.glob("*.whl"))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
+import platform
 import shutil
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from torchbisect.envs.machines import Python
-from torchbisect.envs.sources import label
-from torchbisect.envs.uv import FULL, NotOnIndex, Uv, UvFailed, disk_full
+from torchbisect.envs.uv import FULL, NotOnIndex, Uv, UvFailed, disk_full, without_passwords
 from torchbisect.model.progress import Progress
 from torchbisect.model.skips import Reason, Skip, Skipped
 from torchbisect.system import logs, processes
@@ -34,6 +35,12 @@ asyncio.run(main(*sys.argv[1:]))
 os._exit(0)  # rattler's threads can crash the interpreter as it shuts down
 """
 _FINISHED = ".finished"
+_IS_SUITABLE = (
+    sys.implementation.name == "cpython"
+    and sys.maxsize > 2**32
+    and not sysconfig.get_config_var("Py_GIL_DISABLED")
+)
+"""Whether the tool's own Python can serve, which saves starting it to ask."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Interpreters:
         self._refusals: dict[Python, Skip] = {}
 
     def get(self, uv: Uv, python: Python, *, fetch: bool) -> Interpreter | None:
-        """If it has to `fetch` and can't, raises `Skipped` with what was tried."""
+        """Find or `fetch` a Python. A fetch that fails raises `Skipped` with what was tried."""
         known = self._found.get(python)
         found = known if known and Path(known.path).exists() else _installed(uv, python)
         if not found and fetch:
@@ -61,6 +68,7 @@ class Interpreters:
                     if python in self._refusals:
                         raise Skipped(self._refusals[python])
                     found = _fetch(uv, python, self._progress)
+                    uv.cache.measure_other_folders()
                 except Skipped as refusal:
                     self._refusals[python] = refusal.skip
                     raise
@@ -70,8 +78,10 @@ class Interpreters:
 
 
 def _installed(uv: Uv, python: Python) -> Interpreter | None:
-    """The first that really starts: pyenv's shims for inactive versions do not."""
+    """Return the first that really starts: pyenv's shims for inactive versions do not."""
     for path in _places(uv, f"3.{python[1]}"):
+        if _IS_SUITABLE and path.resolve() == Path(sys.executable).resolve():
+            return Interpreter(platform.python_version(), sys.base_prefix, str(path.resolve()))
         with logs.suppressed(OSError):
             # Otherwise Windows writes the paths to a pipe in its own code page.
             command: list[str | Path] = [path, "-I", "-X", "utf8", "-c", _DESCRIBE]
@@ -153,6 +163,6 @@ def _from_conda(uv: Uv, name: str) -> None:
         )
     if done.code:
         shutil.rmtree(prefix, ignore_errors=True)
-        reason = label(done.stderr).strip().rpartition("\n")[2] or "no answer"
+        reason = without_passwords(done.stderr).strip().rpartition("\n")[2] or "no answer"
         raise disk_full(reason) if FULL.search(done.stderr) else NotOnIndex(reason)
     (prefix / _FINISHED).touch()

@@ -23,9 +23,9 @@ WheelsByRelease = dict[Version, list[Wheel]]
 class Listing:
     general: WheelsByRelease
     """From the user's sources."""
-    own: WheelsByRelease = field(default_factory=dict)
+    pytorch: WheelsByRelease = field(default_factory=dict)
     """From PyTorch's index, which is preferred."""
-    own_base: str = ""
+    pytorch_base: str = ""
     notes: list[str] = field(default_factory=list)
 
 
@@ -36,8 +36,8 @@ def read_listing(index: Index, package: str, folder: str | None, nightly: bool) 
     listing = Listing({})
     if package in torch.FAMILY and not sources.named:
         try:
-            listing.own_base, wheels = read_own_index(index, package, folder, nightly)
-            listing.own = _by_version(package, wheels)
+            listing.pytorch_base, wheels = read_own_index(index, package, folder, nightly)
+            listing.pytorch = _by_version(package, wheels)
             if not wheels:
                 lack = f"has no {folder or 'CUDA'} {package}"
                 listing.notes.append(f"{_UNREACHABLE}, or {lack}: using {names} instead.")
@@ -45,7 +45,7 @@ def read_listing(index: Index, package: str, folder: str | None, nightly: bool) 
             _log.debug("doing without PyTorch's index: %s", error.message)
             listing.notes.append(f"{_UNREACHABLE}: using {names} instead.")
     listing.general = _by_version(package, index.wheels(package))
-    if not listing.general and not listing.own:
+    if not listing.general and not listing.pytorch:
         raise InputError(
             f"No wheels of {package} were found in {names}.",
             "Check the name, or give another source with --index or --find-links.",

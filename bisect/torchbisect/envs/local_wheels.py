@@ -17,7 +17,7 @@ _LARGEST_COPIED = 10 * 10**6
 
 
 def wheel_of(uv: Uv, source: Path, python: str) -> Path:
-    """The wheel is kept in the cache, and built again when a file changes."""
+    """Build `source` into a wheel, which is cached until one of its files changes."""
     if not source.exists():
         raise InputError(
             f"The requirement {source} does not exist.",
@@ -28,7 +28,7 @@ def wheel_of(uv: Uv, source: Path, python: str) -> Path:
     files = sorted(_files(source)) if source.is_dir() else [source]
     state = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     name = hashlib.sha256(ascii((python, state)).encode()).hexdigest()[:16]
-    folder = uv.cache.root / "built" / name
+    folder = uv.cache.built_wheels / name
     with uv.cache.locked(f"built-{name}", uv.stop):
         if not any(folder.glob("*.whl")):
             _build(uv, source, files, python, folder)

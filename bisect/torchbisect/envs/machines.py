@@ -41,7 +41,7 @@ class Machine:
 
 
 def this_machine(*, with_gpu: bool, variables: Mapping[str, str] = os.environ) -> Machine:
-    """`variables` are those that the runs get."""
+    """Describe this machine as runs see it, which get the environment `variables`."""
     system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
     processor = platform.machine().lower().replace("amd64", "x86_64")
     macos = _numbers(platform.mac_ver()[0])
@@ -68,7 +68,7 @@ def planned_machine(name: str) -> Machine:
 
 @functools.cache
 def tag_ranks(platforms: tuple[str, ...], python: Python) -> dict[tags.Tag, int]:
-    """The wheel tags that `python` accepts there; a lower rank is a closer fit."""
+    """Rank the wheel tags that `python` accepts on `platforms`. A lower rank is a closer fit."""
     interpreter = f"cp{python[0]}{python[1]}"
     abi = interpreter + ("m" if python < (3, 8) else "")
     accepted = [
@@ -79,7 +79,7 @@ def tag_ranks(platforms: tuple[str, ...], python: Python) -> dict[tags.Tag, int]
 
 
 def _gpu(variables: Mapping[str, str]) -> Gpu | None:
-    """The GPU that a script's ``cuda:0`` will be."""
+    """Find the GPU that a script's ``cuda:0`` will be."""
     visible = variables.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
     if visible in ("", "-1"):
         return None
@@ -99,13 +99,9 @@ def _listed_gpus(flags: list[str]) -> list[Gpu]:
             answer = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True)
             for line in answer.stdout.splitlines():
                 driver, _, capability = map(_numbers, line.partition(","))
+                architecture = capability[0] * 10 + capability[1] if len(capability) == 2 else None
                 if driver:
-                    gpus.append(
-                        Gpu(
-                            driver,
-                            capability[0] * 10 + capability[1] if len(capability) == 2 else None,
-                        )
-                    )
+                    gpus.append(Gpu(driver, architecture))
             break
     return gpus
 

@@ -51,7 +51,7 @@ class PinSet:
         return version is not None and requirement.specifier.contains(version, prereleases=True)
 
     def needs(self, name: str, python: Python) -> Iterator[Requirement]:
-        """What `name` requires on `python`, with what the extras that it asks for bring."""
+        """Yield what `name` requires on `python`, with what the extras that it asks for bring."""
         spelled = f"3.{python[1]}"
         environment = {"python_version": spelled, "python_full_version": f"{spelled}.99"}
         waiting = [(name, extra) for extra in ("", *self.extras.get(name, ()))]
@@ -86,15 +86,15 @@ class Mixes:
         self._forced = {name: _reached(name, forces) for name in forces}
 
     def moving(self, names: Iterable[str]) -> Mix:
-        """The smallest mix in which `names` are moved."""
+        """Return the smallest mix in which `names` are moved."""
         return frozenset().union(*(self._forced[name] for name in names))
 
     def holding(self, names: Collection[str], within: Mix) -> Mix:
-        """The largest part of `within` in which `names` are not moved."""
+        """Return the largest part of `within` in which `names` are not moved."""
         return frozenset(name for name in within if self._forced[name].isdisjoint(names))
 
     def groups(self, names: Iterable[str]) -> list[frozenset[str]]:
-        """The moves that force each other, in the order of `names`, each after those it forces."""
+        """Group the moves that force each other, in the order of `names`, forced ones first."""
         ordered: dict[str, None] = {}
         for name in names:
             forced = sorted(self._forced[name], key=lambda one: (len(self._forced[one]), one))
@@ -118,7 +118,7 @@ class Mixes:
 def _conflicts(
     here: PinSet, there: PinSet, installs: Callable[[str, Pin, Python], bool]
 ) -> Iterator[tuple[str, str]]:
-    """Pairs of names: with the first as it is `here`, the second can't be as it is `there`."""
+    """Yield pairs of names: with the first as it is `here`, the second can't be as `there`."""
     for name, pin in here.pins.items():
         needs = list(here.needs(name, here.python))
         for wanted in needs:

@@ -16,7 +16,7 @@ PREFERRED: list[Python] = [(3, minor) for minor in (11, 8, 10, 9, 12, 13, 14, 15
 
 
 def fits(wheel: Wheel, machine: Machine) -> Iterator[tuple[Python, int]]:
-    """Each Python that can install the wheel on `machine`, with the rank of its tag."""
+    """Yield each Python that can install the wheel on `machine`, with the rank of its tag."""
     tags, allowed = wheel.parsed.tags, SpecifierSet()
     with logs.suppressed(InvalidSpecifier):
         allowed = SpecifierSet(wheel.requires_python or "")
@@ -33,7 +33,7 @@ def fits(wheel: Wheel, machine: Machine) -> Iterator[tuple[Python, int]]:
 
 
 def too_new(wheel: Wheel, python: Python) -> bool:
-    """Whether the wheel only accepts `python` because it accepts any, and came out before it.
+    """Return whether the wheel came out before `python`, which it accepts only as it does any.
 
     The dependencies of its time would have no wheels for that Python.
     """

@@ -3,55 +3,70 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import tomli
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchbisect.envs import companions
+from torchbisect.envs import torch
 from torchbisect.envs.candidate import Candidate
-from torchbisect.envs.environment import pin
-from torchbisect.envs.index import Wheel
+from torchbisect.envs.index import Index, Wheel, list_folder
+from torchbisect.envs.machines import Python, tag_ranks, this_machine
 from torchbisect.envs.uv import Unsolvable, Uv
+from torchbisect.system import logs
 
 _log = logging.getLogger(__name__)
 _UNDATED = "false"
 _MOST_ATTEMPTS = 12
+_Entry = dict[str, Any]
+"""A package in pylock.toml."""
 
 
-@dataclass(frozen=True)
-class Resolution:
-    file: Path
-    """Requirements, each with its exact version and hashes."""
-    sizes: dict[str, int]
-    """Download size by ``name==version``; 0 where the index doesn't say."""
+@dataclass(frozen=True, kw_only=True)
+class Resolved:
+    """One package of an environment."""
+
+    name: str
+    requirement: str = field(repr=False)
+    """A line for uv, with the exact version and the hashes. An address may hold a password."""
+    identity: str
+    """Two packages with the same identity install the same files."""
+    download_bytes: int
+    """It is 0 where the index doesn't say."""
+    is_local: bool
 
 
 def resolve(
-    uv: Uv, candidate: Candidate, wheel: Wheel | None, python: Path, folder: Path
-) -> Resolution:
-    """A package with no usable wheel at that time gets a later date. The others keep theirs."""
+    uv: Uv, candidate: Candidate, python: Python, interpreter: Path, folder: Path
+) -> list[Resolved]:
+    """Choose the packages of `candidate`. An extra that can't be had is left out."""
     extras = list(candidate.extras)
     while True:
-        attempt = functools.partial(_compile, uv, candidate, wheel, python, folder, extras)
+        attempt = functools.partial(_compile, uv, candidate, python, interpreter, folder, extras)
         try:
-            return _dated(attempt, candidate) if candidate.date else attempt(None, {})
+            entries = _dated(attempt, candidate) if candidate.date else attempt(None, {})
+            return [_resolved(uv, candidate, python, entry) for entry in entries]
         except Unsolvable as refusal:
-            if not (blamed := named_in(str(refusal), extras)):
+            if not (blamed := _named_in(str(refusal), extras)):
                 raise
             _log.debug("%s does without %s", candidate.title, blamed[0])
             extras.remove(blamed[0])
 
 
 def _dated(
-    attempt: Callable[[str | None, dict[str, str]], Resolution], candidate: Candidate
-) -> Resolution:
+    attempt: Callable[[str | None, dict[str, str]], list[_Entry]], candidate: Candidate
+) -> list[_Entry]:
+    """A package with no usable wheel on the candidate's day gets a later one, and no other does."""
     day = date.fromisoformat(candidate.date or "")
     steps = [*(str(day + timedelta(days=days)) for days in (180, 730)), _UNDATED]
     later: dict[str, str] = {}
@@ -65,38 +80,37 @@ def _dated(
                 later[bare[1]] = _UNDATED
                 continue
             # If no date at all helps, this raises.
-            names = names or [wheel.partition("==")[0] for wheel in attempt(None, {}).sizes]
+            names = names or [entry["name"] for entry in attempt(None, {})]
             movable = [n for n in names if n != candidate.package and later.get(n) != _UNDATED]
-            if not (blamed := named_in(str(refusal), movable)):
+            if not (blamed := _named_in(str(refusal), movable)):
                 break
             step = steps.index(later[blamed[0]]) + 1 if blamed[0] in later else 0
             later[blamed[0]] = steps[step]
     return attempt(None, {})
 
 
-def named_in(reason: str, names: list[str]) -> list[str]:
-    """Those of `names` that uv's reasoning mentions. It begins with the root of the trouble."""
+def _named_in(reason: str, names: list[str]) -> list[str]:
+    """List the `names` that uv's reasoning mentions, which begins with the root of the trouble."""
     return [word for word in re.findall(r"\w[\w.-]*\w", reason) if word in names]
 
 
 def _compile(
     uv: Uv,
     candidate: Candidate,
-    wheel: Wheel | None,
-    python: Path,
+    python: Python,
+    interpreter: Path,
     folder: Path,
     extras: list[str],
     cutoff: str | None,
     later: dict[str, str],
-) -> Resolution:
-    exact = {}
-    if wheel:
+) -> list[_Entry]:
+    wanted = [*candidate.requirements, *extras]
+    if wheel := candidate.wheel_for(python):
         # The exact file: uv otherwise assumes that all wheels of a version share their metadata.
-        digest = f"#sha256={wheel.sha256}" if wheel.sha256 else ""
-        exact[candidate.package] = f"{candidate.package} @ {wheel.url}{digest}"
-    write_lines(folder / "wanted.txt", [*exact.values(), *candidate.requirements, *extras])
-    flags = ["--quiet", "--python", str(python), *uv.source_flags(candidate.sdists)]
-    flags += list_flags(folder, limits(candidate), candidate.overrides, candidate.excluded)
+        wanted.insert(0, _exact_file(candidate.package, wheel))
+    write_lines(folder / "wanted.txt", wanted)
+    flags = ["--quiet", "--python", str(interpreter), *uv.source_flags(candidate.sdists)]
+    flags += list_flags(folder, _constraints(candidate), candidate.overrides, candidate.excluded)
     if candidate.complete:
         flags.append("--no-deps")
     if cutoff:
@@ -109,15 +123,75 @@ def _compile(
     if candidate.held:
         _hold(uv, candidate.held, flags, folder)
         flags.append("--constraints=held.txt")
-    file = folder / "pylock.toml"
+    # Only pylock.toml has sizes, but to write it uv downloads every wheel that has no hash.
+    may_lack_hashes = candidate.sources.folders or (wheel and not wheel.sha256)
+    file = folder / ("resolved.txt" if may_lack_hashes else "pylock.toml")
     file.unlink(missing_ok=True)
-    uv.compile("wanted.txt", f"--output-file={file.name}", *flags, cwd=folder)
-    entries = tomli.loads(file.read_text(encoding="utf-8")).get("packages", [])
-    # Installed from pylock.toml, shared libraries are downloaded again for each environment unless
-    # the server sends cache headers. By name, uv finds the copy that it has.
-    pins = [exact.get(entry["name"]) or _pinned(entry) for entry in entries]
-    write_lines(folder / "pins.txt", pins)
-    return Resolution(folder / "pins.txt", _sizes(entries))
+    flags += ["--no-header", "--no-annotate", f"--output-file={file.name}"]
+    uv.compile("wanted.txt", *flags, cwd=folder)
+    text = file.read_text(encoding="utf-8")
+    if not may_lack_hashes:
+        return list(tomli.loads(text).get("packages", []))
+    lines = (line for line in text.splitlines() if line and not line.startswith("#"))
+    return [_as_entry(Requirement(line), candidate) for line in lines]
+
+
+def _as_entry(pin: Requirement, candidate: Candidate) -> _Entry:
+    """Describe a pin as pylock.toml would, as far as the folders of wheels tell."""
+    name = canonicalize_name(pin.name)
+    if pin.url:
+        listed = [{"url": pin.url}] if pin.url.endswith(".whl") else []
+        return {"name": name, "archive": {"url": pin.url}, "wheels": listed}
+    version, wheels = next(iter(pin.specifier)).version, []
+    for folder in candidate.sources.folders:
+        for wheel in [] if "://" in folder else list_folder(Path(folder)):
+            with logs.suppressed(ValueError):
+                if (wheel.parsed.package, wheel.parsed.version) == (name, Version(version)):
+                    wheels.append({"url": wheel.url, "size": wheel.size})
+    return {"name": name, "version": version, "wheels": wheels}
+
+
+def _exact_file(name: str, wheel: Wheel) -> str:
+    return f"{name} @ {wheel.url}" + (f"#sha256={wheel.sha256}" if wheel.sha256 else "")
+
+
+def _resolved(uv: Uv, candidate: Candidate, python: Python, entry: _Entry) -> Resolved:
+    name, own = entry["name"], candidate.wheel_for(python)
+    if own and name == candidate.package:
+        wheels, requirement = [own], _exact_file(name, own)
+        size = own.size or Index(uv.sources, uv.cache.pages, fresh=True).size(own)
+    else:
+        wheels = [] if name in candidate.sdists else _installable_wheels(entry, python)
+        requirement, size = _pinned(entry), max((wheel.size or 0 for wheel in wheels), default=0)
+    # Without a list of its wheels, a package is shared only within one Python and one source.
+    sources = replace(uv.sources, offline=False)
+    contents = sorted(wheel.identity for wheel in wheels) or [repr((entry, python, sources))]
+    addresses = [wheel.url for wheel in wheels] or [address_of(entry) or sources.index or "file:"]
+    return Resolved(
+        name=name,
+        requirement=requirement,
+        identity=f"{name}-{hashlib.sha256(repr(contents).encode()).hexdigest()[:16]}",
+        download_bytes=size,
+        is_local=any("file:" in address.partition("//")[0] for address in addresses),
+    )
+
+
+def _installable_wheels(entry: _Entry, python: Python) -> list[Wheel]:
+    """List those wheels of a package in pylock.toml among which uv will choose on this machine."""
+    accepted = tag_ranks(this_machine(with_gpu=False).platforms, python)
+    wheels = []
+    for listed in entry.get("wheels", []):
+        url = listed.get("url") or Path(listed["path"]).as_uri()
+        wheel = Wheel(
+            filename=listed.get("name") or unquote(urlsplit(url).path.rpartition("/")[2]),
+            url=url,
+            source="",
+            sha256=listed.get("hashes", {}).get("sha256"),
+            size=listed.get("size"),
+        )
+        if not wheel.parsed.tags.isdisjoint(accepted):
+            wheels.append(wheel)
+    return wheels
 
 
 def list_flags(
@@ -126,7 +200,7 @@ def list_flags(
     overrides: Iterable[object],
     excludes: Iterable[str],
 ) -> list[str]:
-    """The flags that name these lists, each of which is written to a file in `folder`."""
+    """Write each list to a file in `folder`, and return the flags that name them."""
     lists = {"constraints": constraints, "overrides": overrides, "excludes": excludes}
     for name, lines in lists.items():
         write_lines(folder / f"{name}.txt", lines)
@@ -134,7 +208,7 @@ def list_flags(
 
 
 def _hold(uv: Uv, held: Sequence[str], flags: list[str], folder: Path) -> None:
-    """Leaves in held.txt the versions that are nearest to `held`."""
+    """Leave in held.txt the versions that are nearest to `held`."""
     file, flags = folder / "held.txt", ["--output-file=held.txt", *flags]
     # uv keeps the versions in an existing output file wherever the requirements allow.
     write_lines(file, held)
@@ -151,8 +225,8 @@ def _hold(uv: Uv, held: Sequence[str], flags: list[str], folder: Path) -> None:
         uv.compile(*flags, "wanted.txt", "raised.txt", "--resolution=lowest-direct", cwd=folder)
 
 
-def address_of(entry: dict[str, Any]) -> str:
-    """Where a package in pylock.toml comes from, if that is not an index."""
+def address_of(entry: _Entry) -> str:
+    """Return where a package in pylock.toml comes from, if that is not an index."""
     if vcs := entry.get("vcs"):
         inside = f"#subdirectory={vcs['subdirectory']}" if vcs.get("subdirectory") else ""
         return f"{vcs['type']}+{vcs['url']}@{vcs['commit-id']}{inside}"
@@ -160,7 +234,7 @@ def address_of(entry: dict[str, Any]) -> str:
     return (archive.get("url") or Path(archive["path"]).as_uri()) if archive else ""
 
 
-def _pinned(entry: dict[str, Any]) -> str:
+def _pinned(entry: _Entry) -> str:
     if address := address_of(entry):
         return f"{entry['name']} @ {address}"
     digests = [wheel.get("hashes", {}).get("sha256") for wheel in entry.get("wheels", [])]
@@ -168,34 +242,20 @@ def _pinned(entry: dict[str, Any]) -> str:
     return " ".join([f"{entry['name']}=={entry['version']}", *hashes])
 
 
-def limits(candidate: Candidate) -> list[str]:
-    """The candidate's constraints, but for packages whose version the user chose."""
-
-    def name(requirement: str) -> str:
-        return re.split(r"[^\w.-]", requirement)[0].lower()
-
-    def chosen(text: str) -> bool:
+def _constraints(candidate: Candidate) -> list[str]:
+    """List the candidate's constraints, but for packages whose version the user chose."""
+    chosen = set()
+    for requirement in map(Requirement, candidate.requirements):
+        name = canonicalize_name(requirement.name)
+        is_exact = any(one.operator in ("==", "===") for one in requirement.specifier)
         # A companion that was built for another torch does not load, so a range can't choose it.
-        return bool(re.search(r"==|@" if name(text) in companions.NAMES else r"[<>=~@]", text))
-
-    lifted = {name(text) for text in candidate.requirements if chosen(text)}
-    return [limit for limit in candidate.constraints if name(limit) not in lifted]
-
-
-def _sizes(entries: list[dict[str, Any]]) -> dict[str, int]:
-    return {
-        pin(entry["name"], entry["version"]): max(
-            (wheel.get("size", 0) for wheel in entry.get("wheels", [])), default=0
-        )
-        for entry in entries
-        if "version" in entry
-    }
-
-
-def unpacked_size(wheel: str, download: int) -> int:
-    """An estimate. GPU code is compressed already; Python and CPU code shrink much more."""
-    dense = download > 400e6 or wheel.startswith("nvidia-")
-    return int(download * (2.0 if dense else 4.0))
+        if requirement.url or is_exact or (requirement.specifier and name not in torch.COMPANIONS):
+            chosen.add(name)
+    return [
+        constraint
+        for constraint in candidate.constraints
+        if canonicalize_name(Requirement(constraint).name) not in chosen
+    ]
 
 
 def write_lines(file: Path, lines: Iterable[object]) -> None:

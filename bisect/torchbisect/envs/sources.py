@@ -17,6 +17,7 @@ import tomli
 
 from torchbisect.model.errors import InputError
 from torchbisect.system import logs
+from torchbisect.system.credentials import without_credentials
 
 PYPI = "pypi"
 # Settings about reaching servers, which uv also takes as variables.
@@ -74,8 +75,8 @@ def find_sources(index: str | None, folders: tuple[str, ...], offline: bool) -> 
 
 
 def label(source: str) -> str:
-    """A source's name for people, without its credentials."""
-    return "PyPI" if source == PYPI else re.sub(r"(?<=://)[^/\s]*@", "", source)
+    """Name a source for people, without its credentials."""
+    return "PyPI" if source == PYPI else without_credentials(source)
 
 
 def local_path(url: str) -> Path:
@@ -108,7 +109,7 @@ def _uv_index() -> str | None:
 
 
 def _uv_settings() -> Iterator[dict[str, Any]]:
-    """uv's configuration files, the one that wins first."""
+    """Read uv's configuration files, the one that wins first."""
     if chosen := os.environ.get("UV_CONFIG_FILE"):
         files = [Path(chosen)]
     elif os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
@@ -150,7 +151,7 @@ def _pip_settings() -> dict[str, str]:
 
 
 def _config_folders() -> list[Path]:
-    """The user's, then the system's. uv follows XDG on macOS too."""
+    """List the user's folders, then the system's. uv follows XDG on macOS too."""
     return [
         platformdirs.user_config_path(roaming=True),
         Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"),

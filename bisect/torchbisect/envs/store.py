@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import logging
+import os
 import threading
+import time
 from collections.abc import Iterator
+from pathlib import Path
 
-from packaging.requirements import Requirement
-
-from torchbisect.envs import builder, bytecode, environment, resolve
+from torchbisect.envs import environment
+from torchbisect.envs.builder import Builder
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.environment import Environment
@@ -16,10 +19,23 @@ from torchbisect.envs.interpreters import Interpreters
 from torchbisect.envs.uv import NotCached, Uv
 from torchbisect.model.progress import Progress
 from torchbisect.model.skips import Reason, Skip, Skipped
+from torchbisect.system import logs, processes
+
+_log = logging.getLogger(__name__)
+_DELETE_UNREADABLE = """
+import marshal, os, sys
+for name in open(sys.argv[1], "rb").read().split(b"\\0"):
+    try:
+        with open(name, "rb") as file:
+            marshal.loads(file.read()[16:])
+    except Exception:
+        os.unlink(name)
+        print(name)
+"""
 
 
 class Store:
-    """One command's view of the cache. What it learns of unusable releases dies with it."""
+    """One command's view of the cache. What it learns of unusable releases ends with it."""
 
     def __init__(self, cache: Cache, progress: Progress) -> None:
         self.cache = cache
@@ -29,83 +45,74 @@ class Store:
         self._checked: set[str] = set()
         self._unusable: dict[str, Skip] = {}
 
-    def key(self, candidate: Candidate) -> str:
-        """The candidate's folder: one under its former key serves if what it holds still suits."""
-        former = candidate.former_key
-        env = environment.load(self.cache.envs / former) if former else None
-        return former if former and env and _suits(env, candidate) else candidate.key
-
     def has(self, candidate: Candidate) -> bool:
-        return (self.cache.envs / self.key(candidate) / environment.MANIFEST).exists()
+        return self.cache.is_finished(candidate.key)
 
     @contextlib.contextmanager
     def use(
         self, candidate: Candidate, stop: threading.Event, *, guess: bool = False
     ) -> Iterator[Environment]:
-        """The environment, safe from eviction until the block ends. Raises `Skipped`.
+        """Give the environment, safe from eviction until the block ends. Raises `Skipped`.
 
         A `guess` may never be needed, so it does not wait for room or evict what this command used.
         """
-        key = self.key(candidate)
-        with self.cache.lease(key):
-            with self.cache.locked(key, stop):
-                uv = Uv(self.cache, candidate.sources, stop)
-                env = self._existing(uv, candidate, key) or self._build(uv, candidate, key, guess)
+        with self.cache.lease(candidate.key):
+            with self.cache.locked(candidate.key, stop):
+                env = self._existing(candidate, stop) or self._build(candidate, stop, guess)
+                self._checked.add(env.venv)
             yield env
 
     def distrust(self, env: Environment) -> bool:
-        """Whether `env` has been damaged since it was checked. If so, its next use rebuilds it."""
+        """Return whether `env` was damaged since its check. If so, its next use rebuilds it."""
         if env.intact():
             return False
         self._checked.discard(env.venv)
         return True
 
-    def _existing(self, uv: Uv, candidate: Candidate, key: str) -> Environment | None:
-        folder = self.cache.envs / key
+    def _existing(self, candidate: Candidate, stop: threading.Event) -> Environment | None:
+        folder, title = self.cache.envs / candidate.key, candidate.title
         if env := environment.load(folder):
-            built = (folder / environment.MANIFEST).stat().st_mtime
+            built_at = (folder / environment.MANIFEST).stat().st_mtime
             wheels = candidate.release.wheels.values() if candidate.release else ()
-            if any(wheel.replaced_since(built) for wheel in wheels):
-                self._progress.tell(
-                    f"{candidate.title}: its wheel has changed, and will be installed again"
-                )
+            if any(wheel.replaced_since(built_at) for wheel in wheels):
+                self._progress.tell(f"{title}: its wheel has changed, and will be installed again")
             elif env.venv in self._checked and env.interpreter.exists():
                 return env
             elif env.intact():
-                bytecode.drop_damaged(env, uv.stop)
-                self._checked.add(env.venv)
+                _delete_damaged_bytecode(env, stop)
                 return env
             else:
-                self._progress.tell(
-                    f"{candidate.title}: its environment is damaged, and will be rebuilt"
-                )
-                if not env.sealed():  # damage reaches uv's copies through the links
-                    self.cache.uv.forget(env.packages, uv.stop)
+                self._progress.tell(f"{title}: its environment is damaged, and will be rebuilt")
         if folder.exists():
-            self.cache.discard(key)
+            self.cache.discard(candidate.key)
         return None
 
-    def _build(self, uv: Uv, candidate: Candidate, key: str, guess: bool) -> Environment:
+    def _build(self, candidate: Candidate, stop: threading.Event, guess: bool) -> Environment:
         if candidate.key not in self._unusable:
+            uv = Uv(self.cache, candidate.sources, stop)
             try:
-                env = builder.build(uv, candidate, key, self._pythons, self._progress, guess=guess)
+                env = Builder(uv, candidate, self._progress, guess=guess).build(self._pythons)
             except Skipped as problem:
                 self._unusable[candidate.key] = problem.skip
             except NotCached:
                 self._unusable[candidate.key] = Skip(Reason.NOT_CACHED)
             else:
-                bytecode.drop_damaged(env, uv.stop)  # it may have borrowed some
                 self.built.add(candidate.key)
-                self._checked.add(env.venv)
                 return env
         raise Skipped(self._unusable[candidate.key])
 
 
-def _suits(env: Environment, candidate: Candidate) -> bool:
-    if env.python.split(".")[:2] not in [["3", str(minor)] for _, minor in candidate.pythons]:
-        return False
-    return all(
-        limit.specifier.contains(env.packages[limit.name], prereleases=True)
-        for limit in map(Requirement, resolve.limits(candidate))
-        if limit.name in env.packages
-    )
+def _delete_damaged_bytecode(env: Environment, stop: threading.Event) -> None:
+    """Python fails on a truncated file, and compiles a missing one. Each is checked only once."""
+    listing, started = Path(env.venv, "bytecode-checked"), time.time()
+    since = listing.stat().st_mtime if listing.exists() else 0
+    with logs.suppressed(OSError):
+        compiled = env.site.rglob("__pycache__/*.pyc")
+        if unchecked := [file for file in compiled if file.stat().st_mtime >= since]:
+            listing.write_bytes(b"\0".join(map(os.fsencode, unchecked)))
+            os.utime(listing, (since, since))
+            flags = "-I", "-S", "-c", _DELETE_UNREADABLE
+            done = processes.run([env.interpreter, *flags, listing], env=os.environ, stop=stop)
+            _log.debug("damaged bytecode: %s", done.stdout.split() or "none")
+            if done.code == 0:
+                os.utime(listing, (started - 1, started - 1))  # file times can be that coarse

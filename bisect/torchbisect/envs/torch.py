@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
+from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
 from packaging.version import Version
@@ -12,7 +14,8 @@ from torchbisect.envs.index import Wheel
 from torchbisect.envs.machines import Machine, Python
 from torchbisect.model.skips import Reason, Skip
 
-FAMILY = ("torch", "torchvision", "torchaudio")
+COMPANIONS = ("torchvision", "torchaudio")
+FAMILY = ("torch", *COMPANIONS)
 REPOSITORIES = {
     "torch": "pytorch/pytorch",
     "torchvision": "pytorch/vision",
@@ -46,7 +49,6 @@ BUNDLED = re.compile(
     r"nvidia-.*|cuda-.*|nccl.*|(pytorch-)?triton(-rocm|-xpu)?|torch(vision|audio)?"
 )
 """Dependencies that are built for one release, so that they can't be held still across two."""
-GPU_LIBRARIES = ("nvidia-", "cuda-", "triton")
 MACHINE_ERRORS = {
     Reason.NO_COMPILER: r"InvalidCxxCompiler|No working C\+\+ compiler|Compiler: cl is not found",
     Reason.COMPILE_UNSUPPORTED: r"not (yet )?supported (for torch\.compile|on Python 3)",
@@ -85,10 +87,37 @@ _DRIVERS = {
 _GPUS = {80: (30, 79), 110: (35, 89), 118: (35, 99), 120: (50, 99), 128: (70, 999), 130: (75, 999)}
 # From each release on: the oldest macOS on which MPS works. Wheel tags understate it.
 _MPS = {"1.12": (12, 3), "2.5": (13,), "2.9": (14,)}
+# A companion's version, where its last number is not torch's own.
+_IRREGULAR_COMPANIONS = {
+    "torchvision": {
+        "1.2.0": "0.4.0",
+        "1.3.0": "0.4.1",
+        "1.3.1": "0.4.2",
+        "1.7.0": "0.8.1",
+        "1.7.1": "0.8.2",
+        "1.10.0": "0.11.1",
+        "1.10.1": "0.11.2",
+        "1.10.2": "0.11.3",
+        "2.0.0": "0.15.1",
+        "2.0.1": "0.15.2",
+    },
+    "torchaudio": {
+        "1.2.0": "0.3.0",
+        "1.3.0": "0.3.1",
+        "1.3.1": "0.3.2",
+        "1.7.1": "0.7.2",
+        "2.0.0": "2.0.1",
+        "2.0.1": "2.0.2",
+    },
+}
+# From this torch on, the companion uses the stable ABI, and this version or a later one serves.
+_STABLE_ABI = {"torchvision": ((2, 15), "0.29.2"), "torchaudio": ((2, 11), "2.11")}
+# From this torch on, PyTorch's x86-64 wheels of the companion carry the same tag, such as +cpu.
+_TAGGED = {"torchvision": (1, 2), "torchaudio": (1, 10)}
 
 
 def index_bases() -> list[str]:
-    """PyTorch's index. A mirror may be named by its ``whl`` folder or by the level above."""
+    """List where PyTorch's index may be: a mirror is named by its ``whl`` folder or one above."""
     base = (os.environ.get("TORCHBISECT_PYTORCH_INDEX") or _INDEX).rstrip("/")
     return [base] if base.endswith("/whl") else [base, f"{base}/whl"]
 
@@ -99,7 +128,7 @@ def is_stray(wheel: Wheel) -> bool:
 
 
 def flavour(wheel: Wheel, machine: Machine) -> str:
-    """``cpu``, ``cu118`` and so on; empty if neither the name, the address nor history tells."""
+    """Name the build, such as ``cpu`` or ``cu118``, or return "" if nothing tells which it is."""
     version = wheel.parsed.version
     if version.local:
         return version.local
@@ -121,7 +150,7 @@ def flavour(wheel: Wheel, machine: Machine) -> str:
 def device_problem(
     version: Version | None, build: str, device: str, machine: Machine
 ) -> Skip | None:
-    """Why that build can't use `device` on `machine`. `version` is torch's, if it is known."""
+    """Say why a build can't use `device` on `machine`. `version` is torch's, if it is known."""
     if device == "mps" and version:
         needed = [
             macos for start, macos in _MPS.items() if version.release >= Version(start).release
@@ -148,13 +177,13 @@ def device_problem(
     return None
 
 
-def shuns(version: Version, python: Python) -> bool:
+def avoids_python(version: Version, python: Python) -> bool:
     """torch.compile rejects 3.11 in 2.0; keeping 1.13 off it too saves two switches."""
     return python >= (3, 11) and version.release < (2, 1)
 
 
 def constraints(version: Version, machine: Machine) -> tuple[str, ...]:
-    """Limits that torch's metadata lacks. They matter where an index has no upload dates."""
+    """List the limits that torch's metadata lacks, which matter where an index has no dates."""
     numpy_2_from = (2, 4, 1) if machine.name.startswith("windows") else (2, 3)
     limits = []
     if version.release < numpy_2_from:
@@ -165,7 +194,7 @@ def constraints(version: Version, machine: Machine) -> tuple[str, ...]:
 
 
 def extras(version: Version | None, source: str, compiles: bool) -> tuple[str, ...]:
-    """What torch uses without declaring it, given what the script does."""
+    """List what torch uses without declaring it, given what the script does."""
     wanted = ["numpy"]
     # 1.10.0 imports pkg_resources at once, and later ones when a script compares their version.
     needs_pkg_resources = version is None or (1, 9) <= version.release < (2, 2)
@@ -177,6 +206,56 @@ def extras(version: Version | None, source: str, compiles: bool) -> tuple[str, .
         if version.release >= (2, 5):
             wanted.append("onnxscript")
     return tuple(wanted)
+
+
+def companion_constraint(name: str, torch: Version, *, same_tag: bool) -> str:
+    """Constrain `name` to what was built for `torch`, with its build tag if `same_tag` is set.
+
+    The resolver can't be left to find it: some wheels accept any torch, and PyTorch's index has
+    no dates that would keep the later ones out.
+    """
+    major, minor, patch = torch.major, torch.minor, torch.micro
+    if name == "torchvision":
+        series = 0, minor + (1 if major == 1 else 15)
+    else:
+        series = 0 if major == 1 else major, minor
+    stable_from, oldest = _STABLE_ABI[name]
+    if major > 2:
+        return f"{name}>={oldest}"
+    if (major, minor) >= stable_from:
+        return f"{name}>={oldest},<{series[0]}.{series[1] + 1}"
+    if (major, minor) < (1, 2):
+        return f"{name}<0.4"
+    version = _IRREGULAR_COMPANIONS[name].get(
+        torch.base_version, f"{series[0]}.{series[1]}.{patch}"
+    )
+    tagged = same_tag and torch.local and (major, minor) >= _TAGGED[name]
+    return f"{name}=={version}+{torch.local}" if tagged else f"{name}=={version}"
+
+
+def nightly_companion(name: str, day: int, listed: Iterable[Wheel]) -> tuple[str, str]:
+    """Return the constraint on `name` for the nightly of `day`, and the version to prefer.
+
+    The next day's is allowed, since a companion may be built before that night's torch is out.
+    """
+    following = int(f"{datetime.strptime(str(day), '%Y%m%d') + timedelta(days=1):%Y%m%d}")
+    versions = [
+        wheel.parsed.version
+        for wheel in listed
+        if f"dev{day}" in wheel.filename or f"dev{following}" in wheel.filename
+    ]
+    if not versions:
+        return f"{name}==0.dev{day}", ""  # nothing meets this
+    first, last = min(versions), max(versions)
+    return f"{name}>={first.public},<={last.public}", str(first)
+
+
+def triton_names(flavour: str, *, nightly: bool) -> tuple[str, ...]:
+    """List triton's names on PyTorch's index, for the builds that can't take PyPI's triton."""
+    for kind in ("rocm", "xpu"):
+        if flavour.startswith(kind):
+            return f"pytorch-triton-{kind}", f"triton-{kind}"
+    return ("triton", "pytorch-triton") if nightly and flavour.startswith("cu") else ()
 
 
 def _folder(wheel: Wheel) -> str:

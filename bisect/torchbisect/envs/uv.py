@@ -7,16 +7,19 @@ import os
 import re
 import sysconfig
 import threading
-from collections.abc import Collection, Mapping
+import time
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from torchbisect.envs.cache import Cache
-from torchbisect.envs.sources import PYPI, WheelSources, label
+from torchbisect.envs.sources import PYPI, WheelSources
 from torchbisect.model.errors import MachineError
 from torchbisect.system import processes
+from torchbisect.system.credentials import without_credentials
+from torchbisect.system.files import disk_usage
 
 _log = logging.getLogger(__name__)
 # Settings about reaching servers are the user's. Those that change what gets installed are not.
@@ -27,13 +30,12 @@ _PASSED = re.compile(
 _DROPPED = re.compile(r"(UV_|PYTHON).*|VIRTUAL_ENV|CONDA_PREFIX|RUST_LOG")
 FULL = re.compile(r"No space left|quota exceeded|not enough space|File too large", re.I)
 _GONE = re.compile(r"40[34] (Forbidden|Not Found)|410 Gone")
-_IN_CACHE = re.compile(
-    r"[/\\](archive|wheels|simple)-v\d+.*os error|Failed to install: |(read|deserialize).* cache"
-)
+_IN_CACHE = re.compile(r"[/\\](archive|wheels|simple)-v\d+.*os error|(read|deserialize).* cache")
 _OFFLINE = re.compile(r"network (was|connectivity is) disabled", re.I)
 _RETRY_HINT = "Check the network and the index, then run the same command: it goes on from here."
 # uv has already retried these, with pauses.
 _GIVEN_UP = re.compile(r"after \d+ retr|401 Unauthorized")
+_PATIENCE_SECONDS, _LEAST_GROWTH = 90, 100_000
 
 # `find_uv_bin` reads these. Before Python 3.12, a second thread can find them half filled in.
 sysconfig.get_config_vars()
@@ -56,11 +58,11 @@ class UvFailed(MachineError):
 
 
 class DamagedCache(MachineError):
-    """A file in uv's cache is missing or unreadable."""
+    """A file in the uv cache that all resolutions share is missing or unreadable."""
 
-    def __init__(self, reason: str, hint: str = "Run `torchbisect cache clean`.") -> None:
-        super().__init__(f"The cache is damaged: {reason}", hint)
-        self.reason, self.args = reason, (reason, hint)
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"\w+://\S+", lambda address: without_credentials(address[0]), text)
 
 
 def disk_full(reason: str) -> MachineError:
@@ -75,6 +77,8 @@ class Uv:
     cache: Cache
     sources: WheelSources
     stop: threading.Event
+    downloads: Path | None = None
+    """A cache of its own for one install, in place of the one that resolutions share."""
 
     def variables(self) -> dict[str, str]:
         sources = self.sources
@@ -82,10 +86,10 @@ class Uv:
             k: v for k, v in os.environ.items() if _PASSED.fullmatch(k) or not _DROPPED.fullmatch(k)
         }
         env = dict(sources.uv_settings) | env
-        env |= {"UV_CACHE_DIR": str(self.cache.uv.folder), "UV_NO_CONFIG": "1", "UV_NO_WRAP": "1"}
+        env["UV_CACHE_DIR"] = str(self.downloads or self.cache.uv)
+        env |= {"UV_NO_CONFIG": "1", "UV_NO_WRAP": "1"}
         env |= {"UV_SKIP_WHEEL_FILENAME_CHECK": "1", "NO_COLOR": "1"}
-        # Where it can, uv would clone files. Clones look like copies, and would be counted twice.
-        env["UV_LINK_MODE"] = "hardlink"
+        env["UV_LINK_MODE"] = "hardlink"  # uv would copy where it can't clone
         # Addresses may hold passwords, which arguments would show to every user of the machine.
         if sources.index and sources.index != PYPI:
             env["UV_DEFAULT_INDEX"] = sources.index
@@ -105,17 +109,17 @@ class Uv:
         return env
 
     def source_flags(self, sdists: Collection[str] = ()) -> list[str]:
-        """Only `sdists` may be built."""
+        """Return the flags that let uv build `sdists` and nothing else."""
         building = ["--only-binary=:all:", *(f"--no-binary={name}" for name in sdists)]
         flags = building if sdists else ["--no-build"]
         return flags if self.sources.index else [*flags, "--no-index"]
 
     def compile(self, *arguments: str, cwd: Path) -> None:
-        """uv reads a wheel on disk from its copy in the cache, which is made anew if it is lost."""
+        """Run `uv pip compile`, again from an empty cache if uv finds its cache damaged."""
         try:
             self("pip", "compile", *arguments, cwd=cwd)
         except DamagedCache:
-            self.cache.uv.forget_lost()
+            self.cache.clean_uv(wait_seconds=60)
             self("pip", "compile", *arguments, cwd=cwd)
 
     def __call__(
@@ -131,29 +135,48 @@ class Uv:
                 env={**self.variables(), **(variables or {})},
                 cwd=cwd or self.cache.root,
                 stop=self.stop,
-                stalled=self.cache.uv.watch() if "--no-build" in arguments else None,
+                stalled=_stall_watch(self.downloads or self.cache.uv)
+                if "--no-build" in arguments
+                else None,
             )
             if done.timed_out:
                 raise UvFailed("The index sends next to nothing.", _RETRY_HINT)
             if done.code == 0:
                 return done.stdout
-            text = label(done.stderr)
+            text = without_passwords(done.stderr)
             reason = _reason(text) or f"uv exited with status {done.code}"
             _log.debug("uv failed: %s", reason)
             if FULL.search(text):
                 raise disk_full(reason)
             if self.sources.offline and _OFFLINE.search(text):
                 raise NotCached(f"The cache lacks a download: {reason}", "Leave out --offline.")
-            if _IN_CACHE.search(text) and not _OFFLINE.search(text):
-                raise DamagedCache(reason)
+            if not self.downloads and _IN_CACHE.search(text):
+                hint = "Run `torchbisect cache clean`."
+                raise DamagedCache(f"The cache is damaged: {reason}", hint)
             # To the resolver, a wheel that was cut off on its way has an invalid format.
             if "No solution found" in text and "invalid package format" not in text:
                 raise Unsolvable(reason)
             if _GONE.search(text) or "The build backend returned an error" in text:
                 raise NotOnIndex(reason)
+            if "Failed to install: " in text and "os error" not in text:  # it was published so
+                raise NotOnIndex(reason)
             if _GIVEN_UP.search(text):
                 break
         raise UvFailed(reason.rstrip(".") + ".", _RETRY_HINT)
+
+
+def _stall_watch(folder: Path) -> Callable[[], bool]:
+    """Tell when `folder` has stopped growing, since uv has no deadline for a server that drips."""
+    measured_at, size = time.monotonic(), None
+
+    def is_stalled() -> bool:
+        nonlocal measured_at, size
+        if time.monotonic() - measured_at < _PATIENCE_SECONDS:
+            return False
+        earlier, size, measured_at = size, disk_usage(folder), time.monotonic()
+        return earlier is not None and abs(size - earlier) < _LEAST_GROWTH
+
+    return is_stalled
 
 
 def _reason(text: str) -> str:

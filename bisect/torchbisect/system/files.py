@@ -1,4 +1,4 @@
-"""Writing safely."""
+"""Writing and measuring files."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _UNLIMITED = "\\\\?\\"
 
 
 def write_whole(path: Path, text: str) -> None:
-    """No reader, and no crash, ever sees half of it."""
+    """Replace a file atomically, so that no reader and no crash leaves half of it in view."""
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         draft.write_text(text, encoding="utf-8", errors="replace")
@@ -25,7 +25,7 @@ def write_whole(path: Path, text: str) -> None:
 
 
 def long_path(path: str | Path) -> str:
-    """Spelled so that Windows allows over 260 characters, as the licences in torch 2.13 need."""
+    """Spell a path so that Windows allows over 260 characters, as torch 2.13's licences need."""
     text = str(path)
     if sys.platform != "win32" or text.startswith(_UNLIMITED):
         return text
@@ -41,3 +41,21 @@ def reader_may_leave(stream: TextIO) -> Iterator[None]:
     except BrokenPipeError:
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def disk_usage(folder: Path, *, stop_at: float = float("inf")) -> int:
+    """Return the bytes that `folder` takes, as `du` counts them: a hard-linked file counts once.
+
+    The walk ends early once the count has reached `stop_at`.
+    """
+    total, seen = 0, set()
+    for parent, _, names in os.walk(long_path(folder)):
+        for name in (".", *names):
+            with contextlib.suppress(OSError):  # uv moves thousands at once, too many to log
+                status = os.lstat(f"{parent}{os.sep}{name}")
+                if status.st_ino not in seen:
+                    seen.add(status.st_ino)
+                    total += getattr(status, "st_blocks", status.st_size // 512 + 1) * 512
+        if total >= stop_at:
+            break
+    return total

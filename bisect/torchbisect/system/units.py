@@ -35,7 +35,7 @@ def duration(seconds: float) -> str:
 
 
 def measured(value: float, metric: str | None) -> str:
-    """Bytes for ``memory``, else seconds, to three digits."""
+    """Write `value` to three digits: as bytes for the metric ``memory``, else as seconds."""
     units = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")]
     if metric != "memory":
         units = [(1, "s"), (1e-3, "ms"), (1e-6, "µs")]

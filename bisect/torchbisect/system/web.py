@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +12,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
+from torchbisect.system.credentials import without_credentials as without_credentials
 from torchbisect.system.deadline import within
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ def get(
     netrc: bool = True,
     **options: Any,
 ) -> tuple[requests.Response, bytes]:
-    """The response, whatever its status, and its body. `options` are those of requests.
+    """Return the response, whatever its status, and its body. `options` are those of requests.
 
     With `one_try` there is no retry, and the answer must begin within that many seconds.
     Raises `OSError`, which requests' errors are, or `ValueError` for a malformed address.
@@ -61,17 +61,11 @@ def get(
 
 
 def cause(error: BaseException) -> str:
-    """The innermost reason. The outer ones repeat the address, with its secrets."""
+    """Give the innermost reason, since the outer ones repeat the address, with its secrets."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     text = getattr(error, "strerror", None) or str(error)
     return text if text and "/" not in text else type(error).__name__
-
-
-def without_credentials(url: str) -> str:
-    url = re.sub(r"(?<=://)[^/?#]*@", "", url, count=1)
-    secret = r"(?i)(?<=[?&])[^=&#]*(token|key|sig|secret|auth|jwt|credential|pass)[^&#]*&?"
-    return re.sub(r"[?&](?=#|$)", "", re.sub(secret, "", url))
 
 
 def _in_time(seconds: float, work: Callable[[], T]) -> T:
