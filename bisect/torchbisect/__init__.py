@@ -20,4 +20,5 @@ def __getattr__(name: str) -> object:
 
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{'api' if name == 'bisect' else 'result'}"), name)
+    module = "api" if name == "bisect" else "model.result"
+    return getattr(import_module(f"{__name__}.{module}"), name)

@@ -21,12 +21,12 @@ from pydantic import (
 )
 
 from torchbisect.compare.predicate import Predicate, check_expression
-from torchbisect.diagnose.commit.address import is_remote
 from torchbisect.envs.bounds import parse_bound
 from torchbisect.envs.machines import Python
 from torchbisect.model.errors import InputError
 from torchbisect.model.records import Metric
 from torchbisect.system import credentials, units
+from torchbisect.system.addresses import is_remote
 
 _PRIVATE = ("cache_dir", "cache_limit", "cluster", "offline", "arguments", "repo", "jobs")
 """Left out of the commands in a report: they are about this machine."""

@@ -17,6 +17,7 @@ from torchbisect.diagnose.commit.proof import Ways
 from torchbisect.envs.torch import REPOSITORIES
 from torchbisect.model.records import Overlay
 from torchbisect.model.result import Commit, Explanation
+from torchbisect.system.addresses import is_remote
 
 _LEAST_SECONDS, _RUNS = 120, 40
 _NATIVE = (".so", ".pyd", ".dylib", ".dll")
@@ -41,7 +42,7 @@ def find_commits(case: Case, explanation: Explanation, histories: Path) -> list[
         repository.Endpoint(package, old.version, old.typical.setting.commit),
         repository.Endpoint(package, new.version, new.typical.setting.commit),
     )
-    if address.is_remote(where):
+    if is_remote(where):
         history = repository.fetched(where, histories, ends)
     else:
         history = repository.in_clone(Path(where), ends)

@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from torchbisect.model.blobs import Blob
 from torchbisect.model.records import Run
 from torchbisect.model.result import Result
-from torchbisect.report.kept_files import kept_text
 from torchbisect.search.plan import DeviceSearch
 from torchbisect.system import logs
 
@@ -34,7 +33,9 @@ def keep_files(result: Result, devices: Iterable[DeviceSearch], report: str | No
                 room -= files[name].size
                 if room >= 0:
                     copy(files[name], folder / name)
-            return replace(result, notes=[*result.notes, kept_text(folder.name, whole=room >= 0)])
+            which = "The files" if room >= 0 else "As many as fitted of the files"
+            note = f"{which} that each release wrote are in {folder.name}, beside the report."
+            return replace(result, notes=[*result.notes, note])
     return result
 
 

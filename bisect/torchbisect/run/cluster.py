@@ -25,9 +25,9 @@ from torchbisect.model.progress import Progress
 from torchbisect.model.records import Run
 from torchbisect.run import worker
 from torchbisect.run.request import RunRequest
+from torchbisect.run.siblings import siblings
 from torchbisect.system import logs
 from torchbisect.system.processes import Cancelled
-from torchbisect.workload.siblings import siblings
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)

@@ -17,9 +17,9 @@ from torchbisect.model import blobs
 from torchbisect.model.records import Run, Setup
 from torchbisect.model.result import Explanation
 from torchbisect.options import Options
+from torchbisect.run.siblings import MOST_FILES, siblings, visible_files
 from torchbisect.system import logs
 from torchbisect.workload import Workload
-from torchbisect.workload.siblings import MOST_FILES, siblings, visible_files
 
 _KEPT_SECONDS = 7 * 24 * 3600
 _MOST_FILES = 20_000

@@ -25,11 +25,10 @@ from torchbisect.model.messages import Folders, Orders, Record, encode
 from torchbisect.model.output import Capture
 from torchbisect.model.records import Output, Overlay, Run, Setting
 from torchbisect.model.skips import Reason, Skip
-from torchbisect.run import outcome, project_path, sandbox, workspace
+from torchbisect.run import outcome, project_path, sandbox, siblings, workspace
 from torchbisect.run.artifacts import Artifacts
 from torchbisect.run.request import RunRequest
 from torchbisect.system import logs, processes
-from torchbisect.workload import siblings
 from torchbisect.workload.text import declare_utf8
 
 TOOL = Path(__file__).resolve().parent.parent

@@ -19,12 +19,12 @@ from torchbisect.model.blobs import Blob
 from torchbisect.model.errors import InputError
 from torchbisect.model.progress import Progress
 from torchbisect.model.records import Output, Run
+from torchbisect.run import siblings
 from torchbisect.run.local import LocalRunner
 from torchbisect.run.request import RunRequest
 from torchbisect.system import units
 from torchbisect.system.credentials import looks_secret
 from torchbisect.system.redaction import redact, redact_text
-from torchbisect.workload import siblings
 
 PIECE_BYTES = 8_000_000
 _ONE_SCRIPT = threading.Lock()

@@ -12,7 +12,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from torchbisect.system.credentials import without_credentials as without_credentials
+from torchbisect.system.credentials import without_credentials
 from torchbisect.system.deadline import within
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ import requests
 
 from torchbisect.model.errors import Failure, InputError, MachineError
 from torchbisect.system import web
-from torchbisect.system.credentials import without_credentials as without_credentials
+from torchbisect.system.credentials import without_credentials
 from torchbisect.workload.text import MAX_BYTES
 
 SECONDS = 60.0

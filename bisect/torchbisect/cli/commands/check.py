@@ -25,7 +25,6 @@ from torchbisect.model.skips import Reason, Skip
 from torchbisect.options import JUDGING, Options
 from torchbisect.run.lab import request_for
 from torchbisect.run.launch import launch
-from torchbisect.run.reading import read
 from torchbisect.search.behaviours import CLEAN_RUNS
 from torchbisect.search.question import Question
 from torchbisect.system.credentials import HIDDEN
@@ -172,7 +171,7 @@ def _run(workload: Workload, options: Options, change: Change, sides: Sides) -> 
         count = _NOISE_RUNS
     for seed in range(CLEAN_RUNS if change.basis.flaky else count):
         request = replace(request, seed=seed)
-        run = read(launch(env, request, threading.Event()), request)
+        run, _ = launch(env, request, threading.Event())
         runs.append(replace(run, skip=question.skip(run)))
         if runs[-1].skip:
             break

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torchbisect.model.errors import InputError
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+_PACKAGE = Path(__file__).resolve().parents[2]
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def other_plans(resources: Resources, plan: Plan) -> Iterator[Plan]:
             yield later
     for way in workload.other_invocations[:_MOST_INVOCATIONS] if _agreeing_ends(plan) else ():
         repairs = (*workload.repairs, TookInvocation(way.words))
-        invoked = replace(workload, source=way.applied(workload.source), repairs=repairs)
+        invoked = replace(workload, source=way.add_to(workload.source), repairs=repairs)
         yield variant(invoked, options)
     for _ in range(_MOST_ERRORS):
         if not (rest := _past_shared_error(plan)):

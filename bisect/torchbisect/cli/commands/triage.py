@@ -22,7 +22,7 @@ from torchbisect.report.release_result import release_result
 from torchbisect.report.run_files import keep_files
 from torchbisect.run.installs import POLL_SECONDS
 from torchbisect.search.plan import Plan
-from torchbisect.workload.fetch import without_credentials
+from torchbisect.system.credentials import without_credentials
 
 OVERVIEW = "index.html"
 _MOST_SEARCHES = 128

@@ -11,7 +11,6 @@ from torchbisect.compare.sides import Likeness
 from torchbisect.diagnose.cause import selection
 from torchbisect.diagnose.cause.direction import StudiedSide
 from torchbisect.diagnose.cause.experiments import Experiments, error_text
-from torchbisect.diagnose.cause.file_text import stored
 from torchbisect.diagnose.cause.sources import Sources, Texts
 from torchbisect.diagnose.cause.transplant import Attempt, Transplant
 
@@ -61,7 +60,7 @@ class Host:
 
     def _transplant(self, texts: Texts) -> Transplant:
         own = self.sources.read(self.side.version, list(texts))
-        return Transplant(self._experiments, stored(own), stored(texts))
+        return Transplant(self._experiments, dict(own), dict(texts))
 
 
 def _imported(transplant: Transplant, attempt: Attempt) -> Iterator[str]:

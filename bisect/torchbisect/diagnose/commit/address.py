@@ -16,12 +16,7 @@ _FORGE = re.compile(
     r"/(?!sponsors/|orgs/)(\w[\w.-]*/\w[\w.-]*?)(?:\.git)?(?:[/#?].*)?",
     re.ASCII | re.IGNORECASE,
 )
-_REMOTE = re.compile(r"(https?|ssh|git|file)://\S+|\w[\w.-]*@\w[\w.-]*:\S+")
 _SOURCE_LABEL = re.compile(r"source|repo|\bcode\b(?! of)|\bgit(hub|lab)?\b", re.IGNORECASE)
-
-
-def is_remote(repository: str) -> bool:
-    return bool(_REMOTE.fullmatch(repository))
 
 
 def in_metadata(metadata: str, wheel_url: str) -> str:
