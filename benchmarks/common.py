@@ -24,7 +24,7 @@ CASES = Path(__file__).resolve().parents[1] / "tests" / "data" / "cases"
 TRUTH = json.loads((CASES / "truth.json").read_text(encoding="utf-8"))
 RELEASES: list[str] = TRUTH["releases"]
 _DOWNLOAD = re.compile(r"\S+ (\S+): downloading")
-_NEW_AGENT = re.compile(r"running .*\bboot\.py|starting a fork server")
+_NEW_AGENT = re.compile(r"running .*\bboot\.py")
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,8 @@ class Measured:
 
     @property
     def imports(self) -> int:
-        """The agent imports the package in each new process, and not in a fork."""
-        started = sum(bool(_NEW_AGENT.search(line)) for _, line in self.log)
-        return started - sum("forked it as" in line for _, line in self.log)
+        """Each process of the agent imports the package once."""
+        return sum(bool(_NEW_AGENT.search(line)) for _, line in self.log)
 
 
 @dataclass(frozen=True)

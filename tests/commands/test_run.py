@@ -55,6 +55,7 @@ def test_predicates(torchbisect, predicate):
     assert ran.edges == EDGE, ran
 
 
+@pytest.mark.own_cache
 def test_ends_that_agree(torchbisect):
     ran = torchbisect("repro.py", "--from", "1.2", "--expect-shape", "9", *QUICK)
     assert ran.code == 1, ran

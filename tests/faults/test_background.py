@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.own_cache
+
 
 @pytest.fixture
 def patched(torchbisect, command):

@@ -8,7 +8,7 @@ from support import posix
 from support.history import EDGE, SCRIPT, VERSIONS, history
 from support.wheels import torch
 
-# Logs how many runs are under way, and waits a while for that to reach four.
+# Logs how many runs are under way, and waits a while for that to reach three.
 WAITS = """
 import os, time, torch
 names = "begun", "ended", "counts", "met"
@@ -19,7 +19,7 @@ for _ in range(int(os.environ["PATIENCE"])):
     time.sleep(0.1)
     together = size(begun) - size(ended)
     counts.write(b"%d " % together)
-    if together == 4 or size(met):
+    if together == 3 or size(met):
         met.write(b".")
         break
 ended.write(b".")
@@ -51,13 +51,15 @@ def verdict(result):
     return result["summary"], [[change[key] for key in keys] for change in result["changes"]]
 
 
-def test_four_waiting_runs_overlap_and_give_the_serial_result(torchbisect, index, shared):
+def test_the_three_releases_in_between_overlap_and_give_the_serial_result(
+    torchbisect, index, shared
+):
     index.add(*history())
-    words = torchbisect.write(WAITS), "--from", "1.0", "--no-explain"
+    words = torchbisect.write(WAITS), "--from", "1.0", "--all", "--repeat", 2, "--no-explain"
     serial = torchbisect(*words, "--jobs", 1, env={"PATIENCE": "1"})
     assert (serial.edges, most_together(shared)) == (EDGE, 1)
-    parallel = torchbisect(*words, "--jobs", 4, env={"PATIENCE": "30"})
-    assert most_together(shared) == 4
+    parallel = torchbisect(*words, "--jobs", 4, env={"PATIENCE": "15"})
+    assert most_together(shared) == 3
     assert verdict(parallel.result) == verdict(serial.result)
 
 

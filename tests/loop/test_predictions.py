@@ -10,6 +10,8 @@ from torchbisect.envs import remote_wheel
 from torchbisect.envs.index import Index
 from torchbisect.envs.sources import find_sources
 
+pytestmark = pytest.mark.own_cache
+
 COUNT, HALVINGS = 17, 4
 SCRIPT = "import torch.ops\nprint(torch.ops.pad(torch.ones(2)).shape)\n"
 HEAD = """

@@ -68,4 +68,7 @@ def _cuts(wanted: Wanted, lab: Lab) -> list[Setup]:
     jobs = lab.options.jobs or 1
     if jobs == 1 or len(wanted.choices) == 1 or lab.options.metric:
         return []
+    cached = [setup for setup in wanted.choices if lab.has(setup)]
+    if len(cached) > installs_at_once():
+        return evenly(cached, jobs)
     return evenly(list(wanted.choices), min(jobs, installs_at_once()))
