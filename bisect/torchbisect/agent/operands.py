@@ -30,6 +30,7 @@ class OperandRecorder:
         self._literals = _Literals()
         self._visits = 0
         found.imports, found.labels = self._literals.imports, self._literals.labels
+        found.texts = self._literals.texts
 
     def start(self) -> None:
         threading.settrace(self._entered)
@@ -74,6 +75,7 @@ class _Literals:
         self.imports: list[str] = []
         self.labels: list[str] = []
         """The names of columns and the keys of dictionaries, which are the user's."""
+        self.texts: list[str] = []
         self._made: dict[int, tuple[object, str]] = {}
 
     def note_construction(self, frame: FrameType) -> None:
@@ -104,7 +106,7 @@ class _Literals:
         if kind is float:
             return f"float('{value}')" if value - value != 0 else repr(value)
         if kind is str:
-            return repr(value if len(value) <= _MOST_TEXT else "text")
+            return self._text(value)
         if kind in (list, tuple, dict):
             return self._container(value)
         if library == "torch" and kind.__name__ in ("Tensor", "Parameter"):
@@ -123,6 +125,12 @@ class _Literals:
         if inspect.isclass(value) or inspect.isroutine(value):
             return self._named(value)
         raise _Unwritable
+
+    def _text(self, value: str) -> str:
+        if len(value) > _MOST_TEXT:
+            return repr("text")
+        self.texts.append(value)
+        return repr(value)
 
     def _container(self, value: Any) -> str:
         if isinstance(value, dict):
@@ -153,7 +161,10 @@ class _Literals:
             return self._using("import pandas as pd", f"pd.Series({_cells(value)})")
         columns = list(value.items())[:_MOST_COLUMNS]
         self.labels += [name for name, _ in columns if isinstance(name, str)]
-        entries = ", ".join(f"{name!r}: {_cells(column)}" for name, column in columns)
+        entries = ", ".join(
+            f"{repr(name) if isinstance(name, str) else self.write(name)}: {_cells(column)}"
+            for name, column in columns
+        )
         return self._using("import pandas as pd", f"pd.DataFrame({{{entries}}})")
 
     def _named(self, value: Any) -> str:

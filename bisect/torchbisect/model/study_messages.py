@@ -31,6 +31,8 @@ class Operands:
     imports: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     """These names of columns and keys of dictionaries are the user's, and must be replaced."""
+    texts: list[str] = field(default_factory=list)
+    """These strings among the stand-ins are the workload's real ones."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from torchbisect.agent.summaries import NUMBERS
 from torchbisect.diagnose.cause.cause import Cause, Location, Problem
@@ -15,6 +16,7 @@ from torchbisect.report.behaviour import run_text
 from torchbisect.report.text import shorten
 from torchbisect.system import units
 from torchbisect.system.colours import uncoloured
+from torchbisect.system.disclosure import Disclosure
 
 _MOST_ITEMS = 8
 _UNDETERMINED = "The cause is not determined: "
@@ -61,7 +63,8 @@ _NATIVE = "The cause is in native code: swapping every Python function that ran 
 
 
 def explanation(cause: Cause, old: Side, new: Side) -> Explanation:
-    location, worse = cause.location, (old, new)[cause.worse]
+    location = _quotable(cause.location, old.disclosure(cause.location.code))
+    cause, worse = replace(cause, location=location), (old, new)[cause.worse]
     found = suspects(cause.proof, old, new) if cause.proof else []
     before, after = _results(cause, old, new)
     sentences = [_parting(cause, old, new)]
@@ -94,6 +97,18 @@ def explanation(cause: Cause, old: Side, new: Side) -> Explanation:
         backend=cause.backend,
         problem=" ".join(_PROBLEMS[problem] for problem in problems if problem),
     )
+
+
+def _quotable(location: Location, disclosure: Disclosure) -> Location:
+    old, new = map(disclosure.message, location.warnings)
+    if mismatch := location.mismatch:
+        mismatch = replace(
+            mismatch,
+            before=disclosure.summary(mismatch.before),
+            after=disclosure.summary(mismatch.after),
+            item=disclosure.value(mismatch.item),
+        )
+    return replace(location, mismatch=mismatch, warnings=(old, new))
 
 
 def _proved(found: list[Suspect], host: Side, donor: Side) -> str:
@@ -177,7 +192,7 @@ def _values(mismatch: Mismatch) -> tuple[str, str]:
     old, new = (
         _first_line(_value(it, mismatch.aspect, start)) for it in (mismatch.before, mismatch.after)
     )
-    return old, new
+    return old, f"another {new}" if new == old and mismatch.aspect == "value" else new
 
 
 def _first_line(text: str, width: int = 120) -> str:

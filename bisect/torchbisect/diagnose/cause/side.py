@@ -11,6 +11,7 @@ from torchbisect.compare.sides import Likeness, Sides
 from torchbisect.model.records import Run
 from torchbisect.model.study_messages import StudyOrders
 from torchbisect.run.request import RunRequest
+from torchbisect.system.disclosure import Disclosure
 
 Read = Callable[[Sequence[str]], Mapping[str, str]]
 """This returns those of the paths, relative to site-packages, that a source tree has."""
@@ -42,6 +43,11 @@ class Side:
         """Return the timeout for a run that should show one side's behaviour or the other's."""
         hangs = "timeout" in (self.sides.old.status, self.sides.new.status)
         return 3 * self.seconds + (5 if hangs else 60)
+
+    def disclosure(self, code: str = "") -> Disclosure:
+        """Return what decides on quoting traced text. `code` is more of the workload's own."""
+        workload, runs = self.request.workload, (self.sides.old, self.sides.new)
+        return Disclosure(runs, workload.source, workload.named_code, code, *self.request.arguments)
 
     def study(self, orders: StudyOrders) -> Run:
         timeout = self.patience

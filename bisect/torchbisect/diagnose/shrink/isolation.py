@@ -13,6 +13,8 @@ from string import ascii_lowercase
 
 from torchbisect.diagnose.shrink.passes import IMPORTS, blocks_of
 from torchbisect.model.study_messages import Operands
+from torchbisect.system import credentials
+from torchbisect.system.disclosure import Disclosure
 
 RESULT = "out"
 _CUSTOMARY = {"ones": "x", "DataFrame": "df", "Series": "s"}
@@ -48,7 +50,9 @@ def expressions(statements: list[ast.stmt]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(ast.unparse, paths)))
 
 
-def scripts(statements: list[ast.stmt], operands: Operands) -> Iterator[tuple[str, list[str]]]:
+def scripts(
+    statements: list[ast.stmt], operands: Operands, disclosure: Disclosure
+) -> Iterator[tuple[str, list[str]]]:
     """Yield a script for each set of operands, with the expressions that it could print."""
     for variant in operands.variants:
         stand_ins = _StandIns(variant, {*operands.modules, RESULT})
@@ -62,6 +66,7 @@ def scripts(statements: list[ast.stmt], operands: Operands) -> Iterator[tuple[st
         imports = sorted({*modules, *operands.imports}, key=lambda line: (line[0] == "f", line))
         tree = ast.parse("\n".join([*imports, *stand_ins.definitions, body]))
         _relabel(tree, operands.labels, named_in=body)
+        _blank_private(tree, set(operands.texts), disclosure)
         # What it changes in place comes first, since the workload may not use the result.
         results = [RESULT, *(f"{RESULT}[{place}]" for place in range(_MOST_RESULTS))]
         yield ast.unparse(tree), [*stand_ins.names.values(), *results]
@@ -160,6 +165,17 @@ def _relabel(tree: ast.Module, labels: list[str], named_in: str) -> None:
             node.value = neutral.get(node.value, node.value)
         elif isinstance(node, ast.Attribute) and node not in called and _is_table(node.value):
             node.attr = neutral.get(node.attr, node.attr)
+
+
+def _blank_private(tree: ast.Module, traced: set[str], disclosure: Disclosure) -> None:
+    """Leave of a private string only its length and its spaces. Unequal strings stay unequal."""
+    letters: dict[str, str] = {}
+    for node in ast.walk(tree):
+        if not (isinstance(node, ast.Constant) and isinstance(text := node.value, str)):
+            continue
+        if credentials.hide(text) != text or (text in traced and not disclosure.allows(text)):
+            letter = letters.setdefault(text, ascii_lowercase[-1 - len(letters) % 26])
+            node.value = re.sub(r"\S", letter, text)
 
 
 def _is_table(node: ast.expr) -> bool:

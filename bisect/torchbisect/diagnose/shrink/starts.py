@@ -53,12 +53,13 @@ def isolated(trials: Trials, site: Parting) -> Start | None:
     original = side.request.workload
     if not (statements := isolation.leading_to(site.source, site.line)):
         return None
+    disclosure = side.disclosure(site.source)
     alone = Workload(name=_NAME, source="", device=original.device)
     for part in (statements[-1:], statements)[: 2 if original.command and statements[1:] else 1]:
         lines = part[0].lineno, part[0].end_lineno or part[0].lineno
         orders = StudyOrders(statement=Statement(site.file, lines, isolation.expressions(part)))
         study = side.study(orders).study
-        found = list(isolation.scripts(part, study.operands)) if study else []
+        found = list(isolation.scripts(part, study.operands, disclosure)) if study else []
         for fill in (str, isolation.counting):
             for source, variables in found:
                 if fill is not str and fill(source) == source:
