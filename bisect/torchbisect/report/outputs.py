@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -12,8 +13,10 @@ from pathlib import Path
 from torchbisect import report
 from torchbisect.model.errors import InputError
 from torchbisect.model.result import Result
+from torchbisect.report.ownership import require_replaceable, sealed
 from torchbisect.system import logs
 from torchbisect.system.files import reader_may_leave, write_whole
+from torchbisect.workload.workload import Workload
 
 STDOUT = "-"
 
@@ -32,8 +35,9 @@ class Outputs:
     def with_report_for(self, script: str) -> Outputs:
         return replace(self, html=self.html or f"{Path(script).stem or 'repro'}-bisect.html")
 
-    def check(self, inputs: Iterable[str] = ()) -> None:
+    def check(self, inputs: Iterable[str] = (), workload: Workload | None = None) -> None:
         """Refuse now what would fail, or destroy something, after the work."""
+        inputs = [*inputs, *(_named_files(workload) if workload else ())]
         taken = {os.path.realpath(path) for path in inputs if path != STDOUT}
         for path in self.paths:
             real = path if path == STDOUT else os.path.realpath(path)
@@ -49,14 +53,18 @@ class Outputs:
     def write(self, result: Result) -> None:
         formats: tuple[tuple[str | None, Callable[[Result], str]], ...] = (
             (self.json, report.to_json),
-            (self.markdown, report.to_markdown),
+            (self.markdown, self._markdown),
             (self.html, report.to_html),
         )
         for path, render in formats:
             if path:
                 write(path, render(result))
         if self.minimal and (source := _minimal(result)):
-            write(self.minimal, source)
+            write(self.minimal, source if self.minimal == STDOUT else sealed(source))
+
+    def _markdown(self, result: Result) -> str:
+        text = report.to_markdown(result)
+        return text if self.markdown == STDOUT else sealed(text, markup=True)
 
     def written(self, result: Result) -> list[str]:
         """A file of the user's is left alone when there is no smaller script to put there."""
@@ -64,11 +72,22 @@ class Outputs:
         return (replace(self, minimal=None) if unwritten else self).paths
 
 
+def _named_files(workload: Workload) -> list[str]:
+    """Return the files that the workload names, which may be outputs of an earlier command."""
+    quoted = re.findall(r"""(?<=["'])[^"'\n\0]{1,255}(?=["'])""", workload.source)
+    words = [word.partition("::")[0].rpartition("=")[2] for word in workload.command]
+    imported = re.findall(r"(?:import|from) (\w+)", workload.source)
+    names = {*quoted, *words, *(f"{module}.py" for module in imported)}
+    paths = (Path(folder, name) for folder in (".", workload.folder or ".") for name in names)
+    return [str(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (it never raises)
+
+
 def _minimal(result: Result) -> str:
     return next((change.minimal for change in result.changes if change.minimal), "")
 
 
 def write(path: str, text: str) -> None:
+    """Text that is no page and no JSON has to be `sealed`, or a later command won't replace it."""
     if path == STDOUT:
         with reader_may_leave(sys.stdout):
             sys.stdout.buffer.write(text.encode(errors="replace"))
@@ -77,6 +96,7 @@ def write(path: str, text: str) -> None:
         with logs.suppressed(BrokenPipeError):
             Path(path).write_text(text, encoding="utf-8", errors="replace")
     else:
+        require_replaceable(Path(path))
         write_whole(Path(path).resolve(), text)
 
 
@@ -90,6 +110,7 @@ def check_writable(path: Path) -> None:
             tempfile.TemporaryFile(dir=path.resolve().parent).close()
         if path.exists() and not os.access(path, os.W_OK):
             raise PermissionError(0, "It is read-only")
+        require_replaceable(path)
     except OSError as error:
         raise InputError(
             f"Can't write {path}: {error.strerror}.",

@@ -79,6 +79,9 @@ class AskingLab(Lab):
         if not run.files:
             return []
         name = f"{setup.version}-held" if setup.held else setup.version
-        top = run_files.claim(self._report) or Path(tempfile.mkdtemp(prefix="torchbisect-"))
-        folder = top / name / self.device if self.options.device[1:] else top / name
-        return [run_files.copy(blob, folder / path) for path, blob in run_files.files_of(run)]
+        place = Path(name, self.device) if self.options.device[1:] else Path(name)
+        files = {place / path: blob for path, blob in run_files.files_of(run)}
+        top = run_files.folder_beside(self._report, files) or Path(
+            tempfile.mkdtemp(prefix="torchbisect-")
+        )
+        return run_files.add(top, files)

@@ -61,7 +61,7 @@ def find_upgrade(
         workload = replace(workload, judges_imports=True)
         new = new or current_state(resources.resolver.project)
         outputs = outputs.with_report_for(workload.name)
-        outputs.check(inputs=filter(None, (reference, old, new, *options.requirements)))
+        outputs.check(filter(None, (reference, old, new, *options.requirements)), workload)
         device = options.device[0] if options.device else workload.device
         machine = resources.runner.machine(device, sandboxed(options, workload))
         sides = prepare_sides(resources, options, old, new, workload, machine, device)

@@ -40,7 +40,7 @@ def bisect(
     if workload.command:
         options = with_default_project(options)
     outputs = outputs.with_report_for(workload.name) if outputs else Outputs()
-    outputs.check(inputs=filter(None, (reference, *options.requirements)))
+    outputs.check(filter(None, (reference, *options.requirements)), workload)
     with Resources(options, progress, report=outputs.html) as resources:
         plan = make_plan(resources, reference, workload, options, resources.dependencies)
         plan, result = carry_out(resources, plan, answered)

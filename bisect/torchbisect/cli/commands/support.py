@@ -27,7 +27,7 @@ def find_support(reference: str, options: Options, progress: Progress, outputs: 
     with Resources(options, progress) as resources:
         workload = resources.in_project(load_workload(reference, options))
         outputs = outputs.with_report_for(workload.name)
-        outputs.check(inputs=filter(None, (reference, *options.requirements)))
+        outputs.check(filter(None, (reference, *options.requirements)), workload)
         device, held = (options.device or [workload.device])[0], resources.dependencies
         machine, releases = release_range(resources, options, held, workload, device)
         search = SupportSearch(releases.versions, question_for(options))

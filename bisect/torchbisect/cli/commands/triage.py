@@ -94,8 +94,11 @@ class _Triage:
             raise InputError(f"{reference} holds no repros.", f"They end in {suffixes}.")
         loaded = workload.load(reference, package=options.package, encoding=options.encoding)
         plan = make_plan(resources, reference, loaded, options, resources.dependencies)
+        stem = self._unused_stem(Path(loaded.name).stem)
+        for suffix in ("html", "json"):
+            outputs.check_writable(self._folder / f"{stem}.{suffix}")
         self._plans[reference], self._diagnoses[reference] = plan, {}
-        self._stems[reference] = self._unused_stem(Path(loaded.name).stem)
+        self._stems[reference] = stem
 
     def _bisect_all(self, pool: Executor) -> None:
         searches = {pool.submit(self._search, reference): reference for reference in self._plans}

@@ -9,6 +9,7 @@ from enum import IntEnum, auto
 from urllib.parse import quote
 
 from torchbisect.model.result import Command, Commit, Link, Result
+from torchbisect.report.ownership import SEAL_LENGTH
 from torchbisect.report.render import blocks, facts
 from torchbisect.report.render.advice import WhatNow
 from torchbisect.report.render.fit import Room, fit
@@ -17,7 +18,7 @@ from torchbisect.report.render.outline import outline
 from torchbisect.report.render.tables import Table
 from torchbisect.report.text import QUOTED, excerpt, is_web_link
 
-_LIMIT = 65_536
+_LIMIT = 65_536 - SEAL_LENGTH
 _ROOM = Room(output=24_000, script=40_000, diffs=18_000)
 _SHORT_SCRIPT_LINES = 15
 _OPEN_NOTES = 3
