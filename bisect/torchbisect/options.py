@@ -32,7 +32,7 @@ _PRIVATE = ("cache_dir", "cache_limit", "cluster", "offline", "arguments", "repo
 """Left out of the commands in a report: they are about this machine."""
 JUDGING = (
     *("expect_shape", "expect_dtype", "expect", "expect_output", "expect_error", "exit_code"),
-    *("watch", "arguments"),
+    *("watch", "rtol", "arguments"),
 )
 
 
@@ -88,6 +88,7 @@ _HINTS = {
     "variant": "Give a build flavour such as cu118.",
     "python": "Give 3.7 or later, as X.Y.",
     "timeout": "Give a number of seconds above 0.",
+    "rtol": "Give a share from 0 to below 1, such as 1e-3. 0 is exact.",
     "jobs": "Give a whole number from 1 to 256.",
     "repeat": "Give a whole number above 0.",
 }
@@ -110,6 +111,7 @@ class Options:
     expect_error: str | None = None
     exit_code: bool = False
     watch: Expression | None = None
+    rtol: Annotated[float, Field(ge=0, lt=1, allow_inf_nan=False)] | None = None
     metric: Metric | None = None
     ask: bool = False
     device: Devices = ()

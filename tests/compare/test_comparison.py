@@ -203,7 +203,6 @@ def test_the_most_telling_difference(old, new, kind, summary):
         (stamped(1.6e9), stamped(1.7e9)),
         (ok("tensor([0.1234])"), ok("tensor([0.1235])")),
         (ok("1.00000001"), ok("0.99999999")),
-        (ok("0.0"), ok("-1.2e-07")),
         (
             ok("tensor([1., 2.], grad_fn=<AddBackward>)"),
             ok("tensor([1.,\n 2.], grad_fn=<AddBackward0>)"),
@@ -270,9 +269,7 @@ def test_random_output_neither_makes_nor_hides_a_change(noise, real):
 
 def test_an_error_that_is_zero_in_one_release_only():
     dice = random.Random(0)
-    search = simulate(
-        8, lambda place, _: ok(f"diff {(1 + dice.random()) * (1 if place >= 3 else 1e-7)}")
-    )
+    search = simulate(8, lambda place, _: ok(f"diff {(1 + dice.random()) * (place >= 3)}"))
     assert changes(search) == [(2, 3)]
 
 

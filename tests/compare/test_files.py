@@ -41,7 +41,7 @@ def zipped(text, year):
 
 def test_arrays_are_compared_within_the_tolerance():
     x = np.ones((2, 3))
-    assert difference(saved(np.save, x), saved(np.save, x + 1e-9)) is None
+    assert difference(saved(np.save, x), saved(np.save, x + 1e-12)) is None
     assert difference(saved(np.savez, x=x), saved(np.savez_compressed, x=x)) is None
     found = difference(saved(np.savez, x=x), saved(np.savez, x=x + np.eye(2, 3, 2)))
     assert found == ("array", "['x'][0, 2]", "1", "2")

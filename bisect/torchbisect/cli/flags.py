@@ -66,6 +66,7 @@ _COMPARING = [
     Flag("expect-error", "RE", "A regular expression that the error should match."),
     Flag("exit-code", "", "Judge by the exit code, as git bisect run does: 125 skips."),
     Flag("watch", "EXPR", "The tensor to judge. Default: the last one shown or assigned."),
+    Flag("rtol", "X", "Floats this close are equal; 0 is exact. Default: by dtype.", type=float),
     _choice("metric", ["time", "memory"], "Find where this cost changed."),
 ]
 _SEARCHING = [
@@ -128,7 +129,7 @@ ENVIRONMENT = (
 )
 SEARCH = ("from", "to", *(flag.name for flag in _COMPARING + _SEARCHING + _RUNNING))
 RUNNING = tuple(flag.name for flag in _RUNNING)
-PREDICATES = tuple(flag.name for flag in _COMPARING if flag.name != "metric")
+PREDICATES = tuple(flag.name for flag in _COMPARING if flag.name not in ("metric", "rtol"))
 OUTPUTS = ("report", "markdown", "json")
 
 

@@ -1,22 +1,105 @@
-"""When two numbers count as the same."""
+"""When two numbers differ only by rounding. An `rtol` is the user's, and None leaves it to us."""
 
 from __future__ import annotations
 
 import math
+import struct
+from typing import TYPE_CHECKING, Any
 
-RELATIVE, ABSOLUTE = 1e-4, 1e-5
-_HALF_PRECISION = 200
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_BY_DTYPE = {
+    **{"float8": 0.25, "bfloat16": 2e-2, "float16": 3e-3, "complex32": 3e-3},
+    **{"float32": 1e-5, "complex64": 1e-5, "float64": 1e-9, "complex128": 1e-9},
+}
+_SINGLE = _BY_DTYPE["float32"]
+_SPREAD = 32
+"""How far the largest rounding error in an array may be from the median one."""
 
 
-def limits(dtype: str = "", scale: float = 1) -> tuple[float, float]:
-    """The relative and the absolute tolerance. `scale` is the largest magnitude in the array."""
-    if "int" in dtype or "bool" in dtype:
-        return 0, 0
-    slack = _HALF_PRECISION if "float16" in dtype else 1
-    return slack * RELATIVE, slack * ABSOLUTE * max(scale, 1)
+def close(a: float, b: float, dtype: str = "", rtol: float | None = None) -> bool:
+    """Tell whether two lone numbers agree. Without a `dtype` they are Python floats."""
+    if a == b or (math.isnan(a) and math.isnan(b)):
+        return True
+    if "int" in dtype or "bool" in dtype or not math.isfinite(a - b):
+        return False
+    if rtol is None:
+        rtol = _of_dtype(dtype) or _of_python_floats(a, b)
+    return error(a, b) <= rtol
 
 
-def close(a: float, b: float, dtype: str = "", scale: float = 1) -> bool:
-    relative, absolute = limits(dtype, scale)
-    both_nan = math.isnan(a) and math.isnan(b)
-    return both_nan or math.isclose(a, b, rel_tol=relative, abs_tol=absolute)
+def error(a: complex, b: complex) -> float:
+    """Return the difference as a share of the larger number."""
+    return abs(a - b) / max(abs(a), abs(b)) if a != b else 0.0
+
+
+def apart(
+    a: NDArray[Any], b: NDArray[Any], dtype: str = "", rtol: float | None = None
+) -> NDArray[Any]:
+    """Return which elements of two arrays of one shape differ by more than rounding."""
+    import numpy as np
+
+    moved: NDArray[Any] = (a != b) & ((a == a) | (b == b))  # NaN equals NaN
+    inexact = a.dtype.kind in "fc" or b.dtype.kind in "fc"
+    if not inexact or rtol == 0 or not moved.any():
+        return moved
+    with np.errstate(all="ignore"):
+        own = _of_dtype(dtype or a.dtype.name) or _BY_DTYPE["float64"]
+        a, b = (side.astype(np.promote_types(side.dtype, "f8")) for side in (a, b))
+        if own < _SINGLE and _were_single(a) and _were_single(b):
+            own = _SINGLE
+        move, size = abs(a - b), np.maximum(abs(a), abs(b))
+        relative = own if rtol is None else rtol
+        within = moved & np.isfinite(move) & (move <= relative * size)
+        beyond = moved & ~within
+        if beyond.any():
+            beyond &= ~(move <= _cancellation(move, size, within, beyond, min(own, relative)))
+        return beyond
+
+
+def _cancellation(
+    move: NDArray[Any], size: NDArray[Any], within: Any, beyond: Any, rtol: float
+) -> float:
+    """Return how far rounding can move an element whose terms cancelled.
+
+    Such an element keeps the error of its terms, which is measured where most of the elements that
+    moved show it. Failing that, it is the residue that is left of a zero, as in ``a @ inv(a)``.
+    """
+    import numpy as np
+
+    sizes = size[np.isfinite(size) & (size > 0)]
+    if not len(sizes):
+        return 0
+    residue = min(rtol, _SINGLE) / 10 if rtol >= _SINGLE else rtol / 1000
+    allowed = residue * min(float(sizes.max()), 1)
+    if within.sum() > beyond.sum():
+        most = min(10 * rtol, 0.01) * float(np.median(sizes))
+        allowed = max(allowed, min(_SPREAD * float(np.median(move[within])), most))
+    return allowed
+
+
+def _of_dtype(dtype: str) -> float | None:
+    return next((rtol for name, rtol in _BY_DTYPE.items() if name in dtype), None)
+
+
+def _of_python_floats(a: float, b: float) -> float:
+    """A Python float may be a tensor's item, a mean of such items, or a sum of money."""
+    if all(map(_fits_single, (a, b))) and not all(map(_is_count, (a, b))):
+        return _SINGLE
+    return _SINGLE / 10 if abs(a - b) < 1e-3 else 1e-12
+
+
+def _fits_single(number: float) -> bool:
+    return abs(number) < 3e38 and struct.unpack("f", struct.pack("f", number))[0] == number
+
+
+def _is_count(number: float) -> bool:
+    return number == int(number) and abs(number) < 2**24
+
+
+def _were_single(numbers: NDArray[Any]) -> bool:
+    """Tell whether doubles were computed in float32. Whole numbers fit it in any case."""
+    narrow = numbers.astype("c8" if numbers.dtype.kind == "c" else "f4")
+    fits = (narrow == numbers) | (numbers != numbers)
+    return bool(fits.all() and (numbers.round() != numbers).any())

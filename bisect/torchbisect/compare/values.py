@@ -115,11 +115,10 @@ def _in_part(old: _Part, new: _Part) -> Unequal | None:
 
 
 def _in_numbers(old: _Part, new: _Part) -> tuple[int, str, str] | None:
-    limits, done = None, 0
+    done = 0
     for a, b in zip(_numbers(old), _numbers(new), strict=True):
         if a.dtype != b.dtype or a.tobytes() != b.tobytes():
-            limits = limits or _limits(old, new)
-            apart = _apart(a, b, *limits)
+            apart = tolerance.apart(a, b, _coarser(old, new))
             if apart.any():
                 place = int(apart.argmax())
                 return done + place, _spelled(a[place]), _spelled(b[place])
@@ -127,28 +126,8 @@ def _in_numbers(old: _Part, new: _Part) -> tuple[int, str, str] | None:
     return None
 
 
-def _apart(a: NDArray[Any], b: NDArray[Any], relative: float, absolute: float) -> Any:
-    """`tolerance.close`, negated, for whole arrays."""
-    import numpy as np
-
-    apart = (a != b) & ((a == a) | (b == b))  # NaN equals NaN
-    if not relative:
-        return apart
-    with np.errstate(all="ignore"):
-        a, b = (side.astype(np.promote_types(side.dtype, "f8")) for side in (a, b))
-        allowed = np.maximum(relative * np.maximum(abs(a), abs(b)), absolute)
-        return apart & ~((abs(a - b) <= allowed) & np.isfinite(allowed))
-
-
-def _limits(*parts: _Part) -> tuple[float, float]:
-    """Those of the less exact of the two types."""
-    import numpy as np
-
-    inexact = [part for part in parts if part.header.encoding[1] in "fc"]
-    sizes = (abs(chunk[np.isfinite(chunk)]) for part in inexact for chunk in _numbers(part))
-    scale = max((float(size.max(initial=0)) for size in sizes), default=0)
-    dtypes = [part.header.dtype if "float" in part.header.dtype else "" for part in inexact]
-    return max((tolerance.limits(dtype, scale) for dtype in dtypes), default=(0, 0))
+def _coarser(*parts: _Part) -> str:
+    return min((part.header.dtype for part in parts), key=lambda name: "16" not in name)
 
 
 def _in_texts(old: _Part, new: _Part) -> tuple[int, str, str] | None:
@@ -166,9 +145,8 @@ def _in_samples(one: Run, other: Run) -> Unequal | None:
     a, b = one.values, other.values
     if a and b and len(a) == len(b):
         dtype = (one.watched and one.watched.dtype) or ""
-        scale = max(map(abs, filter(math.isfinite, a)), default=0)
         for x, y in zip(a, b, strict=True):
-            if not tolerance.close(x, y, dtype, scale):
+            if not tolerance.close(x, y, dtype):
                 return Unequal("", "values", f"{x:.6g}", f"{y:.6g}")
     return None
 

@@ -102,6 +102,7 @@ def release_result(plan: Plan, diagnoses: Diagnoses, *, interrupted: bool = Fals
 def blank_result(options: Options, workload: Workload, machines: list[Machine]) -> Result:
     """What is known before any search."""
     given = {name: getattr(options, name) for name in JUDGING} | {"only_tests": workload.only_tests}
+    given["rtol"] = "" if options.rtol is None else repr(options.rtol)
     given["left_out"] = [str(r.line) for r in workload.repairs if isinstance(r, LeftOutFailing)]
     return Result(
         package=options.package,

@@ -15,6 +15,7 @@ from torchbisect.options import Options
 class Question:
     predicate: Predicate = field(default_factory=Predicate)
     metric: Metric | None = None
+    rtol: float | None = None
     ask: bool = False
     """Each run comes with a person's answer."""
     repeat: int | None = None
@@ -45,6 +46,7 @@ def question_for(options: Options) -> Question:
     return Question(
         predicate=options.predicate,
         metric=options.metric,
+        rtol=options.rtol,
         ask=options.ask,
         repeat=options.repeat,
         everything=options.all,
