@@ -213,6 +213,13 @@ def test_a_release_that_breaks_an_import_is_found(torchbisect, index):
     assert ran.edges == [("2.0", "3.0")]
 
 
+def test_without_a_project_the_new_side_has_to_be_given(torchbisect, plain):
+    words = "deps", torchbisect.write(CHECK), "--from", torchbisect.write("lib==2", "old.txt")
+    ran = torchbisect(*words)
+    assert ran.code == 2 and "Give the new side with --to" in ran.stderr, ran
+    assert "The cause is lib 2.0 → 3.0" in torchbisect(*words, "--to", "today", *QUICK).stdout
+
+
 def test_a_downgrade(torchbisect, plain):
     ran = deps(torchbisect, "import lib\nassert lib.V > 1\n", "lib=3", "lib=1")
     assert culprits(ran) == {("lib", "3.0", "1.0")}

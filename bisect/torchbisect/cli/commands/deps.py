@@ -59,7 +59,7 @@ def find_upgrade(
     with Resources(options, progress) as resources:
         workload = resources.in_project(load_workload(reference, options))
         workload = replace(workload, judges_imports=True)
-        new = new or current_state(resources.resolver.project)
+        new = new or _default_new_side(resources, old)
         outputs = outputs.with_report_for(workload.name)
         outputs.check(filter(None, (reference, old, new, *options.requirements)), workload)
         device = options.device[0] if options.device else workload.device
@@ -111,6 +111,17 @@ def _checked(options: Options) -> Options:
         requirement_name(text)
     checked = replace(options, with_=()).checked()
     return with_default_project(replace(checked, with_=options.with_, package=""))
+
+
+def _default_new_side(resources: Resources, old: str) -> str:
+    project = resources.resolver.project
+    if not project and not resources.resolver.read(old).day:
+        raise InputError(
+            f"There is no project here to tell what came after {old}.",
+            "Give the new side with --to: a requirements or lock file, a virtualenv, or `today`"
+            " for the newest releases of the same packages.",
+        )
+    return current_state(project)
 
 
 def _lab(

@@ -100,6 +100,8 @@ def _pin(
     """
     resolver = resources.resolver
     required, tools = resolver.own()
+    if not resolver.project:  # a date then stands for the packages that the other side names
+        required = _listed(sorted({name for state in states for name in state.declared.names}))
     files = Declared.of_all([state.declared for state in resolver.given])
     states = [
         _with(state, _as_of(state.day, required, index)) if state.day else state for state in states
