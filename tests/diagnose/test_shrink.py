@@ -92,7 +92,7 @@ def smallest(sides, explanation=None):
         site = Parting(
             "", sides[0].request.workload.source, explanation.line, explanation.operation
         )
-    *_, source = shrinking.shrink(Trials(*sides, explanation, seconds=600), site)
+    *_, source = shrinking.shrink(Trials(*sides, explanation, runs=400), site)
     return source
 
 

@@ -62,3 +62,17 @@ def test_runs_from_before_a_missing_file_was_supplied_are_dropped(
     ran = torchbisect(*command)
     assert ran.edges == EDGE, ran
     assert not any(probe["failures"] for probe in ran.result["probes"])
+
+
+def test_the_search_for_the_cause_goes_on_where_it_was(torchbisect, command, interrupt, tmp_path):
+    notes = (
+        "import os, sys\nstudied = bool(sys.gettrace() or sys.getprofile())\n"
+        "with open(os.environ['GATE'] + '.log', 'a') as log: log.write('traced ' * studied)\n"
+    )
+    swapped = HANGS.format(when="'overlay' in os.environ.get('PYTHONPATH', '')")
+    torchbisect.write(f"{notes}{swapped}torch.ones(torch.WIDTH)")
+    words = [word for word in command if word != "--no-explain"] + ["--in-place"]
+    assert interrupt(*words).code == 130
+    traced = (tmp_path / "gate.log").read_text()
+    assert torchbisect(*words).result["changes"][0]["explanation"]["proved"]
+    assert traced and (tmp_path / "gate.log").read_text() == traced

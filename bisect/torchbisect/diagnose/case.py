@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -12,6 +13,7 @@ from torchbisect.diagnose.shrink.notes import Shortfall
 from torchbisect.model.records import Run, Setup
 from torchbisect.model.result import Advice, Commit, Curve, Explanation
 from torchbisect.options import Options
+from torchbisect.run.request import RunRequest
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.plan import DeviceSearch
 
@@ -47,6 +49,20 @@ class Case:
     def runs_of(self, version: str) -> list[Run]:
         return self.device.search.evidence.of(Setup(version, self.change.basis.seeding))
 
+    def _run(self, request: RunRequest) -> Run:
+        """After an interruption the journal answers, so the diagnosis goes on where it was."""
+        if request.metric:  # a cost from another day can't be compared with today's
+            return self.lab.queue.run(request)
+        workload = request.workload
+        asked = workload.source, workload.only_tests, sorted(request.overlay.items()), request.study
+        digest = hashlib.sha256(ascii((*asked, request.seed)).encode()).hexdigest()
+        experiment = Setup(request.candidate.key, request.seeding, against=digest)
+        run = self.lab.journal.take(experiment)
+        if not run:
+            run = self.lab.queue.run(request)
+            self.lab.journal.add_run(experiment, run)
+        return run
+
     def _side(self, likeness: Likeness, version: str, typical: Run) -> Side:
         # The seed of the typical run gives a flaky side its best chance to show itself.
         seed = next((n for n, run in enumerate(self.runs_of(version)) if run is typical), 0)
@@ -57,6 +73,6 @@ class Case:
             likeness=likeness,
             sides=self.change.sides,
             request=request,
-            run=self.lab.queue.run,
+            run=self._run,
             read=partial(self.lab.queue.runner.read, request),
         )

@@ -19,7 +19,7 @@ from torchbisect.model.records import Overlay
 from torchbisect.model.result import Commit, Explanation
 from torchbisect.system.addresses import is_remote
 
-_LEAST_SECONDS, _RUNS = 120, 40
+_EXPERIMENTS = 100
 _NATIVE = (".so", ".pyd", ".dylib", ".dll")
 
 
@@ -67,7 +67,7 @@ def _lead(case: Case, explanation: Explanation) -> Lead:
         native=explanation.native,
         pure=bool(files) and not any(file.endswith(_NATIVE) for file in files),
         ways=_ways(old, new, grafts.proved_names(explanation)) if steady else None,
-        seconds=max(_LEAST_SECONDS, _RUNS * new.seconds),
+        experiments=new.affordable(_EXPERIMENTS),
     )
 
 

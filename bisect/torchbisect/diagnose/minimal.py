@@ -1,4 +1,4 @@
-"""Shrinking the workload of a change, within a budget of time."""
+"""Shrinking the workload of a change, within a budget of runs."""
 
 from __future__ import annotations
 
@@ -15,17 +15,16 @@ from torchbisect.system.units import plural
 from torchbisect.workload import Workload
 from torchbisect.workload.text import to_text
 
-_LEAST_SECONDS, _MOST_SECONDS, _RUNS = 240, 1200, 150
+_RUNS = 400
 
 
 def smaller_scripts(case: Case, explanation: Explanation) -> Iterator[str]:
-    """Yield ever smaller scripts that show the change. Raises `NotShrunk` or `OutOfTime`."""
+    """Yield ever smaller scripts that show the change. Raises `NotShrunk` or `OutOfBudget`."""
     if case.options.metric:
         raise NotShrunk(Shortfall.COST)
     if case.change.basis.flaky:
         raise NotShrunk(Shortfall.FLAKY)
-    seconds = min(max(_LEAST_SECONDS, _RUNS * case.new.seconds), _MOST_SECONDS)
-    trials, lines = Trials(case.old, case.new, explanation, seconds), 0
+    trials, lines = Trials(case.old, case.new, explanation, case.new.affordable(_RUNS)), 0
 
     def tell(state: str) -> None:
         reached = f"{plural(lines, 'line')} after {plural(trials.count, 'run')}"

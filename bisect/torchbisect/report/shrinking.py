@@ -12,7 +12,7 @@ _TEXTS = {
     " Python. Make the script print it.",
     Shortfall.DELETES: _NOT + ", because it has to delete files or start programs, and an edit"
     " could aim that at something else. `--sandbox` makes it safe.",
-    Shortfall.OUT_OF_TIME: "The time for shrinking the repro of the change in {release} ran out.",
+    Shortfall.OUT_OF_BUDGET: "Shrinking the repro of the change in {release} used all of its runs.",
     Shortfall.NEEDS_FILES: "The small repro of the change in {release} still needs files from the"
     " script's folder.",
     Shortfall.FAILED: "Shrinking the repro of the change in {release} failed: `-v` shows how.",

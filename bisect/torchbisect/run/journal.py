@@ -15,7 +15,6 @@ from pathlib import Path
 from torchbisect.compare.comparator import alike
 from torchbisect.model import blobs
 from torchbisect.model.records import Run, Setup
-from torchbisect.model.result import Explanation
 from torchbisect.options import Options
 from torchbisect.run.siblings import MOST_FILES, siblings, visible_files
 from torchbisect.system import logs
@@ -38,14 +37,13 @@ def identity(workload: Workload, options: Options, device: str, versions: list[s
 
 
 class Journal:
-    """One JSON line for each run or explanation. A line that a kill cut short is ignored."""
+    """One JSON line for each run. A line that a kill cut short is ignored."""
 
     def __init__(self, folder: Path, identity: object) -> None:
         self._file = folder / f"{hashlib.sha256(ascii(identity).encode()).hexdigest()[:24]}.jsonl"
         self._writing = threading.Lock()
         self._blobs = self._file.with_suffix(".blobs")
         self._runs: dict[Setup, list[Run]] = {}
-        self.explanations: dict[str, Explanation] = {}
         with logs.suppressed(OSError):
             self._written = self._file.stat().st_mtime
             if time.time() - self._written < _KEPT_SECONDS:
@@ -71,10 +69,6 @@ class Journal:
                 blobs.copy(blob.path, self._blobs / blob.digest)
             self._append({"run": [asdict(setup), asdict(run)]})
 
-    def add_explanation(self, after: str, explanation: Explanation) -> None:
-        self.explanations[after] = explanation
-        self._append({"explanation": [after, asdict(explanation)]})
-
     def in_doubt(self, workload: Workload) -> dict[Setup, Run]:
         """Return a run for each behaviour that the user may have mended since."""
         if not self._runs:
@@ -94,7 +88,7 @@ class Journal:
             self._file.touch()  # or the reports just written would look like the user's edits
 
     def discard(self) -> None:
-        self._runs, self.explanations = {}, {}
+        self._runs = {}
         self._file.unlink(missing_ok=True)
         shutil.rmtree(self._blobs, ignore_errors=True)
 
@@ -105,21 +99,14 @@ class Journal:
     def _read(self) -> None:
         from pydantic import TypeAdapter
 
-        runs, explanations = (
-            TypeAdapter(tuple[Setup, Run]),
-            TypeAdapter(tuple[str, Explanation]),
-        )
+        runs = TypeAdapter(tuple[Setup, Run])
         for line in self._file.read_bytes().strip().splitlines():
             with logs.suppressed(ValueError, KeyError, TypeError, OSError):
-                entry = json.loads(line)
-                if "run" in entry:
-                    setup, run = runs.validate_python(entry["run"])
-                    for blob in run.blobs:
-                        blobs.copy(self._blobs / blob.digest, blob.path)
-                    run = replace(run, setting=replace(run.setting, cached=True))
-                    self._runs.setdefault(setup, []).append(run)
-                else:
-                    self.explanations.update([explanations.validate_python(entry["explanation"])])
+                setup, run = runs.validate_python(json.loads(line)["run"])
+                for blob in run.blobs:
+                    blobs.copy(self._blobs / blob.digest, blob.path)
+                run = replace(run, setting=replace(run.setting, cached=True))
+                self._runs.setdefault(setup, []).append(run)
 
 
 def _edited_since(moment: float, folders: set[Path]) -> bool:

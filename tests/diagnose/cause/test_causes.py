@@ -160,8 +160,8 @@ def test_a_swap_that_flips_only_once_proves_nothing(explain):
     assert (cause.proof, cause.problem) == (None, Problem.SWAP_NOT_REPEATED)
 
 
-def test_no_time_for_a_proof_leaves_the_call(explain, monkeypatch):
-    monkeypatch.setattr(proof, "budget", lambda _: -1)
+def test_no_budget_for_a_proof_leaves_the_call(explain, monkeypatch):
+    monkeypatch.setattr(proof, "_EXPERIMENTS", 0)
     found = explain("exception", "torch.load(1)")
     assert (found.proved, found.native, found.operation) == (False, False, "torch.load")
     assert "in time" in found.problem

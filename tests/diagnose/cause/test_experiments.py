@@ -1,7 +1,7 @@
 import pytest
 
 from torchbisect.compare.sides import Likeness
-from torchbisect.diagnose.cause.experiments import Experiments, OutOfTime
+from torchbisect.diagnose.cause.experiments import Budget, Experiments, OutOfBudget
 
 FILE = "torch/__init__.py"
 
@@ -20,5 +20,5 @@ def test_what_a_file_needs_in_order_to_import_is_added(explain):
     assert experiments.lay({FILE: "load = None"}).likeness is Likeness.NEITHER
     older = old.read([FILE])[FILE].replace("from .sets import unique", "")  # it needs native code
     assert Experiments(new).lay({FILE: older}, old.read).likeness is Likeness.OLD
-    with pytest.raises(OutOfTime):
-        Experiments(old, deadline=0).lay(first)
+    with pytest.raises(OutOfBudget):
+        Experiments(old, Budget(0)).lay(first)

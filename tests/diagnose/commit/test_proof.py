@@ -27,7 +27,7 @@ def search(repository, fetch, tmp_path):
     """Tags the last commit as 2.0.0, and gives each commit found as (title, evidence)."""
     folders = (tmp_path / f"run-{number}" for number in count())
 
-    def run(cause=(CORE,), seconds=600, old="v1.0.0", pure=False):
+    def run(cause=(CORE,), experiments=100, old="v1.0.0", pure=False):
         repository.git("tag", "--force", "v1.0.0", old)
         repository.commit("Release", {}, tag="v2.0.0")
         wheels = {Likeness.OLD: "v1.0.0", Likeness.NEW: "v2.0.0"}
@@ -50,7 +50,7 @@ def search(repository, fetch, tmp_path):
             cause=frozenset(cause),
             pure=pure,
             ways=Ways(experiment, experiment),
-            seconds=seconds,
+            experiments=experiments,
         )
         run.commits = name_commits(fetch(), lead)
         return [(commit.title, commit.evidence) for commit in run.commits]
@@ -160,4 +160,4 @@ def test_a_fix_that_both_got_and_that_was_then_undone(repository, search):
 def test_without_time_nothing_is_proved(repository, search):
     repository.commit("Grow", {CORE: core(2)})
     repository.commit("Tidy", {CORE: core(2, "tidy")})
-    assert search(seconds=0) == []
+    assert search(experiments=0) == []

@@ -9,7 +9,7 @@ from dataclasses import replace
 from torchbisect.cli.commands.resources import Resources
 from torchbisect.diagnose.advice import find_advice
 from torchbisect.diagnose.case import Case, Diagnosis
-from torchbisect.diagnose.cause.experiments import OutOfTime
+from torchbisect.diagnose.cause.experiments import OutOfBudget
 from torchbisect.diagnose.cause.investigation import explain
 from torchbisect.diagnose.commit.notes import HistoryNote, Lack, NoHistory
 from torchbisect.diagnose.curves import find_curves
@@ -29,7 +29,7 @@ def diagnose(resources: Resources, plan: Plan) -> Iterator[tuple[tuple[str, str]
     """Yield each change's diagnosis again whenever it grows, so that Ctrl-C loses little."""
     if plan.options.ask:  # these steps make runs that the person would have to judge
         return
-    # The steps have budgets in seconds, which the other searches of a batch must not use up.
+    # An experiment counts like a confirming run, so it does not share the machine either.
     with resources.queue.turn(alone=True):
         for device in plan.devices:
             for change in device.search.findings().changes:
@@ -68,14 +68,12 @@ def _steps(resources: Resources, case: Case) -> Iterator[Diagnosis]:
 
 
 def _cause(case: Case) -> Explanation | None:
-    change, journal = case.change, case.lab.journal
+    change = case.change
     by_behaviour = isinstance(case.device.search.findings().criterion, ByBehaviour)
     if not case.options.explain or not by_behaviour:
         return None
-    if change.after not in journal.explanations:
-        cause = explain(change.kind, case.old, case.new, flaky=bool(change.basis.flaky))
-        journal.add_explanation(change.after, explanation(cause, case.old, case.new))
-    return journal.explanations[change.after]
+    cause = explain(change.kind, case.old, case.new, flaky=bool(change.basis.flaky))
+    return explanation(cause, case.old, case.new)
 
 
 def _shrunk(case: Case, found: Diagnosis) -> Iterator[Diagnosis]:
@@ -85,8 +83,8 @@ def _shrunk(case: Case, found: Diagnosis) -> Iterator[Diagnosis]:
             yield found
     except NotShrunk as problem:
         yield replace(found, why_not_smaller=problem.shortfall)
-    except OutOfTime:
-        yield replace(found, why_not_smaller=Shortfall.OUT_OF_TIME)
+    except OutOfBudget:
+        yield replace(found, why_not_smaller=Shortfall.OUT_OF_BUDGET)
     except Exception:
         _log.debug("shrinking failed", exc_info=True)
         yield replace(found, why_not_smaller=Shortfall.FAILED)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
+import math
 import re
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -19,8 +19,20 @@ _MODULE = re.compile(r"(?:No module named|module|from) '([\w.]+)'(?: has no attr
 _NAME = re.compile(r"cannot import name '(\w+)'")
 
 
-class OutOfTime(Exception):
+class OutOfBudget(Exception):
     pass
+
+
+@dataclass
+class Budget:
+    """This counts experiments, not seconds, so that a busy machine finds what an idle one does."""
+
+    left: float = math.inf
+
+    def spend(self) -> None:
+        if self.left < 1:
+            raise OutOfBudget
+        self.left -= 1
 
 
 @dataclass(frozen=True)
@@ -38,10 +50,9 @@ class Answer:
 class Experiments:
     """This runs the workload on one side, the host, and only once for the same files."""
 
-    def __init__(self, host: Side, deadline: float = float("inf")) -> None:
+    def __init__(self, host: Side, budget: Budget | None = None) -> None:
         self.host = host
-        self.deadline = deadline
-        """In `time.monotonic` seconds. After it, a new run raises `OutOfTime`."""
+        self.budget = budget or Budget()
         self._runs: dict[int, Run] = {}
 
     def lay(self, files: Overlay, source: Read | None = None) -> Answer:
@@ -54,14 +65,13 @@ class Experiments:
         return answer
 
     def repeats(self, answer: Answer) -> bool:
-        """Tell whether a second run agrees. It is made even after the deadline."""
+        """Tell whether a second run agrees. It is made even if the budget is spent."""
         return self.host.likeness_of(self._run(answer.files)) is answer.likeness
 
     def _answer(self, files: Overlay) -> Answer:
         key = hash(frozenset(files.items()))  # the texts of every experiment are too much to keep
         if key not in self._runs:
-            if time.monotonic() > self.deadline:
-                raise OutOfTime
+            self.budget.spend()
             self._runs[key] = self._run(files)
         run = self._runs[key]
         likeness = self.host.likeness_of(run)

@@ -10,7 +10,7 @@ from importlib.util import resolve_name
 from torchbisect.compare.sides import Likeness
 from torchbisect.diagnose.cause import selection
 from torchbisect.diagnose.cause.direction import StudiedSide
-from torchbisect.diagnose.cause.experiments import Experiments, error_text
+from torchbisect.diagnose.cause.experiments import Budget, Experiments, error_text
 from torchbisect.diagnose.cause.sources import Sources, Texts
 from torchbisect.diagnose.cause.transplant import Attempt, Transplant
 
@@ -18,11 +18,11 @@ _log = logging.getLogger(__name__)
 
 
 class Host:
-    def __init__(self, studied: StudiedSide, sources: Sources, deadline: float) -> None:
+    def __init__(self, studied: StudiedSide, sources: Sources, budget: Budget) -> None:
         self.side, self.sources = studied.side, sources
         self.opposite = sources.versions[-1 if self.side.likeness is Likeness.OLD else 0]
         self._studied = studied
-        self._experiments = Experiments(self.side, deadline)
+        self._experiments = Experiments(self.side, budget)
 
     def flips(self, version: str, paths: Sequence[str]) -> bool | None:
         """Whether it behaves like the other side with that release's code. None if like neither."""

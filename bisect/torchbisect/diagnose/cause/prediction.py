@@ -7,13 +7,12 @@ came or went, or else those in which the code changed.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
 from torchbisect.diagnose.cause import locations, markers
 from torchbisect.diagnose.cause.direction import StudiedSide
-from torchbisect.diagnose.cause.experiments import OutOfTime
+from torchbisect.diagnose.cause.experiments import Budget, OutOfBudget
 from torchbisect.diagnose.cause.hosts import Host
 from torchbisect.diagnose.cause.investigation import studied_sides
 from torchbisect.diagnose.cause.markers import Marker
@@ -24,7 +23,7 @@ from torchbisect.system import logs
 
 _MOST_FILES = 4
 _MOST_UNDECIDED = 4
-_LEAST_SECONDS, _RUNS = 20, 15
+_EXPERIMENTS = 30
 
 
 def predict(kind: str, old: Side, new: Side, sources: Sources) -> dict[str, float]:
@@ -35,11 +34,11 @@ def predict(kind: str, old: Side, new: Side, sources: Sources) -> dict[str, floa
     sources.read(middle(versions), [])  # a server without ranges is found out before any run
     pair = studied_sides(kind, old, new)
     paths = _suspect_files(*pair)
-    deadline = time.monotonic() + _LEAST_SECONDS + _RUNS * old.seconds
+    budget = Budget(_EXPERIMENTS)
     # Newer releases tend to keep what older code needs, so the new side is tried first.
-    hosts = [Host(studied, sources, deadline) for studied in reversed(pair)]
+    hosts = [Host(studied, sources, budget) for studied in reversed(pair)]
     in_code = True
-    with logs.suppressed(OutOfTime):
+    with logs.suppressed(OutOfBudget):
         if left := _by_overlays(hosts, paths):
             versions = left
         else:
@@ -81,7 +80,7 @@ def _bisect(host: Host, paths: Sequence[str]) -> list[str]:
     search.record(host.side.version, False)
     search.record(host.opposite, True)
     answers = [host.flips(host.opposite, paths)]
-    with logs.suppressed(OutOfTime):
+    with logs.suppressed(OutOfBudget):
         while answers.count(None) < _MOST_UNDECIDED and (version := search.select()):
             untried = next(search.changes()).untried
             place = untried.index(version)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import logging
 import math
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchbisect.diagnose.cause.cause import Problem, Proof
 from torchbisect.diagnose.cause.direction import Direction, StudiedSide
 from torchbisect.diagnose.cause.edits import Edit
-from torchbisect.diagnose.cause.experiments import OutOfTime
+from torchbisect.diagnose.cause.experiments import Budget, OutOfBudget
 from torchbisect.diagnose.cause.transplant import Attempt, Transplant
 from torchbisect.search.minimise import Minimiser
 
 _log = logging.getLogger(__name__)
+_EXPERIMENTS = 100
+"""Finding a swap may take this many, and narrowing it as many again."""
 _MOST_TRIED_ALONE = 3
 _MOST_TRIES_OF_HUNKS = 8
 _MOST_DEFINITIONS = 6
@@ -28,11 +29,6 @@ class Unproved:
     problem: Problem | None = None
 
 
-def budget(run_seconds: float) -> float:
-    """Return the seconds allowed for finding a swap. Narrowing it gets as many again."""
-    return min(40 + 30 * run_seconds, 900)
-
-
 def prove(worse: StudiedSide, better: StudiedSide) -> Proof | Unproved:
     """Look for a swap that flips the behaviour, and narrow the first one that does."""
     loaded = {*worse.survey.loaded, *better.survey.loaded}
@@ -43,15 +39,15 @@ def prove(worse: StudiedSide, better: StudiedSide) -> Proof | Unproved:
     directions = [Direction(worse, better, ours, theirs), Direction(better, worse, theirs, ours)]
     if worse.side.typical.status == "crashed":
         del directions[0]  # any change can hide a crash that comes of corrupted memory
-    deadline = time.monotonic() + budget(worse.side.seconds)
+    budget = Budget(worse.side.affordable(_EXPERIMENTS))
     for direction in directions:
-        direction.experiments.deadline = deadline
+        direction.experiments.budget = budget
     search = _SwapSearch(directions)
     try:
         for direction, attempt in search.attempts():
             if attempt.flips:
                 return _narrow(direction, attempt)
-    except OutOfTime:
+    except OutOfBudget:
         return Unproved(problem=Problem.OUT_OF_TIME)
     if not search.python_ruled_out:
         return Unproved(problem=Problem.NO_SWAP_FLIPS)
@@ -110,7 +106,7 @@ def _in_turn(searches: dict[Direction, Iterator[Attempt]]) -> Iterator[tuple[Dir
 def _narrow(direction: Direction, attempt: Attempt) -> Proof | Unproved:
     """Minimise a swap that flips the behaviour to files, then definitions, then hunks."""
     transplant, experiments = attempt.transplant, direction.experiments
-    experiments.deadline = time.monotonic() + budget(direction.host.side.seconds)
+    experiments.budget = Budget(experiments.host.affordable(_EXPERIMENTS))
     whole = not any(edit.name for edit in attempt.edits)
     edits = _minimise(transplant, attempt.edits, repair=whole)
     try:
@@ -125,9 +121,9 @@ def _narrow(direction: Direction, attempt: Attempt) -> Proof | Unproved:
         hunks = _minimise(transplant, hunks, tries=math.inf if whole else _MOST_TRIES_OF_HUNKS)
         if transplant.attempt(hunks).flips:
             edits = hunks
-    except OutOfTime:
-        _log.debug("the cause was not narrowed in the time for a proof")
-    experiments.deadline = math.inf
+    except OutOfBudget:
+        _log.debug("the cause was not narrowed within the budget")
+    experiments.budget = Budget()
     attempt = transplant.attempt(edits)
     too_many = len({edit.name or edit for edit in edits}) > _MOST_DEFINITIONS
     if too_many or not attempt.flips or not attempt.answer:
@@ -150,7 +146,7 @@ def _minimise(
             search.record(tried, attempt.flips)
             if attempt.flips and tried == search.best:
                 best = attempt.edits
-    except OutOfTime:
-        _log.debug("%d edits were left when the time for a proof ran out", len(best))
+    except OutOfBudget:
+        _log.debug("%d edits were left when the budget ran out", len(best))
     blamed = search.blamed(search.best)
     return sorted(best, key=lambda edit: edit not in blamed)

@@ -15,6 +15,7 @@ from torchbisect.system.disclosure import Disclosure
 
 Read = Callable[[Sequence[str]], Mapping[str, str]]
 """This returns those of the paths, relative to site-packages, that a source tree has."""
+_FEWEST_RUNS, _MOST_SECONDS = 10, 1500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,11 @@ class Side:
         """Return what decides on quoting traced text. `code` is more of the workload's own."""
         workload, runs = self.request.workload, (self.sides.old, self.sides.new)
         return Disclosure(runs, workload.source, workload.named_code, code, *self.request.arguments)
+
+    def affordable(self, runs: int) -> int:
+        """Return `runs`, or fewer if the workload is so slow that they would take 25 minutes."""
+        own_seconds = max(self.seconds - self.typical.import_seconds, 1)
+        return min(runs, max(_FEWEST_RUNS, int(_MOST_SECONDS / own_seconds)))
 
     def study(self, orders: StudyOrders) -> Run:
         timeout = self.patience

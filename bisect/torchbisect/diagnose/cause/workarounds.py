@@ -12,7 +12,7 @@ from torchbisect.diagnose.cause.side import Side
 from torchbisect.model.result import Explanation, Line, Warned, Workaround
 from torchbisect.model.study_messages import OwnCall, StudyOrders, StudyRecord
 
-_MOST_TRIALS, _SECONDS = 6, 60
+_MOST_TRIALS = 6
 _MARKUP = re.compile(r":[\w:]+:(?=`)|\*\*")
 
 
@@ -35,8 +35,7 @@ def look_for_way_round(
         return None, None
     after = _note_defaults(new)
     found = None
-    affordable = min(_MOST_TRIALS, 2 + int(_SECONDS / max(new.seconds, 1)))
-    for trial in islice(_trials(before, after, cause), affordable if in_python else 0):
+    for trial in islice(_trials(before, after, cause), _MOST_TRIALS if in_python else 0):
         run = new.study(StudyOrders(argument=trial.argument, argument_at=trial.sites))
         if old.shows(run) and not strict.difference(old.typical, run):
             found = _workaround(trial, before, after, new)

@@ -27,8 +27,8 @@ class Lead:
     """The package has no native code."""
     ways: Ways | None = None
     """This is None if one run would prove nothing."""
-    seconds: float = 0
-    """The experiments may take this long in all."""
+    experiments: int = 0
+    """At most this many commits are tried."""
 
 
 def name_commits(history: History, lead: Lead, web_page: str = "") -> list[Commit]:
@@ -40,7 +40,7 @@ def name_commits(history: History, lead: Lead, web_page: str = "") -> list[Commi
         if lead.cause:
             suspects = [r for r in suspects if source.files(r.edits) & lead.cause]
         if lead.ways:
-            search = CommitSearch(history, (old, new), source, lead.seconds)
+            search = CommitSearch(history, (old, new), source, lead.experiments)
             if culprits := search.find(lead.cause, lead.ways, pure=lead.pure):
                 suspects = culprits.revisions
                 if len(suspects) <= MOST_COMMITS:

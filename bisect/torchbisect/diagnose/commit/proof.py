@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import re
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -57,11 +56,11 @@ class CommitSearch:
         history: History,
         branches: tuple[Sequence[Revision], Sequence[Revision]],
         source: InstalledSource,
-        seconds: float,
+        experiments: int,
     ) -> None:
         """`branches` are the commits that only the old release has, and only the new."""
         self._history, self._source = history, source
-        self._deadline = time.monotonic() + seconds
+        self._experiments_left = experiments
         self._old, self._new = branches
         self._lasting = {*lasting(self._old, self._new), *lasting(self._new, self._old)}
         self._results: dict[tuple[_Plan, str], Likeness] = {}
@@ -151,7 +150,7 @@ class CommitSearch:
         search: Bisection[int, Likeness] = Bisection(range(len(line) + 1))
         search.record(0, was)
         search.record(len(line), becomes)
-        while (count := search.select()) is not None and time.monotonic() < self._deadline:
+        while (count := search.select()) is not None and self._experiments_left:
             result = self._at(plan, line[count - 1].sha)
             if result in (OLD, NEW):
                 search.record(count, result)
@@ -187,8 +186,9 @@ class CommitSearch:
         return self._results[plan, sha]
 
     def _try(self, plan: _Plan, sha: str) -> Likeness:
-        if time.monotonic() > self._deadline:
+        if not self._experiments_left:
             return Likeness.UNTESTABLE
+        self._experiments_left -= 1
         release = self._history.new if plan.wheel is NEW else self._history.old
 
         def read(files: Sequence[str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ class Shortfall(Enum):
     NOT_SHOWN = auto()
     """Nothing that the script could print under plain Python differs."""
     DELETES = auto()
-    OUT_OF_TIME = auto()
+    OUT_OF_BUDGET = auto()
     NEEDS_FILES = auto()
     FAILED = auto()
 

@@ -27,7 +27,7 @@ _PASSES = (
 
 
 def shrink(trials: Trials, site: Parting | None) -> Iterator[str]:
-    """Yield ever smaller scripts that show the change. Raise `NotShrunk` or `OutOfTime` to stop."""
+    """Yield ever smaller scripts that show the change. Raises `NotShrunk` or `OutOfBudget`."""
     isolated = starts.isolated(trials, site) if site else None
     start = _neutral(trials, isolated) if isolated else starts.whole(trials)
     name = site.operation.rpartition(".")[2] if site else ""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import time
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
@@ -12,7 +11,7 @@ from torchbisect.compare import errors, noise
 from torchbisect.compare.comparator import FAILURES, Comparator, Difference
 from torchbisect.compare.predicate import Predicate
 from torchbisect.diagnose.cause import grafts
-from torchbisect.diagnose.cause.experiments import Experiments, OutOfTime
+from torchbisect.diagnose.cause.experiments import Budget, Experiments
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.model.records import Overlay, Run
 from torchbisect.model.result import Explanation
@@ -58,16 +57,15 @@ def is_visible(difference: Difference) -> bool:
 class Trials:
     """This runs scripts afresh, confined like the workload, with no arguments or predicate."""
 
-    def __init__(self, old: Side, new: Side, explanation: Explanation, seconds: float) -> None:
+    def __init__(self, old: Side, new: Side, explanation: Explanation, runs: int) -> None:
         self.sides = old, new
         self.count = 0
         self._swap = _swap(self.sides, explanation)
-        self._deadline = time.monotonic() + seconds
+        self._budget = Budget(runs)
 
     def run(self, index: int, script: Workload, **changes: Any) -> Run:
         """Run the script on one side, with `changes` made to the request."""
-        if time.monotonic() > self._deadline:
-            raise OutOfTime
+        self._budget.spend()
         self.count += 1
         side = self.sides[index]
         request = replace(
