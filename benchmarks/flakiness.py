@@ -5,11 +5,12 @@ python benchmarks/flakiness.py
 
 from __future__ import annotations
 
+import random
 import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from support.simulation import changes, flaky
+from support.simulation import changes, flaky, ok, simulate
 
 for rates, count in (
     *(((rate, rate), 3000) for rate in (0.1, 0.3, 0.5, 0.7)),
@@ -24,3 +25,11 @@ for rates, count in (
     print(
         f"rates {rates}: {right / count:.1%} right, {wrong / count:.2%} blame wrongly, of {count}"
     )
+
+
+def by_chance(dice: random.Random) -> bool:
+    return bool(changes(simulate(2, lambda *_: ok(shape=[dice.randrange(2) + dice.randrange(2)]))))
+
+
+blamed = sum(by_chance(random.Random(seed)) for seed in range(300))
+print(f"a shape that depends on chance: {blamed} of 300 blame wrongly")

@@ -65,6 +65,7 @@ def _confined(request, monkeypatch, tmp_path_factory, unreachable):
             "PYENV_ROOT": str(tmp_path_factory.getbasetemp() / "no-pyenv"),
             "PIP_CONFIG_FILE": os.devnull,
             "UV_NO_CONFIG": "1",
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # a workload's pytest would load our plugins
             "UV_HTTP_RETRIES": "0",  # uv pauses for seconds between its own
             "HTTP_PROXY": unreachable,
             "HTTPS_PROXY": unreachable,

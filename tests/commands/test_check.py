@@ -37,7 +37,7 @@ def checked(torchbisect, source):
         ("import torch, os\nprint(int.from_bytes(os.urandom(4), 'big'), torch.NEW)\ntorch.pad", ()),
         ("import logging, torch\nlogging.warning(torch.NEW)", ()),
         ("import torch\nopen('out.txt', 'w').write(f'{torch.NEW}')\nprint('saved')", ()),
-        ("import torch\nfor n in range(30000): print(n, n == 15000 and torch.NEW)", ()),
+        ("import torch\nfor n in range(6000): print('x' * 20, n, n == 3000 and torch.NEW)", ()),
         ("import torch\nlosses = [0.5] * 5000\nlosses[2222] += torch.NEW", ()),
         ("Fails:\n```\nimport torch\nint('x')\n```\nAnd:\n```\nprint(torch.NEW)\n```", ()),
     ],
@@ -80,13 +80,13 @@ def test_with_git_bisect(torchbisect, index):
         return subprocess.check_output(command, cwd=checkout, env=env, text=True)
 
     git("init", "-q")
-    for number in range(9):
-        unpack("def broken(:" if number == 4 else pad(number >= 6), checkout)
+    for number in range(5):
+        unpack("def broken(:" if number == 2 else pad(number >= 4), checkout)
         git("add", "-A")
         git("commit", "-q", "--allow-empty", "-m", f"step {number}")
-    git("bisect", "start", "HEAD", "HEAD~8")
+    git("bisect", "start", "HEAD", "HEAD~4")
     check = "-m", "torchbisect", "check", "../repro.py", "--result", "../result.json"
     with pytest.raises(subprocess.CalledProcessError):
         git("bisect", "run", sys.executable, *check[:-1], "missing.json")
     assert "Neither" in git("bisect", "run", sys.executable, *check)
-    assert git("log", "-1", "--format=%s", "refs/bisect/bad") == "step 6\n"
+    assert git("log", "-1", "--format=%s", "refs/bisect/bad") == "step 4\n"

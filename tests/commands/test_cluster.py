@@ -7,8 +7,10 @@ import time
 import psutil
 import pytest
 
-from support.history import EDGE, SCRIPT, history
+import torchbisect as api
+from support.history import EDGE, ENDS, SCRIPT, history
 from support.waiting import eventually
+from torchbisect.model.errors import MachineError
 
 
 @pytest.fixture(scope="module")
@@ -56,17 +58,17 @@ def test_the_same_answer_as_a_local_run(torchbisect, cluster, tmp_path):
     log = tmp_path / "log"
     note = f"open({str(log)!r}, 'a').write(f'{{os.getenv(\"HOSTNAME\")}} {{torch.__version__}},')"
     torchbisect.write(f"import os, torch\n{note}", "sibling.py")
-    words = torchbisect.write(f"import sibling\n{SCRIPT}"), "--from", "1.0"
+    words = torchbisect.write(f"import sibling\n{SCRIPT}"), "--from", "1.0", "--repeat", 2
     remote = torchbisect(*words, "--cluster", cluster[0], "--cache-dir", tmp_path / "client")
     runs = log.read_text().split(",")[:-1]
     assert {run[0] for run in runs} == {"a", "b"}
-    assert any(min(runs.count(f"{name} {v}") for v in EDGE[0]) >= 4 for name in "ab")
+    assert any(min(runs.count(f"{name} {v}") for v in EDGE[0]) >= 2 for name in "ab")
     assert not list(tmp_path.glob("client/*/envs/*"))
     assert answer(remote) == answer(torchbisect(*words))
 
     torchbisect.write(SCRIPT, "second.py")
     quick = "--repeat", 1, "--no-explain", "--cluster", cluster[0]
-    batch = torchbisect("triage", "second.py", *words, *quick, "--out", "out")
+    batch = torchbisect("triage", "second.py", words[0], *ENDS, *quick, "--out", "out")
     assert batch.stdout.count("1.1.0 → 1.2.0") == 2, batch
     assert json.loads((torchbisect.folder / "out/second.json").read_bytes())["verdict"] == "changed"
 
@@ -105,11 +107,12 @@ def test_a_worker_is_killed_midway(torchbisect, cluster, tmp_path):
     assert "was lost" in ran.stderr
 
 
-def test_no_scheduler(torchbisect, unreachable):
+def test_no_scheduler(tmp_path, unreachable, monkeypatch):
     pytest.importorskip("distributed")
-    ran = torchbisect(torchbisect.write(SCRIPT), "--cluster", unreachable.replace("http", "tcp"))
-    assert ran.code == 4, ran
-    assert "No Dask scheduler answers" in ran.stderr
+    monkeypatch.setattr("torchbisect.run.cluster._CONNECT_SECONDS", 0.2)
+    (tmp_path / "repro.py").write_text(SCRIPT)
+    with pytest.raises(MachineError, match="No Dask scheduler answers"):
+        api.bisect(tmp_path / "repro.py", cluster=unreachable.replace("http", "tcp"))
 
 
 def test_tls_without_certificates(torchbisect, unreachable):

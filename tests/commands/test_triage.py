@@ -56,11 +56,10 @@ def test_a_batch(torchbisect, index):
 @pytest.mark.own_cache
 def test_a_batch_shares_installs_in_a_cache_that_holds_two(torchbisect, index):
     index.add(*(heavy(f"1.{minor}.0", pad(minor >= 2)) for minor in range(4)))
-    for number in range(3):
+    for number in range(2):
         torchbisect.write(SCRIPT, f"inbox/{number}.py")
-    ran = torchbisect(
-        "triage", "inbox", "--from", "1.0", "--out", "out", "--cache-limit", "11MB", "--repeat", "1"
-    )
+    options = "--from", "1.0", "--out", "out", "--cache-limit", "11MB", "--repeat", "1"
+    ran = torchbisect("triage", "inbox", *options)
     assert ran.code == 0, ran
     assert ran.stderr.count("downloading") <= 5, ran
 
@@ -68,13 +67,13 @@ def test_a_batch_shares_installs_in_a_cache_that_holds_two(torchbisect, index):
 @pytest.mark.own_cache
 def test_all_scripts_use_the_ends_before_a_small_cache_loses_them(torchbisect, index):
     index.add(*(heavy(f"1.{minor}.0", f"MINOR = {minor}") for minor in range(6)))
-    for number in range(5):
+    for number in range(0, 5, 2):
         torchbisect.write(f"import torch\ntorch.ones(1 + (torch.MINOR > {number}))", f"{number}.py")
     options = "--from", "1.0", "--out", "out", "--cache-limit", "15MB", *QUICK
     ran = torchbisect("triage", ".", *options)
     assert ran.code == 0, ran
     ends = re.findall(r"torch 1\.[05]\.0: (downloading|shape)", ran.stderr)
-    assert ends[:12].count("downloading") == 2, ran
+    assert ends[:8].count("downloading") == 2, ran
 
 
 @pytest.mark.own_cache

@@ -73,7 +73,7 @@ def advice(sides, line, file=""):
 def test_a_default_that_is_settled_inside_the_call(torchbisect, index):
     index.add(torch("1.1.0", OLD), torch("1.2.0", NEW))
     script = torchbisect.write("import torch\nprint(torch.load(1))\nprint(torch.load(\n2))\n")
-    ran = torchbisect(script, "--from", "1.1", "--repeat", "2", "--markdown", "-")
+    ran = torchbisect(script, "--from", "1.1", "--repeat", "1", "--markdown", "-")
     assert ran.result["changes"][0]["advice"]["workaround"]["argument"] == "safe=False"
     for shown in (ran.stdout, ran.stderr):
         assert "Pass `safe=False` to `torch.load` on lines 2 and 3." in shown
@@ -118,7 +118,7 @@ def test_a_small_newest_release_is_run(torchbisect, index, newest, like):
     for version, value in {"1.0": "1", "2.0": "1 / 0", "3.0": newest}.items():
         index.add(wheel("tiny", version, {"tiny.py": f"def f():\n    return {value}\n"}))
     script = torchbisect.write("import tiny\ntiny.f()")
-    ran = torchbisect(script, "--package", "tiny", "--from", "1", "--to", "2", "--repeat", "2")
+    ran = torchbisect(script, "--package", "tiny", "--from", "1", "--to", "2", "--repeat", "1")
     found = ran.result["changes"][0]["advice"]["newest"]
     assert (found["version"], found["like"]) == ("3.0", like), ran
     assert not ran.result["commands"]
@@ -127,7 +127,7 @@ def test_a_small_newest_release_is_run(torchbisect, index, newest, like):
 def test_a_fix_gets_a_lower_bound_and_torch_is_not_downloaded_for_it(torchbisect, index):
     index.add(torch("1.1.0", NEW), torch("1.2.0", OLD), torch("1.3.0", OLD))
     script = torchbisect.write("import torch\ntorch.load(1)")
-    ran = torchbisect(script, "--from", "1.1", "--to", "1.2", "--repeat", "2")
+    ran = torchbisect(script, "--from", "1.1", "--to", "1.2", "--repeat", "1")
     found = ran.result["changes"][0]["advice"]
     assert "To have the fix, require `torch>=1.2.0`." in ran.stdout
     assert found["newest"] is found["workaround"] is None

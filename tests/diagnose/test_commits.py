@@ -6,6 +6,7 @@ from support.repositories import GitServer, Repository
 from support.wheels import wheel
 
 SCRIPT = "import lib\nprint(lib.size())\n"
+QUICK = "--package=lib", "--repeat=1"
 TITLE = "Grow <b>size</b> for @everyone"
 
 
@@ -30,7 +31,7 @@ def origin(tmp_path, index):
 
 def test_the_commit_is_proved_and_stays_text(torchbisect, origin):
     script = torchbisect.write(SCRIPT)
-    ran = torchbisect(script, "--package=lib", "--repo", origin.url, "--markdown=comment.md")
+    ran = torchbisect(script, *QUICK, "--repo", origin.url, "--markdown=comment.md")
     (commit,) = ran.result["changes"][0]["commits"]
     found = commit["title"], commit["author"], commit["pr"], commit["evidence"]
     assert found == (TITLE, "@somebody", 12, "proved")
@@ -51,13 +52,13 @@ def test_a_function_is_followed_where_its_file_does_not_import(torchbisect, inde
     for version, kernel in (("1.0", "first"), ("2.0", "third")):
         built = {"lib/_native.py": f"{kernel} = 0", "lib/kernels.so": ""}
         index.add(wheel("lib", version, {**repository.installed(f"v{version}"), **built}))
-    ran = torchbisect(torchbisect.write(SCRIPT), "--package=lib", "--repo", repository.folder)
+    ran = torchbisect(torchbisect.write(SCRIPT), *QUICK, "--repo", repository.folder)
     (commit,) = ran.result["changes"][0]["commits"]
     assert (commit["title"], commit["evidence"]) == ("Grow", "proved")
 
 
 def test_the_packages_own_repository_is_left_alone_with_a_named_index(torchbisect, origin, index):
-    words = torchbisect.write(SCRIPT), "--package=lib", "--no-explain"
+    words = torchbisect.write(SCRIPT), *QUICK, "--no-explain"
     assert torchbisect(*words).result["changes"][0]["commits"] == []
     assert not origin.requests
     torchbisect(*words, env={"TORCHBISECT_INDEX": None, "UV_DEFAULT_INDEX": index.url})
@@ -66,9 +67,7 @@ def test_the_packages_own_repository_is_left_alone_with_a_named_index(torchbisec
 
 def test_a_missing_tag_gives_one_note_and_the_rest_stands(torchbisect, origin):
     origin.repository.git("tag", "--delete", "v2.0")
-    ran = torchbisect(
-        torchbisect.write(SCRIPT), "--package=lib", "--repo", origin.repository.folder
-    )
+    ran = torchbisect(torchbisect.write(SCRIPT), *QUICK, "--repo", origin.repository.folder)
     assert ran.edges == [("1.0", "2.0")]
     assert ran.result["changes"][0]["commits"] == []
     (note,) = (note for note in ran.result["notes"] if "commit" in note)

@@ -17,13 +17,13 @@ def patched(torchbisect, command):
 
 
 def test_installs_that_start_together_all_find_uv(torchbisect, patched):
-    """Python reads its build settings when they are first wanted. Here that takes a second."""
+    """Python reads its build settings when they are first wanted. Here that is slow."""
     torchbisect("releases")  # or fetching the index page would have them read early
     ran = patched(
         """
         import sys, sysconfig, time, uv
         read, find = sysconfig._init_posix, uv.find_uv_bin
-        sysconfig._init_posix = lambda settings: (time.sleep(1), read(settings))
+        sysconfig._init_posix = lambda settings: (time.sleep(0.3), read(settings))
         def noted():
             try:
                 return find()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import posix
-from support.history import EDGE, SCRIPT, VERSIONS, history
+from support.history import EDGE, QUICK, SCRIPT, VERSIONS, history
 from support.wheels import torch
 
 # Logs how many runs are under way, and waits a while for that to reach three.
@@ -16,7 +16,7 @@ begun, ended, counts, met = (open(f"{os.environ['SHARED']}/{name}", "ab", 0) for
 size = lambda file: os.fstat(file.fileno()).st_size
 begun.write(b".")
 for _ in range(int(os.environ["PATIENCE"])):
-    time.sleep(0.1)
+    time.sleep(0.02)
     together = size(begun) - size(ended)
     counts.write(b"%d " % together)
     if together == 3 or size(met):
@@ -31,7 +31,7 @@ def take():
     import fcntl, os, time
     with open(os.environ["SHARED"] + "/lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        time.sleep(0.5)
+        time.sleep(0.2)
 """
 
 
@@ -58,7 +58,7 @@ def test_the_three_releases_in_between_overlap_and_give_the_serial_result(
     words = torchbisect.write(WAITS), "--from", "1.0", "--all", "--repeat", 2, "--no-explain"
     serial = torchbisect(*words, "--jobs", 1, env={"PATIENCE": "1"})
     assert (serial.edges, most_together(shared)) == (EDGE, 1)
-    parallel = torchbisect(*words, "--jobs", 4, env={"PATIENCE": "15"})
+    parallel = torchbisect(*words, "--jobs", 4, env={"PATIENCE": "75"})
     assert most_together(shared) == 3
     assert verdict(parallel.result) == verdict(serial.result)
 
@@ -66,7 +66,7 @@ def test_the_three_releases_in_between_overlap_and_give_the_serial_result(
 def test_measurements_never_overlap(torchbisect, index, shared):
     index.add(*history())
     words = torchbisect.write(WAITS), "--from", "1.1", "--to", "1.2.0", "--metric", "memory"
-    ran = torchbisect(*words, "--repeat", 2, "--jobs", 4, env={"PATIENCE": "2"})
+    ran = torchbisect(*words, "--repeat", 2, "--jobs", 4, env={"PATIENCE": "5"})
     assert (ran.code, most_together(shared)) == (1, 1), ran
 
 
@@ -89,7 +89,7 @@ SHORTAGES = {
 def test_a_shortage_is_not_blamed_on_a_release(torchbisect, index, shared, source):
     index.add(*history(files={"torch/big.py": TAKES}))
     options = "--from", "1.0", "--all", "--repeat", 2, "--no-explain", "--jobs", 4
-    torchbisect(torchbisect.write("import torch", "warm.py"), *options)
+    torchbisect(torchbisect.write("import torch", "warm.py"), "--from", "1.0", "--all", *QUICK)
     ran = torchbisect(torchbisect.write(source), *options)
     assert ran.edges == EDGE, ran
     assert not ran.result["probes"][0]["failures"]

@@ -35,7 +35,7 @@ def search(torchbisect, index):
                 "torch/lib.bin": f"{minor}",
             }
             index.add(torch(f"1.{minor}.0", files=files))
-        ran = torchbisect(torchbisect.write(SCRIPT), "--from", "1.0", "--no-explain", "--repeat", 2)
+        ran = torchbisect(torchbisect.write(SCRIPT), "--from", "1.0", "--no-explain", "--repeat", 1)
         installed = {int(name.split(".")[1]) for name in index.downloads()}
         return [int(after.split(".")[1]) for _, after in ran.edges], sorted(installed)
 

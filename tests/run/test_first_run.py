@@ -63,7 +63,7 @@ def test_a_release_that_fails_to_import_is_still_a_skip(first, fault):
 
 
 def test_a_slow_import_is_no_hang(first):
-    seen, _ = first("time.sleep(2.5)", "import torch\nprint('done')", timeout=2)
+    seen, _ = first("time.sleep(1.1)", "import torch\nprint('done')", timeout=1)
     assert (seen.status, seen.stdout) == ("ok", "done\n")
 
 

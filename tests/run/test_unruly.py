@@ -25,7 +25,7 @@ def test_a_segfault_is_an_observation_with_a_stack(run):
 
 
 def test_a_hang_is_an_observation_and_its_whole_tree_is_killed(run):
-    seen = run(LEAVE_CHILDREN + "time.sleep(600)", timeout=3)
+    seen = run(LEAVE_CHILDREN + "time.sleep(600)", timeout=2)
     assert seen.status == "timeout"
     assert '"repro.py", line 7' in seen.stack
     assert [gone(int(pid)) for pid in seen.stdout.split()] == [True] * 3

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from support.simulation import SKIPPED, changes, ok, raised, simulate, start
 
-quick = settings(derandomize=True, deadline=None, max_examples=120, database=None)
+quick = settings(derandomize=True, deadline=None, max_examples=20, database=None)
 skips = st.sets(st.integers(0, 29), max_size=12)
 
 

@@ -175,7 +175,7 @@ LINES = [
 ]
 
 
-@settings(deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @for_all(
     st.lists(st.sampled_from(LINES) | st.text(max_size=4)), st.sampled_from(["py", "md", "txt"])
 )

@@ -8,7 +8,6 @@ import faulthandler
 import gc
 import importlib
 import os
-import signal
 import sys
 import time
 import types
@@ -124,7 +123,8 @@ def _report_stacks(orders: Orders) -> None:
     if sys.platform == "win32":
         faulthandler.dump_traceback_later(max(orders.timeout - 0.5, 0.1), file=descriptor)
     else:
-        faulthandler.register(signal.SIGUSR2, descriptor)
+        # `signal` is this module plus enumerations that are slow to build.
+        faulthandler.register(importlib.import_module("_signal").SIGUSR2, descriptor)
 
 
 def _write(orders: Orders, record: Record) -> None:

@@ -50,7 +50,7 @@ def resolve(
     uv: Uv, candidate: Candidate, python: Python, interpreter: Path, folder: Path
 ) -> list[Resolved]:
     """Choose the packages of `candidate`. An extra that can't be had is left out."""
-    extras = list(candidate.extras)
+    extras = [name for name in candidate.extras if (uv.sources, name) not in uv.absent]
     while True:
         attempt = functools.partial(_compile, uv, candidate, python, interpreter, folder, extras)
         try:
@@ -61,6 +61,8 @@ def resolve(
                 raise
             _log.debug("%s does without %s", candidate.title, blamed[0])
             extras.remove(blamed[0])
+            if f" {blamed[0]} was not found in the package registry" in str(refusal):
+                uv.absent.add((uv.sources, blamed[0]))
 
 
 def _dated(

@@ -16,6 +16,7 @@ from torchbisect.envs.cache import Cache
 from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.environment import Environment
 from torchbisect.envs.interpreters import Interpreters
+from torchbisect.envs.sources import WheelSources
 from torchbisect.envs.uv import NotCached, Uv
 from torchbisect.model.progress import Progress
 from torchbisect.model.skips import Reason, Skip, Skipped
@@ -44,6 +45,7 @@ class Store:
         self._pythons = Interpreters(progress)
         self._checked: set[str] = set()
         self._unusable: dict[str, Skip] = {}
+        self._absent: set[tuple[WheelSources, str]] = set()
 
     def has(self, candidate: Candidate) -> bool:
         return self.cache.is_finished(candidate.key)
@@ -89,7 +91,7 @@ class Store:
 
     def _build(self, candidate: Candidate, stop: threading.Event, guess: bool) -> Environment:
         if candidate.key not in self._unusable:
-            uv = Uv(self.cache, candidate.sources, stop)
+            uv = Uv(self.cache, candidate.sources, stop, absent=self._absent)
             try:
                 env = Builder(uv, candidate, self._progress, guess=guess).build(self._pythons)
             except Skipped as problem:

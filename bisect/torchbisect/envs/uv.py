@@ -9,7 +9,7 @@ import sysconfig
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -79,6 +79,8 @@ class Uv:
     stop: threading.Event
     downloads: Path | None = None
     """A cache of its own for one install, in place of the one that resolutions share."""
+    absent: set[tuple[WheelSources, str]] = field(default_factory=set)
+    """The packages of which some sources were found to have no version at all."""
 
     def variables(self) -> dict[str, str]:
         sources = self.sources

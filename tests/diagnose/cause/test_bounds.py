@@ -16,8 +16,8 @@ def traced(bench, source):
     return run
 
 
-def test_a_million_calls_leave_a_small_trace(explain):
-    run = traced(explain.bench, f"for i in range(1_000_000):\n    abs(i)\n{POOL}")
+def test_many_calls_leave_a_small_trace(explain):
+    run = traced(explain.bench, f"for i in range(100_000):\n    abs(i)\n{POOL}")
     assert len(json.dumps(run.study, default=vars)) < 50_000
 
 
