@@ -17,7 +17,8 @@ _REPEATABLE = ("device", "with_", "find_links", "env", "arguments", "requirement
 def bisect(repro: str | os.PathLike[str] = "", /, **options: Any) -> Result:
     """Bisect a repro or a `command`, as ``torchbisect REPRO`` does, but print and write nothing.
 
-    Options are the long flags with underscores; ``--from`` is `from_` and ``--with`` is `with_`.
+    Only `fix` writes files. Options are the long flags with underscores; ``--from`` is `from_` and
+    ``--with`` is `with_`.
     Raises `ValueError` for unusable input, and `RuntimeError` if the machine or the network fails.
     """
     given: dict[str, Any] = {

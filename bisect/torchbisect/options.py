@@ -28,7 +28,7 @@ from torchbisect.model.records import Metric
 from torchbisect.system import credentials, units
 from torchbisect.system.addresses import is_remote
 
-_PRIVATE = ("cache_dir", "cache_limit", "cluster", "offline", "arguments", "repo", "jobs")
+_PRIVATE = ("cache_dir", "cache_limit", "cluster", "offline", "arguments", "repo", "jobs", "fix")
 """Left out of the commands in a report: they are about this machine."""
 JUDGING = (
     *("expect_shape", "expect_dtype", "expect", "expect_output", "expect_error", "exit_code"),
@@ -91,6 +91,7 @@ _HINTS = {
     "rtol": "Give a share from 0 to below 1, such as 1e-3. 0 is exact.",
     "jobs": "Give a whole number from 1 to 256.",
     "repeat": "Give a whole number above 0.",
+    "fix": "Give a folder, which may be new.",
 }
 """The way out, for the options where pydantic's own message does not show it."""
 
@@ -133,7 +134,8 @@ class Options:
     encoding: str | None = None
     repo: Annotated[str | Path, AfterValidator(_repository)] | None = None
     commits: bool = True
-    shrink: bool = False
+    shrink: bool | None = None
+    fix: Annotated[PathText, Field(min_length=1)] | None = None
     in_place: bool = False
     jobs: Annotated[int, Field(gt=0, le=256)] | None = None
     command: str | None = None
@@ -159,9 +161,9 @@ class Options:
                 )
         if self.predicate and self.metric:
             raise InputError("--metric can't be combined with a predicate.", "Leave one out.")
-        if self.ask and (self.predicate or self.metric or self.repeat or self.shrink):
+        if self.ask and (self.predicate or self.metric or self.repeat or self.shrink or self.fix):
             raise InputError(
-                "--ask can't be combined with a predicate, --metric, --repeat or --shrink.",
+                "--ask can't be combined with a predicate, --metric, --repeat, --shrink or --fix.",
                 "Leave one out.",
             )
         check_expression("--watch", self.watch)

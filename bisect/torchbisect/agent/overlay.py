@@ -77,6 +77,11 @@ def _install(here: str) -> None:
     linecache.updatecache = updatecache
 
 
+def _import_first() -> None:
+    """Run a laid ``sitecustomize.py``, which one in the standard library would hide."""
+    exec(_files.pop(str(Path(sysconfig.get_path("purelib"), "sitecustomize.py")), "") or "", {})
+
+
 def _run_next_sitecustomize(here: str) -> None:
     spec = machinery.PathFinder.find_spec(__name__, sys.path[sys.path.index(here) + 1 :])
     if spec and spec.loader:
@@ -85,4 +90,5 @@ def _run_next_sitecustomize(here: str) -> None:
 
 if __name__ == "sitecustomize":
     _install(str(Path(__file__).parent))
+    _import_first()
     _run_next_sitecustomize(str(Path(__file__).parent))

@@ -56,6 +56,7 @@ _WRITING = [
     Flag("report", "PATH", "The HTML report. Default: <script>-bisect.html."),
     Flag("markdown", "PATH", "Write Markdown for a tracker; - is standard output."),
     Flag("minimal", "PATH", "Write the reduced repro. Implies --shrink."),
+    Flag("fix", "DIR", "Write a patch, a shim and a test there. Implies --shrink."),
     Flag("json", "PATH", "Write JSON; - is standard output."),
 ]
 _COMPARING = [
@@ -74,7 +75,12 @@ _SEARCHING = [
     Flag("nightly", "", "Go on through nightly builds. A date works as a bound."),
     Flag("explain/--no-explain", "", "Trace both sides for the cause. Default: on.", default=True),
     Flag("commits/--no-commits", "", "Look for the commit too. Default: on.", default=True),
-    Flag("shrink", "", "Reduce the repro to a few lines that show the same change."),
+    Flag(
+        "shrink/--no-shrink",
+        "",
+        "Reduce the repro to a few lines that show the same change.",
+        default=None,
+    ),
     Flag("repo", "PATH|URL", "The package's git repository. Default: the one that it names."),
 ]
 _RUNNING = [

@@ -27,7 +27,7 @@ Examples:
   torchbisect repro.py --from 2.0 --device cpu --device cuda --markdown -""",
 )
 @click.argument("repro", default="", metavar="[REPRO]")
-@flags("command", "ask", *SEARCH, *ENVIRONMENT, *OUTPUTS, "minimal")
+@flags("command", "ask", *SEARCH, *ENVIRONMENT, *OUTPUTS, "minimal", "fix")
 def run(
     repro: str, report: str | None, markdown: str | None, json: str | None, **given: Any
 ) -> None:
@@ -43,7 +43,8 @@ def run(
     from torchbisect.report.outputs import Outputs
 
     outputs, answer = Outputs(report, markdown, json, given.pop("minimal")), None
-    given["shrink"] |= bool(outputs.minimal)
+    if outputs.minimal:
+        given["shrink"] = True
 
     def answered(result: Result) -> None:
         nonlocal answer
@@ -77,6 +78,7 @@ Examples:
     ),
     *OUTPUTS,
     "minimal",
+    "fix",
     required="from",
     from_="The old side: a requirements or lock file, a virtualenv, REV:FILE from git, or a date.",
     to="The new side. Default: the project's lock file, else its virtualenv, else today.",
@@ -103,7 +105,8 @@ def deps(
     from torchbisect.report.outputs import Outputs
 
     outputs = Outputs(report, markdown, json, given.pop("minimal"))
-    given["shrink"] |= bool(outputs.minimal)
+    if outputs.minimal:
+        given["shrink"] = True
     with display() as progress:
         result = find_upgrade(repro, from_, to, Options(**given), progress, outputs)
     terminal.show_result(result, outputs.with_report_for(result.script.name).written(result))

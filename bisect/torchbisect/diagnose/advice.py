@@ -7,8 +7,6 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from torchbisect.compare import noise
-from torchbisect.compare.comparator import KINDS, Comparator
 from torchbisect.compare.costs import cost
 from torchbisect.compare.sides import Likeness
 from torchbisect.diagnose.case import Case
@@ -26,7 +24,7 @@ def find_advice(case: Case, cause: Explanation | None, describe: Callable[[Run],
     advice = Advice(fix=fix, pin=_pin(case.options.package, change, fix=fix))
     with logs.suppressed(Exception):  # the verdict stands whatever happens here
         if cause and not fix and not change.flaky and change.kind != "warnings":
-            warned, workaround = look_for_way_round(case.old, case.new, cause, _strict(case))
+            warned, workaround = look_for_way_round(case.old, case.new, cause, case.strict)
             advice = replace(advice, warned=warned, workaround=workaround)
         advice = replace(advice, newest=_newest(case, describe))
     return advice
@@ -46,14 +44,6 @@ def _pin(package: str, change: FoundChange, *, fix: bool) -> str:
     if fix:
         return pin_from(package, change.after)
     return pin_before(package, change.before, change.after, bool(change.untested))
-
-
-def _strict(case: Case) -> Comparator:
-    """An error that is gone is not enough: the results have to be the old ones too."""
-    if case.change.sides.predicate:
-        return Comparator(kinds=())
-    old, new = case.runs_of(case.change.before), case.runs_of(case.change.after)
-    return replace(noise.measure(old, new), kinds=KINDS[: KINDS.index("files") + 1])
 
 
 def _newest(case: Case, describe: Callable[[Run], str]) -> Newest | None:

@@ -6,12 +6,14 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from torchbisect.compare import noise
+from torchbisect.compare.comparator import KINDS, Comparator
 from torchbisect.compare.sides import Likeness
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.commit.notes import HistoryNote
 from torchbisect.diagnose.shrink.notes import Shortfall
 from torchbisect.model.records import Run, Setup
-from torchbisect.model.result import Advice, Commit, Curve, Explanation
+from torchbisect.model.result import Advice, Commit, Curve, Explanation, Fix
 from torchbisect.options import Options
 from torchbisect.run.request import RunRequest
 from torchbisect.search.criterion import FoundChange
@@ -29,6 +31,7 @@ class Diagnosis:
     advice: Advice = field(default_factory=Advice)
     minimal: str = ""
     why_not_smaller: Shortfall | None = None
+    fix: Fix | None = None
 
 
 Diagnoses = dict[tuple[str, str], Diagnosis]
@@ -46,6 +49,14 @@ class Case:
     def options(self) -> Options:
         return self.lab.options
 
+    @property
+    def strict(self) -> Comparator:
+        """An error that is gone is not enough for a remedy: the results have to be back too."""
+        if self.change.sides.predicate:
+            return Comparator(kinds=())
+        old, new = self.runs_of(self.change.before), self.runs_of(self.change.after)
+        return replace(noise.measure(old, new), kinds=KINDS[: KINDS.index("files") + 1])
+
     def runs_of(self, version: str) -> list[Run]:
         return self.device.search.evidence.of(Setup(version, self.change.basis.seeding))
 
@@ -54,7 +65,8 @@ class Case:
         if request.metric:  # a cost from another day can't be compared with today's
             return self.lab.queue.run(request)
         workload = request.workload
-        asked = workload.source, workload.only_tests, sorted(request.overlay.items()), request.study
+        code = workload.source, workload.command, workload.only_tests, request.arguments
+        asked = *code, sorted(request.overlay.items()), request.study
         digest = hashlib.sha256(ascii((*asked, request.seed)).encode()).hexdigest()
         experiment = Setup(request.candidate.key, request.seeding, against=digest)
         run = self.lab.journal.take(experiment)

@@ -34,7 +34,7 @@ def find_commits(case: Case, explanation: Explanation, histories: Path) -> list[
     if package in REPOSITORIES:
         upstream = f"https://github.com/{REPOSITORIES[package]}"
     else:
-        upstream = address.in_metadata(_dist_info(new, "METADATA"), wheel.url if wheel else "")
+        upstream = address.in_metadata(new.dist_info("METADATA"), wheel.url if wheel else "")
     where = str(case.options.repo or upstream)
     if not where:
         raise NoHistory(HistoryNote(Lack.ADDRESS, package))
@@ -56,7 +56,7 @@ def find_commits(case: Case, explanation: Explanation, histories: Path) -> list[
 def _lead(case: Case, explanation: Explanation) -> Lead:
     change, old, new = case.change, case.old, case.new
     source, kind = case.lab.workload.source, case.options.metric or change.kind
-    files = [row[0] for row in csv.reader(_dist_info(new, "RECORD").splitlines()) if row]
+    files = [row[0] for row in csv.reader(new.dist_info("RECORD").splitlines()) if row]
     # One run says nothing about a cost, or about a behaviour that shows only now and then.
     steady = not case.options.metric and not change.basis.flaky
     return Lead(
@@ -82,9 +82,3 @@ def _ways(old: Side, new: Side, names: frozenset[str]) -> Ways:
         return grafts.graft(hosts[wheel], texts, names).likeness
 
     return Ways(lay_files, graft_definitions)
-
-
-def _dist_info(side: Side, name: str) -> str:
-    stem = "-".join(side.typical.setting.wheel.split("-")[:2])
-    found = side.read([f"{folder}.dist-info/{name}" for folder in (stem, stem.lower())])
-    return next(iter(found.values()), "")

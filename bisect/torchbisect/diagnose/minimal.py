@@ -32,6 +32,8 @@ def smaller_scripts(case: Case, explanation: Explanation) -> Iterator[str]:
 
     for source in shrink(trials, _site(case.lab.workload, explanation)):
         yield source
+        if case.options.shrink is False:  # --fix needs just one script that shows the change
+            return
         if source.count("\n") != lines:
             lines = source.count("\n")
             tell("the repro is down to")

@@ -166,6 +166,7 @@ class Commit:
     """Its message marks it as a breaking change."""
     old_only: bool = False
     """It is on the older release's branch, and the change is that the newer release lacks it."""
+    merge: bool = False
     url: str = ""
     pr_url: str = ""
 
@@ -272,6 +273,25 @@ class Newest:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Fix:
+    """The paths of the files that --fix wrote. None stands for one that it could not make."""
+
+    patch: str | None = None
+    shim: str | None = None
+    test: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    """A project's tests, run on one release with the shim and without it."""
+
+    release: str
+    tests: int
+    others: dict[str, str]
+    """The tests that the shim changes besides those of the change, each with its new status."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Advice:
     """What to do about a change. Whatever was not checked is empty."""
 
@@ -282,6 +302,12 @@ class Advice:
     warned: Warned | None = None
     workaround: Workaround | None = None
     newest: Newest | None = None
+    wanted: str = ""
+    """With --fix, the release whose behaviour the files give or test for."""
+    shim_releases: list[str] = field(default_factory=list)
+    suite: Suite | None = None
+    not_written: list[str] = field(default_factory=list)
+    """A sentence on each file that --fix could not write."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -310,6 +336,7 @@ class Change:
     minimal: str = ""
     """With --shrink, a small script that shows this change under plain Python."""
     package: str = ""
+    fix: Fix | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -40,7 +40,7 @@ def next_steps(plan: Plan, result: Result) -> list[Command]:
             text = f"See whether the newest release, {every[-1]}, has fixed it or changed it again"
             steps[text] = replace(options, from_=last, to=None, all=False)
         is_long = workload.command or workload.source.count("\n") > _SHORT_SCRIPT_LINES
-        if is_long and not (options.shrink or options.metric or options.ask):
+        if is_long and not (options.shrink or options.fix or options.metric or options.ask):
             text = "Reduce it to a few lines that can be posted"
             steps[text] = replace(options, from_=first, to=last, all=False, shrink=True)
         if options.from_ is None and first != every[0]:

@@ -69,7 +69,9 @@ class Outputs:
     def written(self, result: Result) -> list[str]:
         """A file of the user's is left alone when there is no smaller script to put there."""
         unwritten = self.minimal != STDOUT and not _minimal(result)
-        return (replace(self, minimal=None) if unwritten else self).paths
+        fixes = (vars(change.fix).values() for change in result.changes if change.fix)
+        paths = (replace(self, minimal=None) if unwritten else self).paths
+        return [*paths, *(path for files in fixes for path in files if path)]
 
 
 def _named_files(workload: Workload) -> list[str]:

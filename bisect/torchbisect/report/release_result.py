@@ -143,6 +143,7 @@ def _change(plan: Plan, searched: DeviceSearch, found: FoundChange, diagnosis: D
         commits=diagnosis.commits,
         minimal=diagnosis.minimal,
         advice=diagnosis.advice,
+        fix=diagnosis.fix,
         links=history.links,
         commands=offers.reproduce(plan, searched, found, (before, after), history.ends),
         basis=found.basis,

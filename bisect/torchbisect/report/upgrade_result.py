@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 
 from torchbisect.envs.mixes import PYTHON, Mixes
 from torchbisect.model.records import Setup
-from torchbisect.model.result import Change, Command, Culprit, Probe, Result, TriedMix
+from torchbisect.model.result import Advice, Change, Command, Culprit, Fix, Probe, Result, TriedMix
 from torchbisect.report import findings, redact, upgrades
 from torchbisect.report.behaviour import change_text, run_text
 from torchbisect.report.release_result import blank_result
@@ -96,6 +96,9 @@ def _with_changes(
             evidence=[*evidence, *map(remark_text, found.evidence[1:])],
             basis=found.basis,
         )
+        if plan.lab.options.fix:
+            why = "There is no patch and no test, because no one release was found to bring it."
+            change = replace(change, fix=Fix(), advice=Advice(not_written=[why]))
         changes = [change]
         probes = [_probe(plan, found.before, before), _probe(plan, found.after, after)]
         notes = upgrades.not_bisected(package, mixes, inner) if not result.interrupted else []

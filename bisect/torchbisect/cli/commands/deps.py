@@ -96,6 +96,7 @@ def find_upgrade(
             plan.search.next()
         result = upgrade_result(plan, results, side_effects, interrupted=interrupted)
     result = keep_files(result, bisections[0].devices if bisections else [], outputs.html)
+    resources.fixes.write()
     outputs.write(result)
     plan.lab.journal.close(finished=not interrupted)
     for bisection in bisections:
@@ -173,6 +174,8 @@ def _plan_releases(resources: Resources, plan: UpgradePlan, culprit: FoundCulpri
     mixes, package, options = plan.sides.mixes, culprit.package, plan.lab.options
     if not (ends := _range(mixes, package)):
         return None
+    if Version(mixes.old.pins[package].version) > Version(mixes.new.pins[package].version):
+        resources.downgraded.add(package)
     rest = mixes.pinned(culprit.without)
     partners = [name for name in culprit.partners if name in rest.pins]
     others = [text for text in options.with_ if requirement_name(text) != package]

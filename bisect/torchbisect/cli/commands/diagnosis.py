@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from torchbisect.cli.commands.resources import Resources
 from torchbisect.diagnose.advice import find_advice
 from torchbisect.diagnose.case import Case, Diagnosis
+from torchbisect.diagnose.cause.cause import Cause
 from torchbisect.diagnose.cause.experiments import OutOfBudget
 from torchbisect.diagnose.cause.investigation import explain
 from torchbisect.diagnose.commit.notes import HistoryNote, Lack, NoHistory
 from torchbisect.diagnose.curves import find_curves
 from torchbisect.diagnose.find_commits import find_commits
+from torchbisect.diagnose.fix.handover import (
+    Handover,
+    Lacking,
+    patch_and_shim,
+    wanted_release,
+    with_test,
+)
 from torchbisect.diagnose.minimal import smaller_scripts
 from torchbisect.diagnose.shrink.notes import NotShrunk, Shortfall
-from torchbisect.model.result import Explanation
 from torchbisect.report.behaviour import run_text
 from torchbisect.report.causes import explanation
 from torchbisect.search.behaviours import ByBehaviour
@@ -41,7 +49,7 @@ def _steps(resources: Resources, case: Case) -> Iterator[Diagnosis]:
     during, change = resources.progress.during, f"{case.change.before} → {case.change.after}"
     with during(f"{change}: looking for the cause"):
         cause = _cause(case)
-    found = Diagnosis(explanation=cause or Explanation())
+    found = Diagnosis(explanation=explanation(cause, case.old, case.new)) if cause else Diagnosis()
     yield found
 
     found = replace(found, curves=find_curves(case))
@@ -59,21 +67,47 @@ def _steps(resources: Resources, case: Case) -> Iterator[Diagnosis]:
     yield found
 
     with during(f"{change}: looking for a way round it"):
-        found = replace(found, advice=find_advice(case, cause, run_text))
+        found = replace(
+            found, advice=find_advice(case, found.explanation if cause else None, run_text)
+        )
     yield found
 
-    if case.options.shrink:
+    if case.options.fix:
+        newer_first = case.options.package in resources.downgraded
+        wanted = wanted_release(case, newer_first=newer_first)
+        found = replace(found, advice=replace(found.advice, wanted=wanted))
+        with during(f"{change}: trying a patch and a shim"):
+            files = _guarded(Handover(), partial(patch_and_shim, case, cause, wanted))
+        found = resources.fixes.add(case, found, files)
+        yield found
+
+    if case.options.shrink or case.options.fix:
         with during(f"{change}: shrinking the repro; Ctrl-C keeps the best so far"):
-            yield from _shrunk(case, found)
+            for found in _shrunk(case, found):  # noqa: B020 (each is the last one, grown)
+                yield found
+
+    if case.options.fix:
+        with during(f"{change}: trying a regression test"):
+            files = _guarded(files, partial(with_test, files, case, found.minimal, wanted))
+        yield resources.fixes.add(case, found, files)
 
 
-def _cause(case: Case) -> Explanation | None:
+def _guarded(so_far: Handover, step: Callable[[], Handover]) -> Handover:
+    try:
+        return step()
+    except OutOfBudget:
+        return replace(so_far, lacks=[*so_far.lacks, Lacking.NO_CURE])
+    except Exception:
+        _log.debug("making the fix failed", exc_info=True)
+        return replace(so_far, lacks=[*so_far.lacks, Lacking.FAILED])
+
+
+def _cause(case: Case) -> Cause | None:
     change = case.change
     by_behaviour = isinstance(case.device.search.findings().criterion, ByBehaviour)
     if not case.options.explain or not by_behaviour:
         return None
-    cause = explain(change.kind, case.old, case.new, flaky=bool(change.basis.flaky))
-    return explanation(cause, case.old, case.new)
+    return explain(change.kind, case.old, case.new, flaky=bool(change.basis.flaky))
 
 
 def _shrunk(case: Case, found: Diagnosis) -> Iterator[Diagnosis]:

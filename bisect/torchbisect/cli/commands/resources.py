@@ -18,6 +18,7 @@ from torchbisect.envs.sources import WheelSources, find_sources
 from torchbisect.model.errors import InputError
 from torchbisect.model.progress import Progress
 from torchbisect.options import Options, requirement_name
+from torchbisect.report.fixes import FixFolder
 from torchbisect.run.local import LocalRunner
 from torchbisect.run.queue import RunQueue
 from torchbisect.run.runner import Runner
@@ -41,6 +42,9 @@ class Resources:
     ) -> None:
         """`report` is the path of the page, beside which the runs' files are kept."""
         self.progress, self.batch, self.report = progress, batch, report
+        self.fixes = FixFolder(options.fix)
+        self.downgraded: set[str] = set()
+        """For these packages, the old side of `deps` has the later release."""
         self.cache = open_cache(options)
         self.resolver = Resolver(
             self.cache,

@@ -45,6 +45,7 @@ def bisect(
         plan = make_plan(resources, reference, workload, options, resources.dependencies)
         plan, result = carry_out(resources, plan, answered)
     result = keep_files(result, plan.devices, outputs.html)
+    resources.fixes.write()
     outputs.write(result)
     plan.close_journals(finished=not result.interrupted)
     return result

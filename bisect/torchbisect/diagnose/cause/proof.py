@@ -108,17 +108,17 @@ def _narrow(direction: Direction, attempt: Attempt) -> Proof | Unproved:
     transplant, experiments = attempt.transplant, direction.experiments
     experiments.budget = Budget(experiments.host.affordable(_EXPERIMENTS))
     whole = not any(edit.name for edit in attempt.edits)
-    edits = _minimise(transplant, attempt.edits, repair=whole)
+    edits = minimise(transplant, attempt.edits, repair=whole)
     try:
         if whole:
             definitions = [part for edit in edits for part in edit.file.definitions]
             definitions.sort(key=direction.rank)
             if transplant.attempt(definitions).flips:
-                edits = _minimise(transplant, definitions)
+                edits = minimise(transplant, definitions)
         # A renamed method comes along with its caller, and may hold the cause itself.
         renamed = [e for e in transplant.with_needs(edits)[len(edits) :] if e.old]
         hunks = [hunk for edit in (*renamed, *edits) for hunk in edit.hunks()]
-        hunks = _minimise(transplant, hunks, tries=math.inf if whole else _MOST_TRIES_OF_HUNKS)
+        hunks = minimise(transplant, hunks, tries=math.inf if whole else _MOST_TRIES_OF_HUNKS)
         if transplant.attempt(hunks).flips:
             edits = hunks
     except OutOfBudget:
@@ -134,7 +134,7 @@ def _narrow(direction: Direction, attempt: Attempt) -> Proof | Unproved:
     return Proof(host=direction.host.side, edits=edits, needs=needs)
 
 
-def _minimise(
+def minimise(
     transplant: Transplant, edits: list[Edit], *, repair: bool = False, tries: float = math.inf
 ) -> list[Edit]:
     """Return the fewest edits that still flip. Those that only let the others run come last."""

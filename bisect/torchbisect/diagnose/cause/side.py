@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from torchbisect.compare.comparator import FAILURES, KINDS, Comparator
@@ -28,6 +28,8 @@ class Side:
     """This request gave the side's typical run."""
     run: Callable[[RunRequest], Run]
     read: Read
+    strict: Comparator = field(default_factory=lambda: Comparator(kinds=FAILURES))
+    """A run is like a side only if this finds no difference from it either."""
 
     @property
     def typical(self) -> Run:
@@ -55,6 +57,12 @@ class Side:
         own_seconds = max(self.seconds - self.typical.import_seconds, 1)
         return min(runs, max(_FEWEST_RUNS, int(_MOST_SECONDS / own_seconds)))
 
+    def dist_info(self, name: str) -> str:
+        """Read a file of the package's metadata, such as RECORD."""
+        stem = "-".join(self.typical.setting.wheel.split("-")[:2])
+        found = self.read([f"{folder}.dist-info/{name}" for folder in (stem, stem.lower())])
+        return next(iter(found.values()), "")
+
     def study(self, orders: StudyOrders) -> Run:
         timeout = self.patience
         if orders.trace or orders.defaults or orders.argument:
@@ -68,7 +76,7 @@ class Side:
         if likeness in (Likeness.OLD, Likeness.NEW):
             # A run that is simply broken fails a predicate too.
             model = self.sides.old if likeness is Likeness.OLD else self.sides.new
-            if Comparator(kinds=FAILURES).difference(model, run):
+            if self.strict.difference(model, run):
                 return Likeness.NEITHER
         return likeness
 

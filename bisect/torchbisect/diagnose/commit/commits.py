@@ -70,6 +70,7 @@ def _commit(history: History, revision: Revision, web_page: str) -> Commit:
         pr=pr,
         evidence="ranked",
         breaking=revision.breaking,
+        merge=len(revision.parents) > 1,
         url=f"{web_page}/commit/{revision.sha}" if on_github else "",
         pr_url=f"{web_page}/pull/{pr}" if on_github and pr else "",
     )

@@ -54,8 +54,25 @@ def is_visible(difference: Difference) -> bool:
     return difference.kind not in _UNSEEN and difference.where != "value"
 
 
+def run_alone(side: Side, script: Workload, **changes: Any) -> Run:
+    """Run a script afresh, confined like the workload, with no arguments or predicate."""
+    request = replace(
+        side.request,
+        workload=script,
+        arguments=(),
+        watch=None,
+        expect=None,
+        default_device=False,
+        in_place=False,
+        # An edit easily makes a loop endless.
+        timeout=min(side.patience, 3 * side.seconds + _SPARE_SECONDS),
+        seeding="varied",
+    )
+    return side.run(replace(request, **changes))
+
+
 class Trials:
-    """This runs scripts afresh, confined like the workload, with no arguments or predicate."""
+    """This runs scripts on both sides, within a budget."""
 
     def __init__(self, old: Side, new: Side, explanation: Explanation, runs: int) -> None:
         self.sides = old, new
@@ -67,20 +84,7 @@ class Trials:
         """Run the script on one side, with `changes` made to the request."""
         self._budget.spend()
         self.count += 1
-        side = self.sides[index]
-        request = replace(
-            side.request,
-            workload=script,
-            arguments=(),
-            watch=None,
-            expect=None,
-            default_device=False,
-            in_place=False,
-            # An edit easily makes a loop endless.
-            timeout=min(side.patience, 3 * side.seconds + _SPARE_SECONDS),
-            seeding="varied",
-        )
-        return side.run(replace(request, **changes))
+        return run_alone(self.sides[index], script, **changes)
 
     def symptom(self, script: Workload, like: Symptom | None = None) -> Symptom | None:
         """Return the difference that a person would see, if it comes from the proved cause."""

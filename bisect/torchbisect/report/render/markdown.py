@@ -11,7 +11,7 @@ from urllib.parse import quote
 from torchbisect.model.result import Command, Commit, Link, Result
 from torchbisect.report.ownership import SEAL_LENGTH
 from torchbisect.report.render import blocks, facts
-from torchbisect.report.render.advice import WhatNow
+from torchbisect.report.render.advice import Point, WhatNow
 from torchbisect.report.render.fit import Room, fit
 from torchbisect.report.render.local_paths import without_local_paths
 from torchbisect.report.render.outline import outline
@@ -124,10 +124,7 @@ def _pieces(block: blocks.Block, room: Room) -> Iterator[_Piece]:
             items = (f"- {_commit(commit)} {_prose(reason)}" for commit, reason in block.ranked)
             yield block.title, "\n".join(items)
         case WhatNow():
-            items = (
-                f"- {_prose(point.text)}" + (f"\n  > {_prose(point.quote)}" if point.quote else "")
-                for point in block.points
-            )
+            items = (_point(point) for point in block.points)
             yield _Screen.ANSWER, f"**{block.title}**\n\n" + "\n".join(items)
         case blocks.Suspects():
             for suspect in block.explanation.suspects:
@@ -215,6 +212,12 @@ def _runs(block: blocks.Runs) -> str:
         for probe in block.probes
     ]
     return _table(["Release", "Python", "Result"], rows)
+
+
+def _point(point: Point) -> str:
+    quote = f"> {_prose(point.quote)}" if point.quote else ""
+    beneath = "\n".join(filter(None, (quote, _fence(point.command, "sh"))))
+    return "\n  ".join([f"- {_prose(point.text)}", *beneath.splitlines()])
 
 
 def _command(command: Command) -> str:

@@ -67,7 +67,7 @@ def _paragraphs(block: blocks.Block) -> Iterator[Paragraph]:
         case WhatNow():
             yield Paragraph(f"\n  {block.title}:", bold=True)
             for point in block.points:
-                quote = f"\n      {point.quote}" if point.quote else ""
+                quote = "".join(f"\n      {text}" for text in (point.quote, point.command) if text)
                 yield Paragraph(f"  - {point.text}{quote}")
         case blocks.Notes():
             yield from (Paragraph(f"Note: {note}") for note in block.sentences)
