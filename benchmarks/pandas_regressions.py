@@ -1,4 +1,4 @@
-"""Does a pandas maintainer's repro get the fixing release, a proved cause and the commit?
+"""Does a pandas maintainer's repro get the fixing release, its cause, the commit and a shim?
 
     python benchmarks/pandas_regressions.py CLONE [ISSUE...]
 
@@ -16,6 +16,20 @@ from pathlib import Path
 
 from common import CASES, bisect
 
+_SHIMMED = "import pandas_fix, runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
+
+
+def shim_works(script: Path, shims: Path, broken: str, fixed: str) -> bool:
+    """Judge by exit status and output under plain Python, without the agent or the comparator."""
+
+    def outcome(version: str, *words: object) -> tuple[int, str]:
+        line = [sys.executable, "-m", "torchbisect", "exec", version, "--package", "pandas", "--"]
+        done = subprocess.run([*line, *map(str, words)], cwd=shims, capture_output=True, text=True)
+        return done.returncode, done.stdout.replace(version, "")
+
+    wanted = outcome(fixed, script)
+    return outcome(broken, "-c", _SHIMMED, script) == wanted != outcome(broken, script)
+
 
 def main(clone: str, issues: list[str]) -> None:
     score: Counter[str] = Counter()
@@ -27,7 +41,12 @@ def main(clone: str, issues: list[str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, name).write_bytes(source)
             span = "--from", sides[0], "--to", sides[1]
-            ran = bisect(Path(folder, name), "--package", "pandas", *span, "--repo", clone)
+            script, fix = Path(folder, name), ("--fix", Path(folder, "fix"), "--no-shrink")
+            ran = bisect(script, "--package", "pandas", *span, "--repo", clone, *fix)
+            by_edge = dict(zip(ran.edges, ran.result["changes"], strict=True))
+            files = by_edge[sides]["fix"] if sides in by_edge else {}
+            shim = files.get("shim")
+            shim = bool(shim) and shim_works(script, Path(shim).parent, *sides)
         change = ran.result["changes"][0] if ran.edges == [sides] else None
         cause = change["explanation"] if change else {}
         commits = change["commits"] if change else []
@@ -35,6 +54,8 @@ def main(clone: str, issues: list[str]) -> None:
             "release": bool(change),
             "cause": cause.get("proved", False),
             "commit": bool(commits) and commits[0]["sha"].startswith(known["commit"]),
+            "shim": shim,
+            "test": bool(files.get("test")),
         }
         score.update({"scripts": 1, **found})
         print(f"{name}: {found} ({ran.seconds:.0f} s)", ran.result["summary"], flush=True)
