@@ -18,7 +18,7 @@ def main() -> int:
     result = folder / "result.json"
     result.unlink(missing_ok=True)
     try:
-        words = shlex.split(os.environ.get("OPTIONS", ""))
+        words = shlex.split(os.environ.pop("OPTIONS", ""))  # or reports would hide its value
     except ValueError as error:
         print(f"Error: the input `options` can't be read: {error}.")
         return 2

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from report.examples import CHANGED, DEVICES, GROWS, SEVERAL, filled
+from support.secrets import made_up
+from torchbisect.envs.sources import find_sources
 from torchbisect.report import redact, redact_text, to_json
 from torchbisect.report.text import shorten
 from torchbisect.system import credentials
@@ -20,9 +22,10 @@ def become(monkeypatch):
         monkeypatch.setattr(socket, "gethostname", lambda: host)
         monkeypatch.setattr(Path, "home", lambda: Path(home or f"/home/{user}"))
 
-    for name in filter(looks_secret, list(os.environ)):
+    for name in set(os.environ) - {"PATH", "SYSTEMROOT"}:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(credentials, "_remembered", set())
+    for name in ("_remembered", "_variables", "_public"):
+        monkeypatch.setattr(credentials, name, set())
     become("mkowalski", "gpu-box7.lab.test")
     return become
 
@@ -72,7 +75,7 @@ def test_a_secret_is_found_when_encoded_or_split():
 
 @pytest.mark.parametrize("place", range(1, 40))
 def test_no_cut_leaves_much_of_a_secret(monkeypatch, place):
-    secret = "ghp_Zq81LmXw0Rt5Yb2Nc7Vd4Kf9Hs3Jg6Pa1EuQ"
+    secret = f"ghp_{made_up(36)}"
     monkeypatch.setenv("GITHUB_TOKEN", secret)
     head, tail = secret[:place], secret[place:]
     for text in (f"'{head}...{tail}'", f"{head}…", f"{head}\n[… 9 bytes cut …]\n{tail}"):
@@ -80,6 +83,11 @@ def test_no_cut_leaves_much_of_a_secret(monkeypatch, place):
     assert not any(secret[n : n + 8] in redact_text(f"{head} {tail}") for n in range(33))
     line = shorten(f"{'x' * place}={secret},/home/mkowalski/{'y' * 50}", 45)
     assert "ghp" not in line and "/home" not in line
+
+
+def test_a_token_that_was_cut_twice(monkeypatch):
+    monkeypatch.setenv("SERVICE", token := made_up(32))
+    assert redact_text(f"'{token[:5]}...{token[19:24]}... {token[9:17]}") == "'***...***... ***"
 
 
 def test_a_secret_address_does_not_hide_other_addresses(monkeypatch):
@@ -116,9 +124,119 @@ def test_contract_values_are_kept_even_from_a_secret(monkeypatch):
     assert result.changes[0].kind == "missing-api"
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DB_PW", "sunshine"),
+        ("DB_PW", "48213377"),
+        ("CUSTOMER", "Acme Widgets"),
+        ("DB_HOST", "10.20.30.40"),
+        ("SLACK_URL", "https://hooks.test/services/T01/B02/abcdef"),
+        ("DATABASE", "postgres://db.corp.test:5432/orders"),
+        ("TORCH_REGISTRY", "https://models.corp.test/abcdef"),
+        ("SIGNING", "/" + made_up(19) + "/" + made_up(19)),
+    ],
+)
+def test_any_variable_is_hidden_whatever_its_name(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    assert redact_text(f"got {value} and {chr(10) + value!r}") == "got *** and '\\n***'"
+
+
+def test_the_parts_of_a_connection_string_are_hidden_alone_too(monkeypatch):
+    monkeypatch.setenv("DB", "postgres://app:moon%21light@db.test/orders")
+    monkeypatch.setenv("ODBC", "Server=db;Pwd=starlight;Encrypt=yes")
+    assert redact_text("moon!light starlight orders") == "*** *** orders"
+
+
+def test_harmless_variables_damage_nothing(monkeypatch, tmp_path):
+    variables = {
+        **{"CI": "true", "WORKERS": "1", "RATE": "1e-3", "GPUS": "0,1", "WHERE": "cuda:0"},
+        **{"LANG": "en_US.UTF-8", "LOCALE": "de_DE", "DATA": str(tmp_path / "new"), "MODE": "fast"},
+        **{"WANTED": "2.1.0+cpu", "PRECISION": "float32", "TORCH_LOGS": "recompiles"},
+        **{"GITHUB_SERVER_URL": "https://github.com", "PIP_INDEX_URL": "https://a.test/simple"},
+        "PACKAGE": "pandas",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("FRONTEND", "noninteractive")
+    monkeypatch.setenv("STEP", "transform")
+    credentials.allow(["pandas"])
+    text = " ".join(map("=".join, variables.items())) + " interactive transformers"
+    assert redact_text(text) == text
+    for result in (CHANGED, SEVERAL, DEVICES):
+        assert redact(result) == result
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("API_TOKEN=x python r.py --password y", "API_TOKEN=*** python r.py --password ***"),
+        ("export A='moon light'; run --pw=1234 -k fit", "export A='***'; run --pw=*** -k fit"),
+        ("sh -c 'DB=orders run --api-key \"a b c\"'", "sh -c 'DB=*** run --api-key \"***\"'"),
+        ("OMP_NUM_THREADS=1 A=$B run model=resnet --auth --max-tokens 5", None),
+    ],
+)
+def test_a_command_loses_its_assignments_and_secret_options(line, shown):
+    credentials.remember_command(line)
+    assert redact_text(line) == (shown or line)
+    assert redact_text("x y 1234") == "x y 1234"
+
+
+def test_a_short_argument_is_hidden_in_the_saved_options():
+    result = replace(CHANGED, options={"arguments": ["--password", "y", "--size", "y"]})
+    assert redact(result).options == {"arguments": ["--password", "***", "--size", "y"]}
+
+
+def test_of_an_index_only_the_host_and_usual_words_are_shown():
+    find_sources("https://dl.test/s3cr3t/acme/simple?t=abc", (), False)
+    shown = redact_text("https://dl.test/s3cr3t/acme/simple/lib/?t=abc https://b.test/acme")
+    assert shown == "https://dl.test/***/***/simple/lib/?t=*** https://b.test/acme"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_env_file_is_read_as_users_save_it(tmp_path, encoding):
+    text = "export ONE='moon light' # why\r\nnonsense here\r\nTWO=starlight\r\nDEBUG=true\r\n"
+    (tmp_path / ".env").write_bytes(text.encode(encoding))
+    credentials.remember_env_files(tmp_path / "tests")
+    assert redact_text("moon light, starlight, true") == "***, ***, true"
+
+
+@pytest.mark.parametrize(
+    ("line", "token"),
+    [
+        ("login('{}')", "hf_" + made_up(34, digits=False)),
+        ("print({})", "ghp_" + made_up(36)),
+        ("client('{}')", "sk-proj-" + made_up(48)),
+        ("id = {}", "AKIA" + made_up(16).upper()),
+        ("post('{}')", "xoxb-" + "1234-5678-" + made_up(24)),
+        ("connect(password='{}')", "moonlight"),
+        ("wandb.login(key='{}')", made_up(20).encode().hex()),
+        ("send('{}')", made_up(44)),
+        ("-----BEGIN PRIVATE" + " KEY-----\n{}\n-----END", made_up(64) + "\n" + made_up(30)),
+    ],
+    ids=lambda value: value[:4],
+)
+def test_a_token_that_is_written_out_is_found(line, token):
+    assert redact_text(line.format(token)) == line.format("***")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "load('hf-internal-testing/tiny-random-GPTJForCausalLM', pad_token='<pad>')",
+        "letters = 'abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789'",
+        "revision='3f786850e387550fdab836ed7e6dc881de23001b', key='encoder_layers_12_weight'",
+        "undefined symbol: _ZN2at4_ops10zeros_like4callERKNS_6TensorEN3c108optionalINS5_10Scalar",
+        "float32 [1, 10, 26, 26] 0.1234567890123456789 nvidia-cublas-cu12 12.1.3.1 key",
+    ],
+)
+def test_ordinary_code_and_output_hold_no_token(text):
+    assert redact_text(text) == text
+
+
 def test_secret_names():
     secret = "GITHUB_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD wandb_api_key MYSQL_PWD SENTRY_DSN"
-    plain = "PATH PWD OLDPWD TOKENIZERS_PARALLELISM GIT_AUTHOR_NAME KEYBOARD CUDA_VISIBLE_DEVICES"
+    plain = "PATH OLDPWD TOKENIZERS_PARALLELISM GIT_AUTHOR_NAME KEYBOARD CUDA_VISIBLE_DEVICES"
     assert list(filter(looks_secret, f"{secret} {plain}".split())) == secret.split()
 
 

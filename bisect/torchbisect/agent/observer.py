@@ -12,7 +12,7 @@ import sys
 import warnings
 
 from ..model.messages import BEGIN, END, LONGEST_TEXT, Orders, Record
-from . import failures, imports, meter, package, seeds, writes
+from . import failures, imports, meter, package, seeds, variables, writes
 from .test_runs import Outcomes
 
 TYPE_CHECKING = False
@@ -34,6 +34,7 @@ class Observer:
         self.accelerator = meter.Accelerator(orders, self.hooks)
         self._childrens_work = _childrens_work()
         package.watch_import(orders, self.hooks, record)
+        variables.report(orders)
         self._collect_warnings()
         self._tests = Outcomes(orders, record, self.hooks)
         self.hooks.after("logging", self._mark_packages_logs)

@@ -17,7 +17,7 @@ import tomli
 
 from torchbisect.model.errors import InputError
 from torchbisect.system import logs
-from torchbisect.system.credentials import without_credentials
+from torchbisect.system.credentials import remember_index, without_credentials
 
 PYPI = "pypi"
 # Settings about reaching servers, which uv also takes as variables.
@@ -39,6 +39,10 @@ class WheelSources:
     proxy: str | None = None
     offline: bool = False
     uv_settings: tuple[tuple[str, str], ...] = ()
+
+    def __post_init__(self) -> None:
+        for address in (self.index, *self.folders, *self.extra_indexes, *self.preferred_indexes):
+            remember_index(address or "")
 
 
 def find_sources(index: str | None, folders: tuple[str, ...], offline: bool) -> WheelSources:

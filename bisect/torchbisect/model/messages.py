@@ -224,6 +224,8 @@ class Record:
     package_imported: bool | None = None
     modules: list[str] = field(default_factory=list)
     known_strings: dict[str, str] = field(default_factory=dict)
+    variables: list[tuple[str, str]] = field(default_factory=list)
+    """The workload set these. Each is a line of its own in the file, written at once."""
     escaped: list[str] = field(default_factory=list)
     written_outside: list[str] = field(default_factory=list)
     peak_memory: int | None = None

@@ -132,6 +132,8 @@ class Run:
     """The top-level modules that it imported from the environment."""
     known_strings: dict[str, str] = field(default_factory=dict)
     """How the environment spells its versions, by names such as ``torch.__version__``."""
+    private_variables: list[tuple[str, str]] = field(default_factory=list)
+    """The run set these itself, and their values are to be hidden."""
     started: float = 0
     """In seconds since the epoch."""
     seconds: float = 0

@@ -14,6 +14,7 @@ from torchbisect.run.installs import Alternatives
 from torchbisect.run.journal import Journal
 from torchbisect.run.queue import RunQueue
 from torchbisect.run.request import RunRequest
+from torchbisect.system import credentials
 from torchbisect.workload import Workload
 
 _SHORT_TIMEOUT, _LONG_TIMEOUT = 30.0, 300.0
@@ -100,6 +101,9 @@ class Lab:
         if not run:
             run = self._make(setup, number, purpose, host, alone)
             self.journal.add_run(setup, run)
+        # A run from the journal or from a worker has not told this process of them yet.
+        credentials.remember(run.private_variables)
+        credentials.allow([*run.setting.packages, *run.modules])
         self._runs.append(run)
         return run
 

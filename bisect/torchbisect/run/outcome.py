@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import re
 import signal
 from dataclasses import replace
@@ -17,7 +18,7 @@ from torchbisect.model.records import Run, TestResult
 from torchbisect.model.result import Raised, Status, Watched
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.run.request import RunRequest
-from torchbisect.system import logs
+from torchbisect.system import credentials, logs
 from torchbisect.system.processes import Finished
 
 if TYPE_CHECKING:
@@ -35,8 +36,10 @@ _WINDOWS_FAULT = 0xC0000000
 def parse_record(written: bytes) -> Record:
     """The record comes from the workload's own process, so it may be anything."""
     with logs.suppressed(ValueError, RecursionError):
-        lines = written.splitlines()
-        return _merged([_record_type().validate_python(json.loads(line)) for line in lines])
+        lines = [json.loads(line) for line in written.splitlines()]
+        variables = {"variables": [line for line in lines if isinstance(line, list)]}
+        records = [variables, *(line for line in lines if not isinstance(line, list))]
+        return _merged([_record_type().validate_python(record) for record in records])
     return Record()
 
 
@@ -67,6 +70,7 @@ def observe(
         imported=_imported(record, request),
         modules=record.modules,
         known_strings=record.known_strings,
+        private_variables=_private(record.variables),
         expected=record.expected,
         draws=record.draws,
         seconds=process.seconds,
@@ -75,6 +79,7 @@ def observe(
         cost=record.cost,
         study=record.study,
     )
+    credentials.remember(run.private_variables)
     if judged := record.judged:
         watched = Watched(name=judged.name, chosen=judged.chosen, **vars(judged.layout))
         run = replace(run, watched=watched, values=judged.sample)
@@ -135,6 +140,11 @@ def shorten(text: str, paths: dict[str, str]) -> str:
 
 def cut(text: str, length: int) -> str:
     return text if len(text) <= length else text[:length] + "…"
+
+
+def _private(variables: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    own = (pair for pair in dict.fromkeys(variables) if pair not in os.environ.items())
+    return [pair for pair in own if credentials.of_variable(*pair)]
 
 
 def _signal_name(code: int, record: Record, request: RunRequest) -> str | None:

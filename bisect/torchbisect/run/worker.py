@@ -8,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -23,8 +24,8 @@ from torchbisect.run import siblings
 from torchbisect.run.local import LocalRunner
 from torchbisect.run.request import RunRequest
 from torchbisect.system import units
-from torchbisect.system.credentials import looks_secret
-from torchbisect.system.redaction import redact, redact_text
+from torchbisect.system.credentials import hide_only, looks_secret, of_variable
+from torchbisect.system.redaction import edit_texts, redactor
 
 PIECE_BYTES = 8_000_000
 _ONE_SCRIPT = threading.Lock()
@@ -123,7 +124,12 @@ def _stays(name: str, value: str) -> bool:
 
 
 def _redacted(run: Run) -> Run:
-    """Only the worker knows its own user, host and secrets."""
+    """Only the worker knows its own user, host and credentials.
+
+    The run has yet to be compared, so whatever the client can hide later is left in it.
+    """
+    own = (of_variable(name, value) for name, value in os.environ.items() if _stays(name, value))
+    redact_text = redactor(partial(hide_only, secrets=frozenset().union(*own)))
 
     def text(blob: Blob) -> Blob:
         with blob.path.open(encoding="utf-8", errors="replace", newline="") as file:
@@ -131,7 +137,7 @@ def _redacted(run: Run) -> Run:
             return blobs.put(redact_text(piece).encode() for piece in pieces)
 
     return replace(
-        redact(replace(run, study=None)),
+        edit_texts(replace(run, study=None), redact_text),
         study=run.study,
         output=run.output and Output(*map(text, vars(run.output).values())),
         files=[

@@ -55,7 +55,7 @@ class Disclosure:
         """Return a copy that is fit to be shown. It is no longer fit to be compared."""
         if value.type in ("raised", "warned"):
             return replace(value, text=self.message(value.text))
-        items = None
+        items: dict[str, Summary] | None = None
         if value.items is not None:
             items = {}
             for key, item in value.items.items():

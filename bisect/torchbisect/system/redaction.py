@@ -6,12 +6,14 @@ import re
 import socket
 from collections.abc import Callable
 from dataclasses import is_dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from torchbisect.model.result import Change
+from torchbisect.model.result import Change, Result
 from torchbisect.system import credentials, logs
-from torchbisect.system.credentials import is_ordinary, whole_word
+from torchbisect.system.credentials import whole_word
+from torchbisect.system.harmless import is_ordinary
 
 T = TypeVar("T")
 Rule = tuple[str, str, str]
@@ -19,17 +21,20 @@ Rule = tuple[str, str, str]
 
 # Other programs match on these values, and none is free text.
 _CONTRACT = {"package", "verdict", "status", "kind", "state", "metric", "device", "version"}
-_CONTRACT |= {"old_png", "new_png", "difference_png"}
+_CONTRACT |= {"old_png", "new_png", "difference_png", "supported"}
 _CONTRACT_OF_CHANGE = _CONTRACT | {"before", "after", "untested"}
 
 
 def redact(result: T) -> T:
     """A result, or any other dataclass."""
-    return edit_texts(result, _redactor())
+    if isinstance(result, Result) and isinstance(words := result.options.get("arguments"), list):
+        options = result.options | {"arguments": credentials.hide_arguments(words)}
+        result = cast(T, replace(result, options=options))
+    return edit_texts(result, redactor(partial(credentials.hide, secrets=credentials.known())))
 
 
 def redact_text(text: str) -> str:
-    return _redactor()(text)
+    return redactor(credentials.hide)(text)
 
 
 def edit_texts(result: T, edit: Callable[[str], str]) -> T:
@@ -50,11 +55,12 @@ def edit_texts(result: T, edit: Callable[[str], str]) -> T:
     return cast(T, walk(result))
 
 
-def _redactor() -> Callable[[str], str]:
-    secrets, rules = credentials.known(), [*_home_rules(), *_name_rules()]
+def redactor(hide: Callable[[str], str]) -> Callable[[str], str]:
+    """Return an edit that applies `hide`, and then replaces the names of the user and the host."""
+    rules = [*_home_rules(), *_name_rules()]
 
     def redacted(text: str) -> str:
-        text = credentials.hide(text, secrets)
+        text = hide(text)
         # Looking for the literal first spares megabytes of output the much slower patterns.
         lowered = text.lower()
         for literal, pattern, new in rules:

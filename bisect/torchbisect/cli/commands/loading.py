@@ -13,6 +13,7 @@ from torchbisect.model.records import Run
 from torchbisect.model.skips import Reason
 from torchbisect.options import Options
 from torchbisect.workload import Workload, from_command, load
+from torchbisect.workload.privacy import remember_secrets
 from torchbisect.workload.project.pyproject import around, read_project
 
 _PROVIDED = re.compile(r"python[\d.]*|pytest|uv|poetry|pdm|pipenv")
@@ -35,6 +36,7 @@ def load_workload(reference: str, options: Options) -> Workload:
         workload = load(reference, package=options.package, encoding=options.encoding)
     else:
         workload = from_command(options.command or "", options.package)
+    remember_secrets(workload)
     if workload.command and not _may_be_found(workload.command[0], workload, options):
         raise InputError(f"The command {workload.command[0]} was not found.", _TO_FIND_IT)
     return workload
