@@ -36,6 +36,7 @@ class Rewriter(ast.NodeTransformer):
         functions = for_workaround or not torch_study.may_capture("".join(lines))
         self._skipped = () if functions else (ast.FunctionDef, ast.Lambda)
         self._count = 0
+        self._may_leave_alone = True
         self._aliases: dict[str, str] = {}
         """pytest takes an assertion apart into variables such as ``@py_assert1``."""
 
@@ -59,7 +60,7 @@ class Rewriter(ast.NodeTransformer):
         self._descend(node)
         if isinstance(node, ast.For) or (isinstance(node, ast.comprehension) and not node.is_async):
             site = self._site(node.iter, "iteration")
-            node.iter = ast.copy_location(_hook("each", site, node.iter), node.iter)
+            node.iter = ast.copy_location(hook("each", site, node.iter), node.iter)
         if isinstance(node, (ast.Try, ast.With, ast.FunctionDef)):
             _report_exceptions(node)
         return node
@@ -76,15 +77,15 @@ class Rewriter(ast.NodeTransformer):
         if name.startswith(instrument.HANDLE):
             node.args[1:] = map(self.visit, node.args[1:])  # the script's own value comes second
             return node
-        if _constant(node) or _left_alone(node):
+        if is_constant(node) or self._is_left_alone(node):
             return node
         if not name or not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
             return self._descend(node)
-        site, variables = self._site(node, name), _variables([])
+        site, variables = self._site(node, name), variables_in([])
         if isinstance(node, ast.Call):
             given = [*node.args, *(keyword.value for keyword in node.keywords)]
             named = [argument for argument in given if isinstance(argument, ast.Name)]
-            variables = _variables([node.func, *named])
+            variables = variables_in([node.func, *named])
             self._operands(node.func if isinstance(node.func, ast.Attribute) else node)
             if isinstance(node.func, ast.Attribute):
                 node.args = [self._operand(argument) for argument in node.args]
@@ -92,8 +93,8 @@ class Rewriter(ast.NodeTransformer):
             self._serve_workaround(node, site)
         else:
             self._operands(node)
-        begin = _hook("begin", site, variables)
-        return ast.copy_location(_hook("end", begin, node, variables), node)
+        begin = hook("begin", site, variables)
+        return ast.copy_location(hook("end", begin, node, variables), node)
 
     def _serve_workaround(self, call: ast.Call, site: ast.Constant) -> None:
         """Add the argument that is on trial, or have the call report what it leaves out."""
@@ -103,9 +104,7 @@ class Rewriter(ast.NodeTransformer):
             call.keywords.append(ast.keyword(name, ast.Constant(ast.literal_eval(value))))
         unpacks = "" in keywords or any(isinstance(one, ast.Starred) for one in call.args)
         if self._orders.defaults and not unpacks:
-            callee = _hook(
-                "callee", call.func, ast.Constant(len(call.args)), ast.Constant(keywords)
-            )
+            callee = hook("callee", call.func, ast.Constant(len(call.args)), ast.Constant(keywords))
             call.func = ast.copy_location(callee, call.func)
 
     def _operands(self, node: Any) -> Any:
@@ -119,19 +118,19 @@ class Rewriter(ast.NodeTransformer):
     def _operand(self, node: Any) -> Any:
         if not isinstance(node, ast.expr) or isinstance(node, (ast.Starred, ast.Slice, ast.Tuple)):
             return self._operands(node)
-        if _constant(node):
+        if is_constant(node):
             return node
-        return ast.copy_location(_hook("operand", self.visit(node)), node)
+        return ast.copy_location(hook("operand", self.visit(node)), node)
 
     def _update(self, node: Any, target: Any, name: str) -> Any:
         """Report a statement that changes a variable in place."""
-        if _left_alone(node):
+        if self._is_left_alone(node):
             return self._descend(node)
-        site, variables = self._site(node, name), _variables([target])
+        site, variables = self._site(node, name), variables_in([target])
         if isinstance(target, ast.Subscript):
             target.slice = self._operand(target.slice)
         node.value = self._operand(node.value)
-        calls = _hook("begin", site, variables), _hook("end", site, ast.Constant(None), variables)
+        calls = hook("begin", site, variables), hook("end", site, ast.Constant(None), variables)
         begin, end = (ast.copy_location(ast.Expr(call), node) for call in calls)
         return [begin, node, end]
 
@@ -159,6 +158,14 @@ class Rewriter(ast.NodeTransformer):
             return f"a {_SYMBOLS[type(operator).__name__]} b"
         return ""
 
+    def _is_left_alone(self, node: ast.AST) -> bool:
+        """Tell whether it suspends its function, binds a name, or is pytest's failure report."""
+        return self._may_leave_alone and any(
+            type(inner).__name__ in ("Yield", "YieldFrom", "Await", "NamedExpr")
+            or getattr(inner, "id", "").startswith(_PYTEST_REPORTING)
+            for inner in ast.walk(node)
+        )
+
     def _dotted(self, node: Any) -> str:
         if isinstance(node, ast.Attribute):
             return f"{self._dotted(node.value)}.{node.attr}".lstrip(".")
@@ -166,7 +173,7 @@ class Rewriter(ast.NodeTransformer):
         return self._aliases.get(name, name)
 
 
-def _variables(expressions: Iterable[Any]) -> ast.Dict:
+def variables_in(expressions: Iterable[Any]) -> ast.Dict:
     """Build ``{"frame": frame}`` for an expression such as ``frame["a"].fillna``.
 
     Only variables are looked at afterwards, since pandas notices a reference to a temporary.
@@ -184,25 +191,16 @@ def _variables(expressions: Iterable[Any]) -> ast.Dict:
 def _report_exceptions(node: Any) -> None:
     start = int(isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None)
     if node.body[start:]:
-        handler = ast.ExceptHandler(None, None, [ast.Expr(_hook("fail")), ast.Raise(None, None)])
+        handler = ast.ExceptHandler(None, None, [ast.Expr(hook("fail")), ast.Raise(None, None)])
         guarded = ast.Try(node.body[start:], [handler], [], [])
         node.body[start:] = [ast.copy_location(guarded, node.body[start])]
 
 
-def _hook(method: str, *arguments: ast.expr) -> ast.Call:
+def hook(method: str, *arguments: ast.expr) -> ast.Call:
     function = ast.Attribute(ast.Name(HANDLE, ast.Load()), method, ast.Load())
     return ast.Call(function, list(arguments), [])
 
 
-def _constant(node: Any) -> bool:
+def is_constant(node: Any) -> bool:
     inner = node.operand if isinstance(node, ast.UnaryOp) else node
     return type(inner).__name__ in ("Constant", "Num", "Str", "Bytes", "NameConstant", "Ellipsis")
-
-
-def _left_alone(node: ast.AST) -> bool:
-    """Tell whether it suspends its function, binds a name, or is pytest's failure report."""
-    return any(
-        type(inner).__name__ in ("Yield", "YieldFrom", "Await", "NamedExpr")
-        or getattr(inner, "id", "").startswith(_PYTEST_REPORTING)
-        for inner in ast.walk(node)
-    )

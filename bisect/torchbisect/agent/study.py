@@ -14,8 +14,10 @@ from typing import Any
 from ..model.messages import Orders
 from ..model.study_messages import Statement, StudyOrders, StudyRecord
 from . import instrument, origins, rewriting, torch_study
+from .gates import GatedRewriter
 from .imports import Hooks
 from .operands import OperandRecorder
+from .operations import OperationLog
 from .survey import Survey
 from .tracer import Tracer
 from .trail import Trail
@@ -31,13 +33,17 @@ class Study:
         self._tracer = Tracer(self._orders, self._record, self._survey)
         traces = self._orders.trace or self._orders.defaults
         self._rewrites = bool(traces or self._orders.trail or self._orders.argument)
+        self._log: OperationLog | None = None
+        if self._orders.effort:
+            self._log = OperationLog(orders, self._orders, hooks)
+            self._rewrites = True
         self._is_command = bool(orders.command)
         hooks.after("torch", self._torch)
         if traces:
             self._tracer.watch_output()
         if self._rewrites:
             trail = Trail(orders.stack, self._record.sites) if self._orders.trail else None
-            setattr(builtins, rewriting.HANDLE, trail or self._tracer)
+            setattr(builtins, rewriting.HANDLE, trail or self._log or self._tracer)
             self._rewrite_own_modules()
             hooks.after("_pytest.assertion.rewrite", self._rewrite_tests)
         if self._orders.statement:
@@ -48,22 +54,25 @@ class Study:
         """`code` is the plain script. To be followed, it is compiled again with calls added."""
         file = code.co_filename
         # A command may come down to a console script, or to a few lines of the agent's.
-        if self._rewrites and not (self._is_command and not origins.own(file)):
+        if self._log and (origins.own(file) or not self._is_command):
+            code = self._compile(file)
+        elif self._rewrites and not (self._is_command and not origins.own(file)):
             rewriter = self._rewriter(file, origins.own(file) if self._is_command else "")
             code = instrument.compile_script(file, watcher, last_pass=rewriter)
         try:
             with self._survey.taken(self._record):
                 exec(code, names)
         finally:
-            self._tracer.finish(sys.exc_info()[1])
+            (self._log or self._tracer).finish(sys.exc_info()[1])
 
     def findings(self) -> StudyRecord:
         return self._record
 
     def _rewriter(self, file: str, name: str) -> ast.NodeTransformer:
-        rewriter = rewriting.Rewriter(
-            name, linecache.getlines(file), self._record.sites, self._orders
-        )
+        lines = linecache.getlines(file)
+        if self._log:
+            return GatedRewriter(name or Path(file).name, lines, self._log.sites, self._orders)
+        rewriter = rewriting.Rewriter(name, lines, self._record.sites, self._orders)
         self._tracer.rewriters[file] = rewriter
         return rewriter
 
@@ -72,14 +81,15 @@ class Study:
             self._rewriter(file, origins.own(file)).visit(tree)
             return ast.fix_missing_locations(tree)
 
+    def _compile(self, file: str) -> CodeType:
+        tree = self._rewrite(ast.parse(Path(file).read_bytes(), file), file)
+        return compile(tree, file, "exec", dont_inherit=True)
+
     def _rewrite_own_modules(self) -> None:
         plain = SourceFileLoader.get_code
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-            if not origins.own(loader.path):
-                return plain(loader, name)
-            tree = self._rewrite(ast.parse(Path(loader.path).read_bytes()), loader.path)
-            return compile(tree, loader.path, "exec", dont_inherit=True)
+            return self._compile(loader.path) if origins.own(loader.path) else plain(loader, name)
 
         SourceFileLoader.get_code = get_code  # type: ignore[assignment]
 
@@ -88,7 +98,8 @@ class Study:
         plain = pytest.rewrite_asserts
 
         def rewrite_asserts(tree: ast.Module, source: bytes, file: str, *rest: Any) -> None:
-            plain(tree, source, file, *rest)
+            if not self._log:  # two releases of pytest would take an assertion apart differently
+                plain(tree, source, file, *rest)
             if origins.own(str(file)):
                 # Its imports have a first line and no last, which would be filled in as line 1.
                 for node in ast.walk(tree):

@@ -367,6 +367,52 @@ class TriedMix:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Difference:
+    """A line of the user's code whose inputs agree on both sides, and whose outcome does not."""
+
+    file: str
+    line: int
+    code: str = ""
+    kind: str
+    """``values``, ``shape``, ``dtype``, ``mutation``, ``exception`` or ``warnings``."""
+    before: str = ""
+    after: str = ""
+    where: str = ""
+    """The variable, column or element that `before` and `after` are taken from."""
+    effect: str = ""
+    """The first value that a change of dtype, or of rounding, goes on to change."""
+    follows: int = 0
+    """How many other lines differ only because this one does."""
+    tests: list[str] = field(default_factory=list)
+    test_count: int = 0
+    """How many tests reach the line. `tests` names the first few."""
+    command: str = ""
+    """It finds the package and the release that changed the line."""
+    module: str | None = None
+    backward: str | None = None
+    """The step of the backward pass, such as ``AddmmBackward``."""
+    error: float | None = None
+    """Between floats, the largest difference as a share of the largest magnitude."""
+
+    @property
+    def changes_meaning(self) -> bool:
+        return self.kind not in ("dtype", "warnings") or bool(self.effect)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerDrift:
+    """How far a layer's output, or its gradients, are apart at each step."""
+
+    module: str
+    backward: bool = False
+    dtype: str = ""
+    """The least exact dtype in the model, whose rounding the errors are held against."""
+    steps: list[int]
+    errors: list[float]
+    beyond_rounding_at: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Mark:
     """One release of the range, on one device."""
 
@@ -424,5 +470,9 @@ class Result:
     remedy: Command | None = None
     """How to install those pins, with whatever else had to be undone."""
     mixes: list[TriedMix] = field(default_factory=list)
+    traced: bool = False
+    """The result is that of `diff`, which fills in the next two."""
+    differences: list[Difference] = field(default_factory=list)
+    drift: list[LayerDrift] = field(default_factory=list)
     supported: str | None = None
     """From `support`: the releases that pass, as a specifier. Empty if none does."""

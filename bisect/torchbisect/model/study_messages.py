@@ -9,6 +9,12 @@ OperationKey = Tuple[str, int]
 """This is the site of an operation of the workload, and which of its repeats it is."""
 PackageLine = Tuple[str, int]
 """This is a file in site-packages, and a line of a function in it."""
+OWN, MODEL, FILES = -1, -2, -3
+"""These handles stand for the workload's own code, all weights, and all files that it writes."""
+LOSS = "loss"
+"""This takes the place of a module's name for the tensor that a backward pass starts from."""
+TEXT = "text"
+"""This is the encoding of a part that is a list in JSON. Numbers have numpy's type strings."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,10 @@ class StudyOrders:
     argument_at: tuple[str, ...] = ()
     statement: Statement | None = None
     """Record its operands."""
+    effort: int = 0
+    """Write down every operation, until each has read about this many small values."""
+    keep: dict[str, list[str]] = field(default_factory=dict)
+    """For each test, write the values at these sites whole, and not only their digests."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +96,37 @@ class Site:
     """This is empty for the script."""
     line: int
     code: str
+    gate: str = ""
+    """Under `StudyOrders.effort`, it is traced whenever the operation at this site is."""
+    is_statement: bool = False
+    """It is run for what it changes."""
+
+
+@dataclass
+class Operation:
+    """This is one repeat of an operation, a layer of a model, or a backward step.
+
+    Its values are given as digests, which are empty where a value could not be read.
+    """
+
+    site: str
+    count: int = 0
+    inputs: list[str] = field(default_factory=list)
+    result: str = ""
+    changed: dict[str, list[str]] = field(default_factory=dict)
+    """This has each variable that it could change, before and after."""
+    handles: list[int] = field(default_factory=list)
+    made: list[int] = field(default_factory=list)
+    """These two number the objects, among its inputs and in its result, that can't be read."""
+    raised: str = ""
+    warned: list[str] = field(default_factory=list)
+    drew: bool = False
+    """It drew random numbers."""
+    inside: int = 0
+    """This many of the operations before it ran as part of it."""
+    module: str = ""
+    step: int = 0
+    backward: str = ""
 
 
 @dataclass

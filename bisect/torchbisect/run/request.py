@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from torchbisect.envs.candidate import Candidate
+from torchbisect.model.blobs import Blob
 from torchbisect.model.records import Metric, Overlay, Seeding
 from torchbisect.model.study_messages import StudyOrders
 from torchbisect.workload.workload import Workload
@@ -33,6 +34,8 @@ class RunRequest:
     seeding: Seeding = "varied"
     study: StudyOrders | None = None
     """For a run that serves the explanation."""
+    draws: Blob | None = None
+    """The random tensors of an earlier run under `diff`, which this one takes over."""
     overlay: Overlay = field(default_factory=dict)
     host: str = ""
     """On a cluster, the worker that has to run it."""

@@ -65,6 +65,12 @@ def find_upgrade(
         device = options.device[0] if options.device else workload.device
         machine = resources.runner.machine(device, sandboxed(options, workload))
         sides = prepare_sides(resources, options, old, new, workload, machine, device)
+        if not sides.mixes.everything:
+            raise InputError(
+                f"{old} and {new} give the same packages.",
+                "For --from, give a lock file or a date from before the change. If the files pin"
+                " nothing, or the index has no upload times, both sides get today's versions.",
+            )
         differences = units.plural(len(sides.mixes.everything), "difference")
         progress.tell(f"From {old} (old) to {new} (new): {differences}.")
 

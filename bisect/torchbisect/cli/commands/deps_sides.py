@@ -48,12 +48,6 @@ def prepare_sides(
     states = [resources.resolver.read(reference) for reference in (old, new)]
     index = Index(resources.sources, resources.cache.pages, fresh=False)
     pinned = _pin(resources, options, index, states, workload)
-    if pinned[0].pins == pinned[1].pins and pinned[0].python == pinned[1].python:
-        raise InputError(
-            f"{old} and {new} give the same packages.",
-            "For --from, give a lock file or a date from before the change. If the files pin"
-            " nothing, or the index has no upload times, both sides get today's versions.",
-        )
     owners: dict[str, str] = {}
     for place, (state, side) in enumerate(zip(states, pinned, strict=True)):
         candidate = candidate_of(resources, side, state.name)

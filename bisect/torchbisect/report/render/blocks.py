@@ -19,6 +19,7 @@ from torchbisect.model.result import (
 )
 from torchbisect.report.render.advice import WhatNow
 from torchbisect.report.render.charts import Plot, Strip
+from torchbisect.report.render.differences import DriftPlot
 from torchbisect.report.render.facts import Row
 from torchbisect.report.render.tables import Table
 
@@ -138,6 +139,13 @@ class Notes:
 
 
 @dataclass(frozen=True)
+class Statements:
+    """These sentences are part of the answer."""
+
+    sentences: list[str]
+
+
+@dataclass(frozen=True)
 class Links:
     links: list[Link]
 
@@ -180,6 +188,8 @@ Block = (
     | Commits
     | WhatNow
     | Plot
+    | DriftPlot
+    | Statements
     | Suspects
     | Evidence
     | Environments

@@ -9,7 +9,7 @@ from torchbisect.report.render.facts import compared
 from torchbisect.report.text import clip, visible
 
 _ROWS = {"changes", "probes", "releases", "behaviours", "shape", "strides", "samples"}
-_ROWS |= {"steps", "old", "new", "lowest", "highest"}
+_ROWS |= {"steps", "errors", "drift", "differences", "old", "new", "lowest", "highest"}
 
 
 @dataclass(frozen=True)

@@ -96,8 +96,14 @@ def _pieces(block: blocks.Block, room: Room) -> Iterator[_Piece]:
                 for place, text in _pieces(inner, room):
                     yield block.fold if block.fold and isinstance(place, _Screen) else place, text
         case Table():
-            header, *rows = ([*map(_prose, row)] for row in (block.header, *block.rows))
-            yield _Screen.START, _table(header, rows)
+            styles = [_code if n in block.code else _prose for n in range(len(block.header))]
+            rows = [
+                [style(cell) for style, cell in zip(styles, row, strict=False)]
+                for row in block.rows
+            ]
+            yield _Screen.START, _table([*map(_prose, block.header)], rows)
+        case blocks.Statements():
+            yield _Screen.START, _bullets(block.sentences)
         case blocks.Contents():
             yield _Screen.START, "\n".join(map(_contents_item, block.pairs))
         case blocks.Pair():

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchbisect.model.result import Change, Commit, Result
-from torchbisect.report.render import advice, charts, facts, tables
+from torchbisect.report.render import advice, charts, differences, facts, tables
 from torchbisect.report.render.blocks import (
     Block,
     Cause,
@@ -25,6 +26,7 @@ from torchbisect.report.render.blocks import (
     Section,
     Sides,
     SmallRepro,
+    Statements,
     Suspects,
 )
 from torchbisect.report.render.facts import Comparison
@@ -49,12 +51,14 @@ def outline(result: Result) -> list[Block]:
     blocks += [Section(table.title, [table]) for table in tables.of_answer(result)]
     if result.remedy:
         blocks.append(Section("", [result.remedy], id="remedy"))
-    blocks.append(charts.Strip(result))
-
-    pairs = list(_pairs(result))
-    if len(result.changes) > 1:
-        blocks.append(Contents(pairs))
-    blocks += pairs
+    if result.traced:
+        blocks += _differences(result)
+    else:
+        blocks.append(charts.Strip(result))
+        pairs = list(_pairs(result))
+        if len(result.changes) > 1:
+            blocks.append(Contents(pairs))
+        blocks += pairs
 
     if result.notes:
         blocks.append(Section("Notes", [Notes(result.notes)], id="notes"))
@@ -65,11 +69,23 @@ def outline(result: Result) -> list[Block]:
     if result.mixes:
         mixes = tables.mixes(result)
         blocks.append(Section(mixes.title, [mixes], "mixes", fold=mixes.title, in_terminal=False))
+    for comparison in facts.compared(result) if result.traced else ():
+        blocks += _appendix(comparison, result, one_of_several=False)
     if result.probes:
         runs = Runs(facts.runs(result))
         blocks.append(Section("Runs", [runs], id="runs", fold="Every release that was run"))
     tool = f"torchbisect {result.tool_version}"
     return [*blocks, Footer(result.command, tool, result.platform, result.created, result.sources)]
+
+
+def _differences(result: Result) -> Iterator[Block]:
+    yield charts.Strip(replace(result, probes=[]))  # two sides make no strip of releases
+    yield from (Section("", [table]) for table in differences.tables(result))
+    if result.drift:
+        plot, table = differences.drift_plot(result), differences.drift_table(result)
+        shown: list[Block] = [Statements(differences.drift_sentences(result))]
+        yield Section("Drift", [*shown, plot] if plot else shown, id="drift")
+        yield Section("", [table], fold=table.title)
 
 
 def _pairs(result: Result) -> Iterator[Pair]:

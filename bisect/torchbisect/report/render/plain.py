@@ -69,6 +69,8 @@ def _paragraphs(block: blocks.Block) -> Iterator[Paragraph]:
             for point in block.points:
                 quote = "".join(f"\n      {text}" for text in (point.quote, point.command) if text)
                 yield Paragraph(f"  - {point.text}{quote}")
+        case blocks.Statements():
+            yield Paragraph("\n".join(["", *block.sentences]))
         case blocks.Notes():
             yield from (Paragraph(f"Note: {note}") for note in block.sentences)
         case Command():

@@ -16,6 +16,8 @@ class Table:
     title: str
     header: list[str]
     rows: list[list[str]]
+    code: tuple[int, ...] = ()
+    """These columns hold code."""
 
 
 def of_answer(result: Result) -> list[Table]:
