@@ -144,6 +144,8 @@ class Run:
     cost: float | None = None
     """The metric's seconds or bytes, imports excluded."""
     study: StudyRecord | None = None
+    traces: dict[str, Blob] = field(default_factory=dict)
+    """Under `diff`, these are the files of `agent/operations.py`, by name."""
     parallel: bool = False
     """Another run shared the machine."""
     answer: Answer | None = None
