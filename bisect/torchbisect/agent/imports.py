@@ -23,11 +23,11 @@ STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 class Hooks:
-    """Each outermost import of `package`, or of anything installed, takes place in `around()`."""
+    """Each outermost import of `package`, or of anything installed, takes place in `around`."""
 
     def __init__(self, package: str, around: Callable[[], ContextManager[None]]) -> None:
         self.seconds: dict[str, float] = {}
-        self._package, self._around = package, around
+        self._package, self.around = package, [around]
         self._waiting: dict[str, list[Callable[[Any], object]]] = {}
         self._importing: set[int] = set()
         self._finding: set[tuple[int, str]] = set()
@@ -69,7 +69,8 @@ class Hooks:
                 if not self.importing():
                     self._importing.add(get_ident())
                     stack.callback(self._importing.discard, get_ident())
-                    stack.enter_context(self._around())
+                    for around in self.around:
+                        stack.enter_context(around())
                 started = time.perf_counter()
                 execute(module)
                 self.seconds[name] = time.perf_counter() - started

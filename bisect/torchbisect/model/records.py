@@ -13,6 +13,9 @@ from torchbisect.model.skips import Skip
 from torchbisect.model.study_messages import StudyRecord
 
 Seeding = Literal["varied", "fixed", "shifted"]
+Control = Literal["renamed", "disturbed"]
+"""`agent/disguise.py` says what each changes."""
+CONTROLS: tuple[Control, ...] = ("renamed", "disturbed")
 Answer = Literal["old", "new", "skip"]
 Metric = Literal["time", "memory"]
 Overlay = Mapping[str, str | None]
@@ -30,6 +33,7 @@ class Setup:
     """These parts of the environment are set to another release's."""
     against: str = ""
     """Measurements take turns with those of this release."""
+    control: Control | None = None
 
 
 Choices = dict[Setup, float]
@@ -81,6 +85,15 @@ class WrittenFile:
     text: bool = False
 
 
+@dataclass(frozen=True)
+class Variable:
+    """This is what a variable of the script held in the end, or what one ``print`` was given."""
+
+    text: Blob | None = None
+    """This has a line for each thing in it. What was printed has none."""
+    arrays: Blob | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Run:
     """Paths that differ from run to run or from release to release are already shortened."""
@@ -92,6 +105,8 @@ class Run:
     signal: str | None = None
     error: Raised | None = None
     """For a bare exit status, a ``SystemExit`` with no message."""
+    long_error: str = ""
+    """This is the whole message, if `error` has only its start."""
     omission: Omission | None = None
     """Set if the error shows that the workload is incomplete."""
     failed_tests: list[str] = field(default_factory=list)
@@ -111,6 +126,10 @@ class Run:
     array: Blob | None = None
     container: Blob | None = None
     """Every element of the watched array, and of a list or the like, for `compare/values.py`."""
+    variables: dict[str, Variable] | None = None
+    """They are in the order of the script. None if they were not recorded."""
+    printed_floats: Blob | None = None
+    """These doubles are the floats that it printed, before they were rounded."""
     files: list[WrittenFile] = field(default_factory=list)
     cut: list[str] = field(default_factory=list)
     """What passed a limit and was not kept whole: a stream, ``values``, or a file's name."""
@@ -156,4 +175,5 @@ class Run:
         """What has to go with the run to another process."""
         streams = vars(self.output).values() if self.output else ()
         held = self.array, self.container, *streams, *(file.content for file in self.files)
-        return {blob for blob in held if blob}
+        kept = (blob for one in (self.variables or {}).values() for blob in vars(one).values())
+        return {blob for blob in (*held, *kept, self.printed_floats) if blob}

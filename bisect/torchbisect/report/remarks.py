@@ -49,6 +49,11 @@ def remark_text(remark: Remark) -> str:
         case remarks.Masked(lines):
             pairs = "; ".join(f"“{quoted(old, new)}” → “{quoted(new, old)}”" for old, new in lines)
             return f"The ends differ only in what was taken for noise: {pairs}."
+        case remarks.Rounded(size):
+            return (
+                f"Floats differ, but only within rounding: by at most {size:.1e} of their size."
+                " `--rtol 0` counts that as a change."
+            )
         case remarks.StaysWhenHeld(version, other, held):
             return f"The difference stays when {version} runs with the {pins(held)} of {other}."
         case remarks.NotHeld(parts):
@@ -93,9 +98,9 @@ def pins(parts: dict[str, str]) -> str:
 
 def _channel_name(channel: Channel) -> str:
     kind, where = channel
-    if where == FILE_NAMES:
+    if where.startswith(FILE_NAMES):
         return "the names of files"
-    return where if kind in ("files", "bytes", "output", "log") else kind
+    return where if kind in ("files", "bytes", "output", "log", "variables") else kind
 
 
 def _repeated(remark: remarks.Repeated) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from torchbisect.envs.candidate import Candidate
 from torchbisect.model.blobs import Blob
-from torchbisect.model.records import Metric, Overlay, Seeding
+from torchbisect.model.records import Control, Metric, Overlay, Seeding
 from torchbisect.model.study_messages import StudyOrders
 from torchbisect.workload.workload import Workload
 
@@ -32,6 +32,7 @@ class RunRequest:
     seed: int = 0
     """For hashing and, unless `seeding` is ``fixed``, for the generators."""
     seeding: Seeding = "varied"
+    control: Control | None = None
     study: StudyOrders | None = None
     """For a run that serves the explanation."""
     draws: Blob | None = None

@@ -48,6 +48,13 @@ class Masked:
 
 
 @dataclass(frozen=True)
+class Rounded:
+    """Floats differ between the ends, by at most this share of their size."""
+
+    size: float
+
+
+@dataclass(frozen=True)
 class StaysWhenHeld:
     version: str
     other: str
@@ -59,4 +66,14 @@ class NotHeld:
     parts: dict[str, tuple[str, str]]
 
 
-Remark = Fact | Repeated | Measured | NotCompared | Masked | StaysWhenHeld | NotHeld | Flakiness
+Remark = (
+    Fact
+    | Repeated
+    | Measured
+    | NotCompared
+    | Masked
+    | Rounded
+    | StaysWhenHeld
+    | NotHeld
+    | Flakiness
+)
