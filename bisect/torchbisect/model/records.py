@@ -130,6 +130,8 @@ class Run:
     """They are in the order of the script. None if they were not recorded."""
     printed_floats: Blob | None = None
     """These doubles are the floats that it printed, before they were rounded."""
+    source: Blob | None = None
+    """This is the script, whose own words a report may quote."""
     files: list[WrittenFile] = field(default_factory=list)
     cut: list[str] = field(default_factory=list)
     """What passed a limit and was not kept whole: a stream, ``values``, or a file's name."""
@@ -176,4 +178,4 @@ class Run:
         streams = vars(self.output).values() if self.output else ()
         held = self.array, self.container, *streams, *(file.content for file in self.files)
         kept = (blob for one in (self.variables or {}).values() for blob in vars(one).values())
-        return {blob for blob in (*held, *kept, self.printed_floats) if blob}
+        return {blob for blob in (*held, *kept, self.printed_floats, self.source) if blob}
