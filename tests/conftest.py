@@ -1,6 +1,7 @@
 import os
 import socket
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,8 @@ def _confined(request, monkeypatch, tmp_path_factory, unreachable):
         "TORCHBISECT_INDEX": "pypi",
         "TORCHBISECT_PYTORCH_INDEX": f"{unreachable}/whl",
         "TORCHBISECT_CONDA_CHANNEL": f"{unreachable}/conda",
+        "TORCHBISECT_SHARED_FOLDERS": str(tmp_path_factory.getbasetemp() / "shared"),
+        "TORCHBISECT_UNPROTECTED": "1",  # or nothing would run on Windows
         "UV_PYTHON_DOWNLOADS": "never",
         "UV_PYTHON_INSTALL_MIRROR": f"{unreachable}/pythons",
     }
@@ -73,6 +76,13 @@ def _confined(request, monkeypatch, tmp_path_factory, unreachable):
         }
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def shared(tmp_path_factory):
+    """A folder in which the writes of a run are real, so that it can signal to the test."""
+    (top := tmp_path_factory.getbasetemp() / "shared").mkdir(exist_ok=True)
+    return Path(tempfile.mkdtemp(dir=top))
 
 
 @pytest.fixture

@@ -54,8 +54,8 @@ def answer(ran):
     ]
 
 
-def test_the_same_answer_as_a_local_run(torchbisect, cluster, tmp_path):
-    log = tmp_path / "log"
+def test_the_same_answer_as_a_local_run(torchbisect, cluster, tmp_path, shared):
+    log = shared / "log"
     note = f"open({str(log)!r}, 'a').write(f'{{os.getenv(\"HOSTNAME\")}} {{torch.__version__}},')"
     torchbisect.write(f"import os, torch\n{note}", "sibling.py")
     words = torchbisect.write(f"import sibling\n{SCRIPT}"), "--from", "1.0", "--repeat", 2
@@ -84,9 +84,9 @@ def test_a_run_gets_the_variables_that_it_would_get_here(torchbisect, cluster):
     assert {probe["stdout"] for probe in ran.result["probes"]} == {"[None, 'fast', None]\n"}, ran
 
 
-def test_a_worker_is_killed_midway(torchbisect, cluster, tmp_path):
+def test_a_worker_is_killed_midway(torchbisect, cluster, shared):
     address, workers = cluster
-    mark = tmp_path / "mark"
+    mark = shared / "mark"
     script = f"""
         import os, time, torch
         if torch.__version__ == "1.1.0" and not os.path.exists({str(mark)!r}):

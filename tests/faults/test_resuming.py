@@ -19,8 +19,8 @@ if ({when}) and os.path.exists(os.environ["GATE"]):
 
 
 @pytest.fixture
-def interrupt(torchbisect, tmp_path):
-    gate = tmp_path / "gate"
+def interrupt(torchbisect, shared):
+    gate = shared / "gate"
     torchbisect.env["GATE"] = str(gate)
 
     def interrupt(*words, first=lambda process: None):
@@ -64,7 +64,7 @@ def test_runs_from_before_a_missing_file_was_supplied_are_dropped(
     assert not any(probe["failures"] for probe in ran.result["probes"])
 
 
-def test_the_search_for_the_cause_goes_on_where_it_was(torchbisect, command, interrupt, tmp_path):
+def test_the_search_for_the_cause_goes_on_where_it_was(torchbisect, command, interrupt, shared):
     notes = (
         "import os, sys\nstudied = bool(sys.gettrace() or sys.getprofile())\n"
         "with open(os.environ['GATE'] + '.log', 'a') as log: log.write('traced ' * studied)\n"
@@ -73,6 +73,6 @@ def test_the_search_for_the_cause_goes_on_where_it_was(torchbisect, command, int
     torchbisect.write(f"{notes}{swapped}torch.ones(torch.WIDTH)")
     words = [word for word in command if word != "--no-explain"] + ["--in-place"]
     assert interrupt(*words).code == 130
-    traced = (tmp_path / "gate.log").read_text()
+    traced = (shared / "gate.log").read_text()
     assert torchbisect(*words).result["changes"][0]["explanation"]["proved"]
-    assert traced and (tmp_path / "gate.log").read_text() == traced
+    assert traced and (shared / "gate.log").read_text() == traced

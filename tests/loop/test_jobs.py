@@ -36,10 +36,9 @@ def take():
 
 
 @pytest.fixture
-def shared(torchbisect, tmp_path):
-    (tmp_path / "shared").mkdir()
-    torchbisect.env["SHARED"] = str(tmp_path / "shared")
-    return tmp_path / "shared"
+def shared(torchbisect, shared):
+    torchbisect.env["SHARED"] = str(shared)
+    return shared
 
 
 def most_together(folder):

@@ -73,7 +73,7 @@ def test_a_socket_fits_in_the_temporary_folder_under_a_long_one(
     """
     for seed in range(3):
         run = bench.run("2.3.0", source, sandbox=sandbox, seed=seed)
-        assert (run.stdout, run.files, run.escaped) == ("True <run>/tmp\n", [], []), run.error
+        assert (run.stdout, run.escaped) == ("True <run>/tmp\n", []), run.error
 
 
 @pytest.mark.wheels

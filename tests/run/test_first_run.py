@@ -10,9 +10,9 @@ COUNTS = "import os, time\nopen(os.environ['LOG'], 'a').write('i')\n"
 
 
 @pytest.fixture
-def first(tmp_path, monkeypatch):
+def first(tmp_path, shared, monkeypatch):
     """Runs a script in a new environment. The log has an i for each import, an s for each run."""
-    log, server = tmp_path / "log", Server()
+    log, server = shared / "log", Server()
     monkeypatch.setenv("LOG", str(log))
     bench = Bench(tmp_path, server.url)
 

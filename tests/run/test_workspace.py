@@ -1,88 +1,259 @@
-"""Every run sees the user's files, and nothing that an earlier run wrote."""
+"""Every run sees the user's files, changes none, and sees nothing that an earlier run wrote."""
 
 import os
+import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 
 from support import posix
 from torchbisect.compare import files
-from torchbisect.run import workspace
+from torchbisect.model.errors import InputError
+from torchbisect.run import copies, denial, overlays
+from torchbisect.run.denial import Denial
+
+pytestmark = posix
+both = pytest.mark.parametrize("way", ["overlay", "copy"])
+every_way = pytest.mark.parametrize("way", ["overlay", "copy", "landlock"])
 
 
-@pytest.fixture(params=["overlay", "copy"])
-def folder(request, bench, monkeypatch):
-    """The working folder, under each way of keeping writes apart."""
+@pytest.fixture
+def folder(way, bench, tmp_path, monkeypatch):
+    """The working folder. Beside it lie a home, a store, and what ``data`` links to."""
+    bench.install("2.0.0")
     monkeypatch.chdir(bench.folder)
-    if request.param == "copy":
-        monkeypatch.setattr(workspace, "_can_mount", lambda *_: False)
-    elif not workspace._can_mount(Path(sys.executable), str(bench.folder)):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    for name in ("home/.cache/model", "disk/input.txt", "disk/old.txt", "store/item", "log.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("user's\n")
+    (bench.folder / "data").symlink_to(tmp_path / "disk")
+    if way != "overlay":
+        monkeypatch.setattr(overlays, "plan_for", lambda _: None)
+    elif not overlays.plan_for([bench.folder]):
         pytest.skip("this system allows no overlay")
-    (bench.folder / "data").mkdir()
-    (bench.folder / "data" / "input.txt").write_text("user's\n")
+    if way == "copy" and denial.available() is not Denial.SUPERVISOR:
+        pytest.skip("this system can't supervise a run")
+    if way == "landlock" and sys.platform == "linux":  # macOS uses its profile in the same way
+        if not denial._has_landlock():
+            pytest.skip("this system has no Landlock")
+        monkeypatch.setattr(denial, "available", lambda: Denial.LANDLOCK)
+    if way == "unprotected":
+        monkeypatch.setattr(denial, "available", lambda: Denial.NONE)
     return bench.folder
 
 
 @pytest.fixture
-def linked(bench, monkeypatch):
-    """A working folder in which there is no overlay, and everything is too much to copy."""
-    monkeypatch.chdir(bench.folder)
-    monkeypatch.setattr(workspace, "_can_mount", lambda *_: False)
-    monkeypatch.setattr(workspace, "_MOST_COPIED_FILES", 0)
-    (bench.folder / "data").mkdir()
-    (bench.folder / "data" / "input.txt").write_text("user's\n")
-    return bench.folder
+def harmless(folder, run, tmp_path):
+    """Runs a script, and checks that nothing of the user's has changed."""
 
+    def everything():
+        found = (path for path in tmp_path.rglob("*") if path.name != "repro.py")
+        stats = {path: path.lstat() for path in found}
+        return {p: p.is_dir() or (s.st_mode, s.st_size, s.st_mtime_ns) for p, s in stats.items()}
 
-def contents(folder):
-    found = (path for path in folder.rglob("*") if path.is_file() and path.name != "repro.py")
-    return {path.relative_to(folder).as_posix(): path.read_text() for path in found}
+    def harmless(source, **options):
+        before = everything()
+        try:
+            return run(source, **options)
+        finally:
+            assert everything() == before
+
+    return harmless
 
 
 def written(run):
+    assert (run.status, run.escaped) == ("ok", []), run.stderr
     return {file.name: file.content and list(files.lines(run, file.name)) for file in run.files}
 
 
-def test_a_run_starts_from_the_users_files_and_leaves_them_alone(folder, run):
-    (folder / "old.txt").write_text("old")
+def make_database(path):
+    path.parent.mkdir(exist_ok=True)
+    connection = sqlite3.connect(path)
+    connection.execute("create table t (x)")
+    connection.close()
+
+
+@every_way
+def test_what_python_writes_anywhere_is_kept_apart_and_collected(folder, harmless):
     (folder / "sibling.py").touch()
-    before = contents(folder)
     source = """
-        import os, pathlib, sibling
-        print(os.path.exists("cache.txt"), open("data/input.txt").read().split())
-        pathlib.Path(__file__).with_name("cache.txt").write_text(os.environ["TMPDIR"])
+        import os, pathlib, shutil, sibling, tempfile
+        home = pathlib.Path.home()
+        print(os.getcwd(), os.path.exists("new.txt"), open("../log.txt").read().split())
+        print(os.listdir(home / ".cache"), open(home / ".cache/model").read().split())
+        pathlib.Path(__file__).with_name("new.txt").write_text(os.environ["TMPDIR"])
         open("data/input.txt", "a").write("more")
-        os.remove("old.txt")
+        os.remove("data/old.txt")
+        open("../log.txt", "a").write("line")
+        os.remove("../store/item")
+        os.mkdir(".hidden"), open(".hidden/result", "w").write("hidden")
+        open(home / "result", "w").write("home")
+        open(tempfile.gettempdir() + "/result", "w").write("temporary")
+        open(tempfile.gettempdir() + "/draft", "w").write("moved")
+        os.replace(tempfile.gettempdir() + "/draft", "moved.txt")
+        # These names stand for a library's own, which the script would not spell.
+        os.mkdir(home / ".cache" / "LIB".lower())
+        open(home / ".cache" / "LIB".lower() / "ANSWER".lower(), "w").write("a library's")
+        os.mkdir(".TORCH".lower()), open(".TORCH/STATE".lower(), "w").write("a library's")
     """
-    first, second = run(source), run(source)
-    assert first.stdout == second.stdout == 'False ["user\'s"]\n'
-    assert contents(folder) == before and not second.escaped
+    first, second = harmless(source), harmless(source)
+    expected = f"{folder} False [\"user's\"]\n['model'] [\"user's\"]\n"
+    assert first.stdout == second.stdout == expected, second.stderr
     assert written(second) == {
-        "cache.txt": [str(Path("<run>/tmp"))],
-        "data/input.txt": ["user's", "more"],
-        "old.txt": None,
+        "new.txt": ["<run>/tmp"],
+        "../disk/input.txt": ["user's", "more"],
+        "../disk/old.txt": None,
+        "../log.txt": ["user's", "line"],
+        "../store/item": None,
+        ".hidden/result": ["hidden"],
+        "~/result": ["home"],
+        "<run>/tmp/result": ["temporary"],
+        "moved.txt": ["moved"],
     }
 
 
-@posix
-def test_so_do_child_processes_and_native_code(folder, run):
-    ran = run("""
-        import ctypes, os
-        os.system("echo shell > data/input.txt")
-        ctypes.CDLL(None).creat(b"native", 0o600)
+@both
+def test_so_is_what_native_code_and_children_write_to_whatever_is_only_linked(
+    folder, harmless, monkeypatch
+):
+    monkeypatch.setattr(copies, "_MOST_COPIED_FILES", 0)
+    make_database(folder / ".state" / "db")
+    for name in ("large", "cut", "mode", "tree/deep/file"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("user's\n")
+    ran = harmless("""
+        import ctypes, os, pathlib, shutil, sqlite3, subprocess
+        print([len(files) for top, _, files in os.walk(".") if "deep" in top])
+        with sqlite3.connect(".state/db") as database:
+            database.execute("insert into t values (1)")
+        print(sqlite3.connect(".state/db").execute("select * from t").fetchall())
+        shell = "echo shell >> large; rm data/old.txt; chmod 0 mode; touch ../log.txt; rm -r tree"
+        subprocess.run(["sh", "-ec", shell + "; cd data; echo cd > new"], check=True)
+        ctypes.CDLL(None).creat(b"data/input.txt", 0o600)
+        os.truncate("cut", 2)
+        shutil.rmtree("../store")
+        print(os.path.exists("../store"), os.path.exists("tree"))
     """)
-    assert written(ran) == {"data/input.txt": ["shell"], "native": []}
-    assert contents(folder) == {"data/input.txt": "user's\n"}
+    assert ran.stdout == "[1]\n[(1,)]\nFalse False\n", ran.stderr
+    found = {file.name: file.content and file.content.size for file in ran.files}
+    sizes = {"large": 13, "cut": 2, "../disk/input.txt": 0, "../disk/new": 3}
+    assert not ran.escaped and {name: found[name] for name in sizes} == sizes
 
 
-@posix
-def test_paths_look_and_work_as_usual(folder, run):
-    (folder.parent / "above.txt").write_text("above")
-    ran = run("import os\nprint(os.getcwd(), open('../above.txt').read())")
-    assert ran.stdout == f"{folder.resolve()} above\n"
+@every_way
+def test_a_write_by_an_absolute_path_is_diverted_or_else_refused_and_named(folder, harmless, way):
+    make_database(database := folder / ".state" / "db")
+    log = folder.parent / "log.txt"
+    ran = harmless(f"""
+        import os, sqlite3
+        os.system("echo shell > {log}")
+        with sqlite3.connect({str(database)!r}) as database:
+            database.execute("insert into t values (1)")
+    """)
+    if way == "overlay":
+        assert [file.name for file in ran.files] == ["../log.txt", ".state/db"]
+    else:
+        assert sorted(ran.escaped) == sorted(map(str, [log, database]))
+
+
+@both
+def test_a_new_file_at_an_absolute_path_is_a_result_that_no_later_run_finds(folder, harmless):
+    path = folder.parent / "store" / "out" / "metrics.txt"
+    source = f"""
+        import pathlib
+        path = pathlib.Path({str(path)!r})
+        path.parent.mkdir()
+        path.with_suffix(".part").write_text("0.9")
+        path.with_suffix(".part").rename(path)
+    """
+    assert written(harmless(source)) == {"../store/out/metrics.txt": ["0.9"]}
+
+
+@every_way
+def test_usual_writes_work_and_a_large_project_is_not_copied(folder, harmless, monkeypatch):
+    monkeypatch.setattr(copies, "_MOST_COPIED_FILES", 10)
+    for name in (".git/HEAD", ".venv/pyvenv.cfg", *(f"images/{n % 2}/{n}" for n in range(12))):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    with (folder / "huge").open("wb") as file:
+        file.truncate(50_000_000_000)
+    with tempfile.TemporaryDirectory() as short, socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"{short}/service")
+        server.listen()
+        ran = harmless(f"""
+            import multiprocessing, os, pathlib, socket, tempfile
+            print(os.stat("huge").st_blocks, sum(len(files) for *_, files in os.walk("images")))
+            print(os.stat(".git/HEAD").st_ino == {(folder / ".git/HEAD").stat().st_ino})
+            open(os.devnull, "w").write("x"), os.system("echo out > /dev/stdout")
+            multiprocessing.Lock(), tempfile.TemporaryFile().write(b"x")
+            socket.socket(socket.AF_UNIX).connect("{short}/service")
+            os.mkdir("LINT".lower()), open("LINT/".lower() + "cachedir.tag".upper(), "w")
+        """)
+    assert (ran.stdout, written(ran)) == ("0 12\nTrue\nout\n", {})
+
+
+@both
+def test_a_download_is_fetched_once_and_what_is_made_of_it_is_not_handed_on(folder, harmless):
+    requests = []
+
+    class Weights(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(self.path.encode() * 10_000)
+
+    real = str(folder.parent / "store" / "c")
+    with HTTPServer(("127.0.0.1", 0), Weights) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        source = f"""
+            import os, urllib.request
+            for path in (os.path.expanduser("~/.cache/a"), "data/b", {real!r}):
+                if not os.path.exists(path):
+                    print("downloading")
+                    address = "http://127.0.0.1:{server.server_port}/" + path[-1]
+                    urllib.request.urlretrieve(address, path + ".part")
+                    os.rename(path + ".part", path)
+                print(os.path.getsize(path), os.path.exists(path + ".made"))
+                open(path + ".made", "w").write("made")
+        """
+        runs = [harmless(source) for _ in range(2)]
+        server.shutdown()
+    assert [ran.stdout for ran in runs] == ["20000 False\n" * 3] * 2, runs[0].stderr
+    assert requests == ["/a", "/b", "/c"]
+    assert list(written(runs[0])) == list(written(runs[1])) == ["../disk/b.made", "../store/c.made"]
+
+
+@pytest.mark.parametrize("way", ["unprotected"])
+def test_a_machine_that_can_deny_nothing_needs_consent_and_names_a_changed_file(
+    folder, bench, run, monkeypatch
+):
+    monkeypatch.setattr(bench.runner._isolation, "_consent", None)
+    (folder / "mine").write_text("user's")
+    source = f"import os\nos.system('echo x >> {folder}/mine')"
+    with pytest.raises(InputError, match="--in-place"):
+        run(source)
+    assert (folder / "mine").read_text() == "user's"
+    monkeypatch.setattr(bench.runner._isolation, "_consent", None)
+    monkeypatch.setattr(bench, "confirm", lambda question: True)
+    assert run(source).escaped == [str(folder / "mine")]
+    assert (folder / "mine").read_text() == "user'sx\n"
+
+
+def test_the_macos_profile_denies_the_users_folders_even_within_the_temporary_ones():
+    folders = copies.Folders("/t/run", originals=['/t/my "work"'], open_to_new_files=["/t"])
+    assert denial.profile_prefix(folders)[-1].splitlines()[1:] == [
+        '(allow file-write* (subpath "/dev") (subpath "/t"))',
+        r'(deny file-write* (subpath "/t/my \"work\""))',
+        '(allow file-write* (subpath "/t/run"))',
+    ]
 
 
 def test_in_place_shares_the_real_folder(bench, run, monkeypatch):
@@ -90,63 +261,6 @@ def test_in_place_shares_the_real_folder(bench, run, monkeypatch):
     source = "open('log', 'a').write('x')\nprint(open('log').read())"
     runs = [run(source, in_place=True) for _ in range(2)]
     assert [(ran.stdout, ran.escaped) for ran in runs] == [("x\n", []), ("xx\n", [])]
-
-
-@posix
-def test_a_huge_file_is_not_copied(folder, run):
-    with (folder / "huge").open("wb") as file:
-        file.truncate(50_000_000_000)
-    ran = run("import os\nprint(os.stat('huge').st_size, os.stat('huge').st_blocks)")
-    assert (ran.stdout, ran.files) == ("50000000000 0\n", [])
-
-
-@posix
-def test_what_is_linked_is_copied_when_python_writes_to_it(linked, run):
-    ran = run("open('data/input.txt', 'a').write('more')\nopen('data/new', 'w').write('new')")
-    assert written(ran) == {"data/input.txt": ["user's", "more"], "data/new": ["new"]}
-    assert contents(linked) == {"data/input.txt": "user's\n"} and not ran.escaped
-
-
-@posix
-def test_a_write_by_the_real_path_is_refused_and_named(linked, run):
-    path = str(linked.resolve() / "data" / "input.txt")
-    assert run(f"open({path!r}, 'w')").escaped == [path]
-    assert contents(linked) == {"data/input.txt": "user's\n"}
-
-
-@posix
-def test_a_folder_with_too_many_files_to_link_can_only_be_read(linked, run, monkeypatch):
-    monkeypatch.setattr(workspace, "_MOST_LINKS", 1)
-    ran = run("print(open('data/input.txt').read(), end='')\nopen('new', 'w')")
-    assert (ran.stdout, ran.escaped) == ("user's\n", [str(linked.resolve() / "new")])
-    assert contents(linked) == {"data/input.txt": "user's\n"}
-
-
-@posix
-def test_a_child_that_writes_through_a_link_is_named(linked, run):
-    ran = run("import os\nos.system('echo x > data/cache')")
-    assert ran.escaped == [str(linked.resolve() / "data" / "cache")]
-
-
-@pytest.mark.parametrize(
-    ("source", "escapes"),
-    [
-        ("if not os.path.exists(path): open(path, 'w').close()\nopen(path).read()", True),
-        ("if not os.path.exists(path): open(path, 'w').close()", True),
-        ("open(path, 'w').close()\nopen(path).read()", False),
-        ("open(f'{path}{os.getpid()}', 'w').close()", False),
-        ("open(path, 'a').write('a line of a log')", False),
-    ],
-)
-def test_a_file_elsewhere_is_named_if_it_can_affect_a_later_run(run, tmp_path, source, escapes):
-    path = str(tmp_path.resolve() / "elsewhere")
-    _, second = (run(f"import os\npath = {path!r}\n{source}") for _ in range(2))
-    assert second.escaped == ([path] if escapes else [])
-
-
-def test_a_result_that_is_written_elsewhere_is_kept(run, tmp_path):
-    path = str(tmp_path.resolve() / "metrics.txt")
-    assert written(run(f"print(0.9, file=open({path!r}, 'w'))")) == {path: ["0.9"]}
 
 
 def test_a_repro_named_like_a_standard_module_is_imported_only_on_purpose(bench, run):
@@ -157,22 +271,28 @@ def test_a_repro_named_like_a_standard_module_is_imported_only_on_purpose(bench,
 
 
 @pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="has to become another user")
-def test_an_overlay_needs_no_root():
+def test_an_overlay_needs_no_root(monkeypatch):
+    monkeypatch.setattr(overlays, "_is_privileged", lambda: False)
     with tempfile.TemporaryDirectory() as top:
-        (folder := Path(top, "folder")).mkdir()
-        layers = workspace._layers([str(folder)], Path(top))
-        for path in (Path(top), *Path(top).rglob("*")):
+        folder, run = Path(top, "roots", "folder"), Path(top, "run")
+        folder.mkdir(parents=True)
+        disks = {Path(d.mountpoint): [] for d in overlays.psutil.disk_partitions(True)}
+        plan = overlays._between_mounts(disks, Path("/"))
+        space = overlays.Mounted(plan, [folder], copies.Folders(str(run)))
+        for path in (Path(top), folder, run, *run.rglob("*")):
             os.chown(path, 4321, 4321)
         source = (
             "import ctypes, os, runpy\n"
-            f"enter = runpy.run_path({workspace.mounts.__file__!r})['enter']\n"
+            f"enter = runpy.run_path({overlays.mounts.__file__!r})['enter']\n"
             "os.setgid(4321); os.setuid(4321)\n"
             "ctypes.CDLL(None).prctl(4, 1)\n"  # or /proc/self would stay root's
-            f"enter({layers!r}, [])\n"
-            "os.system('echo $(id -u) > new')"
+            f"enter({space.folders.layers!r}, {space.folders.shared!r})\n"
+            f"os.system('echo $(id -u) > {space.temporary}/draft')\n"
+            f"os.rename('{space.temporary}/draft', 'new')"
         )
         done = subprocess.run([sys.executable, "-c", source], cwd=folder, capture_output=True)
         if b"unshare" in done.stderr:
             pytest.skip("this system allows no user namespaces")
-        assert Path(layers[str(folder)], "upper", "new").read_text() == "4321\n", done.stderr
+        found = {path: content.read_text() for path, content in space.written()}
+        assert found == {folder / "new": "4321\n"}, done.stderr
         assert not list(folder.iterdir())

@@ -174,7 +174,6 @@ def test_a_release_inside_is_run_when_named_or_cheap(question):
             ),
             "no run imported torch: try --package numpy",
         ),
-        (ok(escaped=["~/cache.npy"]), "writes ~/cache.npy"),
         (ok(cut=["stdout"]), "stdout is too large"),
     ],
 )

@@ -6,13 +6,15 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import os
 import sys
 import warnings
 
 from ..model.messages import BEGIN, END, LONGEST_TEXT, Orders, Record
-from . import failures, imports, meter, package, seeds, variables, writes
+from . import failures, imports, meter, package, seeds, variables
+from .bodies import Bodies
 from .test_runs import Outcomes
 
 TYPE_CHECKING = False
@@ -41,9 +43,12 @@ class Observer:
         self.hooks.after("torch.__config__", self._remember_configuration)
         if not orders.metric:
             self.hooks.after("matplotlib.pyplot", self._save_figures)
-        # The monitor slows a tracer down, and under an overlay it only reports.
-        if orders.folders and (orders.folders.copy or not (orders.study or orders.metric)):
-            writes.WriteMonitor(orders.folders, record)
+        self._bodies = Bodies()
+        self.hooks.after("http.client", self._bodies.watch)
+        if orders.folders and orders.folders.copy:
+            from .writes import StandIns
+
+            StandIns(orders.folders, self.hooks)
 
     def raised(self, error: BaseException, script: str) -> None:
         """The workload ended with `error`, which is not a `SystemExit`."""
@@ -51,13 +56,17 @@ class Observer:
         record.skip = failures.skip(error, self._orders.module)
         record.omission = failures.omission(error, script)
         record.error, record.exit_code = failures.describe(error, script), 1
+        # An overlay can't rename or copy up every folder, and some disks can't have one.
+        refusals = errno.EROFS, errno.EOVERFLOW, errno.EXDEV
+        if self._orders.folders and isinstance(error, OSError) and error.errno in refusals:
+            record.escaped += [error.filename] if isinstance(error.filename, str) else []
 
     def finish(self) -> None:
         orders, record = self._orders, self._record
         record.peak_memory, record.graph_breaks = meter.peak(), _graph_breaks()
         record.has_children = _childrens_work() != self._childrens_work or _has_live_children()
         record.chance, record.draws = self._seeder.finish()
-        record.modules = imports.installed_modules()
+        record.modules, record.bodies = imports.installed_modules(), self._bodies.checksums()
         record.package_imported = orders.module in sys.modules
         record.known_strings.update(package.known_strings(record.modules))
         self._tests.finish()

@@ -1,156 +1,125 @@
-"""Noticing the files that Python code opens beyond the run's own folders."""
+"""Making the stand-ins of a copy behave as real files and folders for Python code."""
 
 # pathlib is slow to import.
-# ruff: noqa: PTH100, PTH102, PTH108, PTH110, PTH111, PTH112, PTH114, PTH116, PTH117, PTH118, PTH119, PTH120, PTH206, PTH208, PTH211
+# ruff: noqa: PTH100, PTH112, PTH114, PTH118, PTH208
 
 from __future__ import annotations
 
 import builtins
 import contextlib
-import errno
+import functools
 import io
 import os
-import stat
 import sys
-from os.path import basename, dirname, realpath
+import threading
 
-from ..model.messages import Folders, Record
-from . import imports
+from ..model.messages import Folders
+from .imports import Hooks
+from .mirror import Mirror, is_tooling, opening, within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Iterable
+    from typing import Any, Callable
 
-_WRITING = os.O_WRONLY | os.O_RDWR
-_SYSTEM = ("/dev", "/proc", "/sys")
-_MOST = 100
-_CHANGES = {"os.mkdir": 1, "os.remove": 1, "os.rmdir": 1, "os.rename": 2}
-"""Audit events that change a folder, with the number of paths that their arguments begin with."""
+    from .mirror import Change
+
+_EVENTS: dict[str, list[tuple[int, Change, bool]]] = {
+    "os.mkdir": [(0, "create", False)],
+    "os.symlink": [(1, "create", False)],
+    "os.link": [(0, "link to", True), (1, "create", False)],
+    "os.remove": [(0, "edit", False)],
+    "os.rmdir": [(0, "edit", True)],
+    "os.rename": [(0, "edit", False), (1, "move onto", False)],
+    "os.chmod": [(0, "edit", True)],
+    "os.utime": [(0, "edit", True)],
+    "os.truncate": [(0, "edit", True)],
+    "sqlite3.connect": [(0, "write", True)],
+}
+"""For each path of an audit event: its position, the change, and whether a link is followed."""
 
 
-class WriteMonitor:
-    """Fills in `Record.escaped` and `Record.written_outside`."""
-
-    def __init__(self, folders: Folders, record: Record) -> None:
-        self._folders, self._record = folders, record
-        own = sys.prefix, sys.base_prefix, folders.run, dirname(dirname(__file__))
-        self._unwatched = [*_SYSTEM, *map(realpath, own), *folders.originals]
-        self._busy = False
-        if folders.copy:
-            import shutil  # now, since the workload may have a module of that name
-
-            self._copy_file = shutil.copy2
+class StandIns:
+    def __init__(self, folders: Folders, hooks: Hooks) -> None:
+        self._root, self._mirror = folders.copy, Mirror(folders)
+        self._thread = threading.local()
+        # These refuse to enter a link.
+        _before(os, "walk", self._unfold_tree)
+        hooks.after("pathlib", lambda module: _before(module.Path, "rglob", self._unfold_tree))
+        hooks.after("shutil", lambda module: _before(module, "rmtree", self._unfold))
+        if folders.supervised:
+            return
         if sys.version_info >= (3, 8):
             sys.addaudithook(self._audit)
         else:
             self._wrap_open()
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self._busy or not (event in ("open", "shutil.rmtree") or event in _CHANGES):
-            return
-        self._busy = True
+    def _unfold(self, path: str) -> None:
+        self._thread.busy = True
         try:
-            if event == "open" and not isinstance(arguments[0], int):
-                self._open(_absolute(arguments[0]), arguments[2])
-            elif event == "shutil.rmtree":
-                self._change(_absolute(arguments[0]), follow=True)
-            elif event != "open" and arguments[-1] in (None, -1):  # not relative to a descriptor
-                for path in arguments[: _CHANGES[event]]:
-                    if event != "os.mkdir" or not os.path.exists(_absolute(path)):
-                        self._change(_absolute(path), follow=False)
-                if event == "os.rename":
-                    self._wrote(_absolute(arguments[1]))
+            self._mirror.unfold(path)
         finally:
-            self._busy = False
+            self._thread.busy = False
+
+    def _unfold_tree(self, top: str) -> None:
+        pending = [os.path.realpath(top)]
+        for folder in pending:
+            for name in os.listdir(folder) if within(folder, [self._root]) else ():
+                path = os.path.join(folder, name)
+                if os.path.isdir(path) and not is_tooling(path):
+                    if self._mirror.stands_in(path):
+                        self._unfold(path)
+                    if not os.path.islink(path):
+                        pending.append(path)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Where the tool can't see the run's system calls, Python announces its own changes."""
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
+            changes = [(0, opening(arguments[2]), True)]
+        elif event in _EVENTS:
+            changes = _EVENTS[event]
+        else:
+            return
+        by_descriptor = event.startswith("os.") and event != "os.truncate"
+        if getattr(self._thread, "busy", False) or (by_descriptor and arguments[-1] >= 0):
+            return
+        self._thread.busy = True
+        try:
+            for position, change, follow in changes:
+                path = arguments[position]
+                if isinstance(path, int) or path in ("", ":memory:"):
+                    continue
+                error = self._mirror.prepare(_absolute(path), change, follow=follow)
+                if error:
+                    raise OSError(error, os.strerror(error), path)
+        finally:
+            self._thread.busy = False
 
     def _wrap_open(self) -> None:
         """Python 3.7 has no audit events."""
-        original = io.open
+        original, writing = io.open, os.O_WRONLY | os.O_CREAT
 
         def open(file: Any, mode: str = "r", *rest: Any, **named: Any) -> Any:
-            flags = {"w": os.O_WRONLY | os.O_TRUNC, "a": os.O_WRONLY | os.O_APPEND}
-            flags.update(dict.fromkeys("x+", os.O_RDWR))
+            flags = {"w": writing | os.O_TRUNC, "a": writing, "x": writing, "+": os.O_RDWR}
             self._audit("open", (file, mode, next((flags[c] for c in mode if c in flags), 0)))
             return original(file, mode, *rest, **named)
 
         builtins.open = io.open = open
 
-    def _open(self, path: str, flags: int) -> None:
-        if _is_bytecode(path):
-            return
-        if flags & _WRITING:
-            self._change(path, follow=True, emptied=bool(flags & os.O_TRUNC))
-            if not flags & os.O_APPEND:
-                self._wrote(path)
-        if not flags & (os.O_WRONLY | os.O_TRUNC):
-            with contextlib.suppress(OSError, ValueError):
-                status = os.stat(path)
-                left = self._folders.first_run <= status.st_mtime < self._folders.this_run
-                if left and stat.S_ISREG(status.st_mode) and self._is_outside(path):
-                    _note(self._record.escaped, realpath(path))
 
-    def _wrote(self, path: str) -> None:
-        if not _is_bytecode(path) and self._is_outside(path):
-            _note(self._record.written_outside, realpath(path))
+def _before(owner: Any, name: str, action: Callable[[str], None]) -> None:
+    """Have `action` called with the path that a function is given, before the function."""
+    function = getattr(owner, name)
 
-    def _change(self, path: str, *, follow: bool, emptied: bool = False) -> None:
-        """In a copy of the user's folders, replace each link on the way by what it stands for."""
-        if not self._folders.copy or _is_bytecode(path):
-            return
-        for step in _from_the_root(path if follow else dirname(path)):
-            if self._stands_in(step):
-                self._replace_link(step, emptied=emptied and step == path)
-        real = realpath(path) if follow else os.path.join(realpath(dirname(path)), basename(path))
-        if _within(real, self._folders.originals) and not _within(real, self._folders.shared):
-            _note(self._record.escaped, real)
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    @functools.wraps(function)
+    def wrapper(*arguments: Any, **named: Any) -> Any:
+        # Before Python 3.9, os.walk calls itself for each folder.
+        if arguments and sys._getframe(1).f_code is not function.__code__:
+            with contextlib.suppress(OSError, TypeError, ValueError):
+                action(_absolute(arguments[0]))
+        return function(*arguments, **named)
 
-    def _stands_in(self, path: str) -> bool:
-        """Tell whether `path` is a link in the copy to the same place among the originals."""
-        if not _within(path, [self._folders.copy]) or not os.path.islink(path):
-            return False
-        target = os.readlink(path)
-        return os.path.isabs(target) and path.endswith(os.path.splitdrive(target)[1])
-
-    def _replace_link(self, link: str, *, emptied: bool) -> None:
-        target = os.readlink(link)
-        os.unlink(link)
-        if os.path.isdir(target):
-            os.mkdir(link)
-            for name in os.listdir(target):
-                os.symlink(os.path.join(target, name), os.path.join(link, name))
-        elif not emptied:
-            self._copy_file(target, link)
-
-    def _is_outside(self, path: str) -> bool:
-        """A library's cache in the home folder, such as downloaded weights, is to be shared."""
-        if _within(path, _SYSTEM) or _within(realpath(path), self._unwatched):
-            return False
-        home = os.path.expanduser("~")
-        owners = os.path.relpath(path, home).split(os.sep)[:-1][:3] if _within(path, [home]) else []
-        known = {name.lower().partition("_")[0] for name in imports.installed_modules()}
-        return not any(owner.lstrip(".").lower().partition("_")[0] in known for owner in owners)
+    setattr(owner, name, wrapper)
 
 
 def _absolute(path: Any) -> str:
     return os.path.abspath(os.fsdecode(path))
-
-
-def _from_the_root(path: str) -> list[str]:
-    steps = [path]
-    while dirname(steps[-1]) != steps[-1]:
-        steps.append(dirname(steps[-1]))
-    return steps[::-1]
-
-
-def _is_bytecode(path: str) -> bool:
-    return "__pycache__" in path.split(os.sep)
-
-
-def _within(path: str, folders: Iterable[str]) -> bool:
-    return f"{path}{os.sep}".startswith(tuple(f.rstrip(os.sep) + os.sep for f in folders))
-
-
-def _note(names: list[str], path: str) -> None:
-    if len(names) < _MOST and path not in names:
-        names.append(path)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import io
 import logging
-import signal
 import sys
 from typing import Any
 
 import click
 
-from torchbisect.cli import allocator, cache, doctor, exit_codes, subcommands
+from torchbisect.cli import allocator, cache, doctor, exit_codes, signals, subcommands
 from torchbisect.model.errors import Failure, MachineError
+from torchbisect.system import scratch
 from torchbisect.system.files import reader_may_leave
 
 
@@ -32,14 +32,10 @@ class _Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="replace")
-        # A shell starts background jobs with SIGINT ignored, and `kill -INT` should still work.
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        for name in ("SIGTERM", "SIGHUP"):
-            number = getattr(signal, name, None)
-            if number and signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, signal.default_int_handler)
+        signals.interrupt_on_any()
         try:
-            return super().invoke(ctx)
+            with scratch.for_command():
+                return super().invoke(ctx)
         except KeyboardInterrupt:
             with reader_may_leave(sys.stderr):
                 click.echo("Interrupted.", err=True)

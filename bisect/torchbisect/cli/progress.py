@@ -24,6 +24,13 @@ def _safe(text: str) -> str:
 
 
 class _Display(Progress):
+    def confirm(self, question: str) -> bool:
+        if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+            return False
+        with self.paused():
+            terminal.show(f"{question} [y/N]", err=True)
+            return os.read(sys.stdin.fileno(), 100).strip().lower() in (b"y", b"yes")
+
     def ask(self, title: str, run: Run, files: list[Path]) -> Answer | None:
         with self.paused():
             return asking.ask(title, run, files)

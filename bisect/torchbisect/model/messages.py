@@ -44,17 +44,18 @@ class Folders:
     """How the run's writes are kept apart from the user's files."""
 
     run: str
-    first_run: float
-    this_run: float
-    """When each began. What was written in between may be an earlier run's."""
     originals: list[str] = field(default_factory=list)
     """The user's folders, which must not change."""
     shared: list[str] = field(default_factory=list)
-    """Folders within those that may, such as the cache."""
+    """The paths that runs do change, such as the environment."""
     layers: dict[str, str] = field(default_factory=dict)
     """For `mounts.enter`."""
     copy: str = ""
-    """If there is no overlay, the folder that holds a copy of the originals."""
+    """If there is no overlay, the folder that holds the copy."""
+    supervised: bool = False
+    """The tool sees the run's system calls, and gets the copy ready for each."""
+    open_to_new_files: list[str] = field(default_factory=list)
+    """Outside the copy, the run may add files here, which are removed when it ends."""
 
 
 @dataclass
@@ -227,7 +228,8 @@ class Record:
     variables: list[tuple[str, str]] = field(default_factory=list)
     """The workload set these. Each is a line of its own in the file, written at once."""
     escaped: list[str] = field(default_factory=list)
-    written_outside: list[str] = field(default_factory=list)
+    bodies: list[list[int]] = field(default_factory=list)
+    """The length and the checksum of each HTTP response that was read."""
     peak_memory: int | None = None
     cost: float | None = None
     study: StudyRecord | None = None

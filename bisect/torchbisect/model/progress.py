@@ -26,6 +26,10 @@ class Progress:
         """The block may write to the terminal."""
         return contextlib.nullcontext()
 
+    def confirm(self, question: str) -> bool:
+        """Return whether a person is there, and says yes."""
+        return False
+
     def ask(self, title: str, run: Run, files: list[Path]) -> Answer | None:
         """Return what a person makes of a run, or None if they want it run again."""
         raise InputError("There is nobody to ask.", "Run `torchbisect --ask` as a command.")

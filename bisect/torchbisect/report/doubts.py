@@ -53,8 +53,8 @@ def doubt_text(doubt: Doubt, package: str) -> str:
             return f"the script only defines {name}: add a line that calls it"
         case doubts.SharedWrite(file):
             return (
-                f"the script writes {file}, where a later run would find it: write inside the"
-                " working folder, or pass --in-place if runs are meant to share it"
+                f"the script changes {file}, which this machine can't keep apart for each run:"
+                " use a relative path, or pass --in-place to let every run change it"
             )
         case doubts.TooLarge(name):
             return f"no difference was seen, but {name} is too large to be compared in full"

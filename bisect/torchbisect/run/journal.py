@@ -63,7 +63,7 @@ class Journal:
 
     def add_run(self, setup: Setup, run: Run) -> None:
         # A skip or an incomplete workload may be mended by the time of the next command.
-        if run.answer or (run.status != "skipped" and not run.escaped and not run.omission):
+        if run.answer or (run.status != "skipped" and not run.omission):
             self._blobs.mkdir(exist_ok=True)
             for blob in run.blobs:
                 blobs.copy(blob.path, self._blobs / blob.digest)

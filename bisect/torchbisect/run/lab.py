@@ -8,6 +8,7 @@ from functools import partial
 
 from torchbisect.compare.comparator import alike
 from torchbisect.envs.candidate import Candidate
+from torchbisect.model.errors import InputError
 from torchbisect.model.records import Choices, Run, Setup
 from torchbisect.options import Options
 from torchbisect.run.installs import Alternatives
@@ -114,7 +115,14 @@ class Lab:
 
     def _make(self, setup: Setup, number: int, purpose: str, host: str, alone: bool) -> Run:
         activity = f"{self.title(setup)}: {purpose} (run {number + 1})"
-        return self.queue.run(self.request(setup, number, host), activity, alone=alone)
+        run = self.queue.run(self.request(setup, number, host), activity, alone=alone)
+        if run.escaped:
+            raise InputError(
+                f"The workload writes to {run.escaped[0]}, and this machine can't keep that apart"
+                " for each run.",
+                "Use a relative path, or pass --in-place to let every run change the real files.",
+            )
+        return run
 
     def _check_journal(self) -> None:
         """Drop the journal if the user has since mended the workload, as by adding a file."""

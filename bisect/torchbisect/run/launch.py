@@ -21,14 +21,15 @@ from torchbisect.envs import torch
 from torchbisect.envs.environment import Environment
 from torchbisect.model import blobs
 from torchbisect.model.errors import MachineError
-from torchbisect.model.messages import Folders, Orders, Record, encode
+from torchbisect.model.messages import Orders, Record, encode
 from torchbisect.model.output import Capture
 from torchbisect.model.records import Output, Overlay, Run, Setting
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.run import outcome, project_path, sandbox, siblings, workspace
-from torchbisect.run.artifacts import Artifacts
+from torchbisect.run.artifacts import Artifacts, Results
+from torchbisect.run.isolation import Isolation, standard_library
 from torchbisect.run.request import RunRequest
-from torchbisect.system import logs, processes
+from torchbisect.system import logs, processes, scratch
 from torchbisect.workload.text import declare_utf8
 
 TOOL = Path(__file__).resolve().parent.parent
@@ -51,18 +52,18 @@ def launch(
     env: Environment,
     request: RunRequest,
     stop: threading.Event,
+    isolation: Isolation,
     *,
     extra_seconds: float = 0,
-    since: float | None = None,
     import_only: bool = False,
 ) -> tuple[Run, Record]:
     """Run the workload in a fresh process, and return the run with the agent's own record.
 
-    `extra_seconds` are added to the timeout. `since` is when the first of the command's runs
-    began. With `import_only`, the agent imports the package and leaves the workload alone.
+    `extra_seconds` are added to the timeout. With `import_only`, the agent imports the package
+    and leaves the workload alone.
     """
     with contextlib.ExitStack() as cleanup:
-        prepared = _Launch(env, request, since, cleanup)
+        prepared = _Launch(env, request, isolation, cleanup)
         return prepared.run(stop, request.timeout + extra_seconds, import_only)
 
 
@@ -100,21 +101,24 @@ class _Launch:
         self,
         env: Environment,
         request: RunRequest,
-        since: float | None,
+        isolation: Isolation,
         cleanup: contextlib.ExitStack,
     ) -> None:
         self._env, self._request, self._site = env, request, env.site
-        scratch = tempfile.TemporaryDirectory(prefix="tb-", ignore_cleanup_errors=True)
-        self._folder = Path(cleanup.enter_context(scratch)).resolve()
+        self._folder = Path(tempfile.mkdtemp(prefix="tb-")).resolve()
+        cleanup.callback(scratch.remove, self._folder)
         # Opened now: the script could swap the names for links to files outside its sandbox.
         self._record_file = cleanup.enter_context((self._folder / "record").open("w+b"))
         self._stack_file = cleanup.enter_context((self._folder / "stack").open("w+b"))
         for name in ("work", "tmp", "home", "results"):
             (self._folder / name).mkdir()
         self._work = self._folder / "work"
-        self._temporary = _short_name(self._folder / "tmp", cleanup)
         self._script = _place_workload(request, self._work)
-        self._workspace = self._make_workspace(since)
+        self._workspace = isolation.workspace(env, request, self._folder)
+        cleanup.callback(self._workspace.close)
+        self._temporary = _short_name(self._workspace.temporary, cleanup)
+        self._isolation = isolation
+        self._placed = isolation.downloads(request).place(self._workspace)
         if self._script and self._script.parent != self._work:
             self._script = self._workspace.inside(self._script)
         self._variables = self._make_variables()
@@ -134,6 +138,7 @@ class _Launch:
                 timeout=timeout,
                 on_timeout=_ask_for_stacks,
                 filters=(out, err),
+                confine=self._workspace.confine,
             )
         finally:
             (stdout, _), (stderr, chatter) = out.close(), err.close()
@@ -155,7 +160,9 @@ class _Launch:
         with value.path.open(encoding="utf-8", errors="replace") as file:
             value_excerpt = outcome.cut(file.read(5000), 4000)
         cut = [name for name, stream in (("stdout", out), ("stderr", err)) if stream.cut]
-        escaped = [*record.escaped, *map(str, self._workspace.escaped())]
+        refused = self._workspace.escaped(run.stderr)
+        self._isolation.refused.update(() if self._workspace.lets_writes_through else refused)
+        escaped = dict.fromkeys([*record.escaped, *map(str, refused[:100])])
         run = replace(
             run,
             setting=replace(setting(self._env), variables=self._recorded_variables()),
@@ -172,22 +179,6 @@ class _Launch:
         if not self._request.watch:
             run = outcome.with_printed_shape(run)
         return outcome.with_skip(run, self._env, self._request), record
-
-    def _make_workspace(self, since: float | None) -> workspace.Workspace:
-        workload = self._request.workload
-        if self._request.sandbox:
-            return workspace.Private(self._work, None)
-        start = self._work
-        if workload.folder:
-            start = workload.folder if workload.command else Path.cwd()
-        if self._request.in_place:
-            return workspace.Workspace(start)
-        folders = Folders(str(self._folder), first_run=since or time.time(), this_run=time.time())
-        project = workload.project
-        own = [path.resolve() for path in (workload.folder, project and project.folder) if path]
-        if not own:
-            return workspace.Private(start, folders)
-        return workspace.isolated(self._env, folders, [start, *own])
 
     def _make_variables(self) -> dict[str, str]:
         request, folder = self._request, self._folder
@@ -206,12 +197,13 @@ class _Launch:
             # Or a script that asks is_available() would leave the CPU. Windows drops empty values.
             variables["CUDA_VISIBLE_DEVICES"] = "-1" if sys.platform == "win32" else ""
         variables |= {name: value for name, value in request.variables if name != "PYTHONPATH"}
+        variables = self._workspace.redirected(variables)
         if request.overlay:
             _place_overlay(request.overlay, folder / "overlay")
             variables["PYTHONPATH"] = str(folder / "overlay")
         if project := request.workload.project:
-            root, scratch = self._project_root(project.folder), folder / "project"
-            variables = project_path.exposed(project, root, scratch, self._env, variables)
+            root, extras = self._project_root(project.folder), folder / "project"
+            variables = project_path.exposed(project, root, extras, self._env, variables)
         return variables
 
     def _project_root(self, original: Path) -> Path:
@@ -255,7 +247,7 @@ class _Launch:
         request, isolated = self._request, self._env.isolated
         inherited = "" if request.sandbox else os.environ.get("PYTHONPATH", "")
         entries = dict(request.variables).get("PYTHONPATH", inherited).split(os.pathsep)
-        extra = [str(Path(entry).absolute()) for entry in entries if entry]
+        extra = [str(self._workspace.inside(Path(entry).absolute())) for entry in entries if entry]
         if request.workload.command:  # the agent adds the folder that Python would
             return ([], extra) if isolated else (extra, [])
         beside = self._work
@@ -285,7 +277,7 @@ class _Launch:
         env = self._env
         command = [str(env.interpreter), str(_BOOT), str(self._folder / "orders")]
         if not self._request.sandbox:
-            return command
+            return [*self._workspace.prefix, *command]
         # uv links to its own Pythons through a second name.
         homes = dict.fromkeys((Path(env.home), env.interpreter.readlink().parent.parent))
         readable = [home / part for home in homes for part in _PYTHON_PARTS]
@@ -299,21 +291,29 @@ class _Launch:
         env = self._env
         return {
             str(self._temporary): str(Path("<run>", "tmp")),
+            str(self._workspace.temporary): str(Path("<run>", "tmp")),
             **({str(self._script): self._request.workload.name} if self._script else {}),
             **self._workspace.paths,
             str(self._folder): "<run>",
             str(self._site): "site-packages",
             env.venv: "<venv>",
-            str(Path(env.home, "lib", "python" + env.python.rpartition(".")[0])): "<stdlib>",
+            str(standard_library(env)): "<stdlib>",
         }
 
     def _artifacts(self, record: Record, paths: dict[str, str]) -> Artifacts:
         kept = Artifacts(paths)
         kept.take_from_agent(self._folder / "results")
-        kept.take_from_workspace(self._workspace)
-        if not self._request.sandbox:
-            for name in filter(os.path.isfile, record.written_outside):
-                kept.take_file(name, Path(name))
+        place, request = self._workspace, self._request
+        written = [
+            (path, content)
+            for path, content in place.written()
+            if not content or self._placed.get(path) != workspace.state(content.lstat())
+        ]
+        passing = (self._folder, place.temporary)
+        lasting = [pair for pair in written if not any(map(pair[0].is_relative_to, passing))]
+        self._isolation.downloads(request).take(lasting, record.bodies)
+        packages = [*self._env.packages, *record.modules]
+        kept.take_written(written, Results(place, request.workload, packages))
         if record.values_cut:
             kept.cut.append("values")
         return kept
@@ -342,7 +342,7 @@ def _short_name(real: Path, cleanup: contextlib.ExitStack) -> Path:
     """Return a name for `real` that leaves room for the sockets that multiprocessing makes."""
     if os.name == "posix" and len(os.fsencode(real)) > _LONGEST_TMPDIR:
         with logs.suppressed(OSError):
-            short = tempfile.TemporaryDirectory(prefix="tb-", dir="/tmp")
+            short = tempfile.TemporaryDirectory(prefix=scratch.LINK_PREFIX, dir="/tmp")
             link = Path(cleanup.enter_context(short), "tmp")
             link.symlink_to(real)
             return link

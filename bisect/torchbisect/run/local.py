@@ -8,7 +8,6 @@ import logging
 import os
 import re
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from torchbisect.model.progress import Progress
 from torchbisect.model.records import Run
 from torchbisect.model.skips import Reason, Skip, Skipped
 from torchbisect.run import outcome, sandbox
+from torchbisect.run.isolation import Isolation
 from torchbisect.run.launch import TOOL, launch, setting
 from torchbisect.run.request import RunRequest
 from torchbisect.system import logs, processes
@@ -35,6 +35,7 @@ _LARGEST_SOURCE = 2_000_000
 _IMPORT_FILE = "checkup.json"
 _IMPORT_TIMEOUT = 600
 _QUICK_TIMEOUT = 60
+_MOST_REPEATS = 2
 
 
 class LocalRunner:
@@ -47,10 +48,9 @@ class LocalRunner:
         self._variables = os.environ | dict(variables)
         self._store = Store(cache, progress)
         self._stop = threading.Event()
-        self._imports = _ImportChecks(progress)
-        self._first_started: float | None = None
+        self._isolation = Isolation(progress)
+        self._imports = _ImportChecks(progress, self._isolation)
         self._first_run_timed_out = False
-        self._written_outside: dict[tuple[str, str], set[str]] = {}
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
         if sandboxed:
@@ -114,6 +114,7 @@ class LocalRunner:
 
     def close(self) -> None:
         self._stop.set()
+        self._isolation.close()
 
     def _run(self, request: RunRequest) -> Run:
         for last_try in (False, True):
@@ -131,7 +132,6 @@ class LocalRunner:
         return bool(special or request.device != "cpu" or costly_to_repeat)
 
     def _run_in(self, env: Environment, request: RunRequest) -> Run:
-        self._first_started = self._first_started or time.time()
         known = self._imports.recall(env, request)
         if not known and self._checks_import_first(request):
             known = self._imports.check(env, request, self._stop)
@@ -139,9 +139,12 @@ class LocalRunner:
             return Run(status="skipped", skip=known, setting=setting(env))
 
         seconds = known.import_seconds if isinstance(known, Import) else 0
-        run, record = launch(
-            env, request, self._stop, extra_seconds=seconds, since=self._first_started
-        )
+        for _ in range(1 + _MOST_REPEATS):
+            learned = self._isolation.learned(request)
+            run, record = launch(env, request, self._stop, self._isolation, extra_seconds=seconds)
+            # A run that had to download, or was refused a write, is not like those to come.
+            if self._isolation.learned(request) == learned:
+                break
         if not known and run.status == "timeout":  # the import took some of its time
             self._first_run_timed_out = True
             return self._run_in(env, request)
@@ -151,17 +154,6 @@ class LocalRunner:
             run = _with_build(run, known)
         elif not outcome.is_behaviour(known, request):
             return Run(status="skipped", skip=known, setting=setting(env))
-        return self._with_leftovers(run, set(record.written_outside), request)
-
-    def _with_leftovers(self, run: Run, written: set[str], request: RunRequest) -> Run:
-        """A run that leaves alone what an earlier one wrote may have seen that it is there."""
-        key = request.workload.name, request.workload.source
-        earlier = self._written_outside.get(key, set())
-        if len(written) >= len(earlier):  # the names may well be new each time
-            self._written_outside[key] = written
-        elif run.status == "ok" and not (request.study or request.metric):
-            left = filter(os.path.exists, earlier - written)
-            return replace(run, escaped=sorted({*run.escaped, *left}))
         return run
 
 
@@ -171,8 +163,8 @@ class _ImportChecks:
     A success is stored with the environment. It holds for the CPU only, since a device can change.
     """
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, progress: Progress, isolation: Isolation) -> None:
+        self._progress, self._isolation = progress, isolation
         self._known: dict[tuple[str, str], Import | Skip] = {}
 
     def recall(self, env: Environment, request: RunRequest) -> Import | Skip | None:
@@ -205,7 +197,7 @@ class _ImportChecks:
         nothing = Workload(name="import-check.py", source="")
         bare = replace(request, workload=nothing, overlay={}, study=None, timeout=_IMPORT_TIMEOUT)
         with self._progress.during(f"{request.candidate.title}: first import"):
-            run, record = launch(env, bare, stop, import_only=True)
+            run, record = launch(env, bare, stop, self._isolation, import_only=True)
             if request.sandbox and record.imported:
                 _compile(env, record.loaded, stop)
         if record.imported:

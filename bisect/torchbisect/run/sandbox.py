@@ -90,22 +90,24 @@ def prefix(readable: Sequence[Path], writable: Path, work: Path, device: str) ->
     return [*command, "--remount-ro", "/", "--chdir", str(work)]
 
 
-def macos_profile(readable: Sequence[Path], writable: Path, device: str) -> str:
-    def under(*paths: str | Path) -> str:
-        quoted = (json.dumps(str(Path(path).resolve()), ensure_ascii=False) for path in paths)
-        return " ".join(f"(subpath {path})" for path in quoted)
+def subpaths(*paths: str | Path) -> str:
+    """Return the filter of a macOS profile that matches these folders and all within them."""
+    quoted = (json.dumps(str(Path(path).resolve()), ensure_ascii=False) for path in paths)
+    return " ".join(f"(subpath {path})" for path in quoted)
 
-    seen = under(*_MACOS_SYSTEM, *readable, writable)
+
+def macos_profile(readable: Sequence[Path], writable: Path, device: str) -> str:
+    seen, own = subpaths(*_MACOS_SYSTEM, *readable, writable), subpaths(writable)
     rules = [
         "(version 1) (deny default)",
         "(allow process-fork process-exec sysctl-read file-read-metadata ipc-posix*)",
         "(allow signal process-info* (target same-sandbox))",
         f'(allow file-read* file-map-executable (literal "/") {seen})',
-        f'(allow file-write* (literal "/dev/null") {under(writable)})',
+        f'(allow file-write* (literal "/dev/null") {own})',
         # Unix sockets, for multiprocessing. Making one is an operation of its own.
         "(allow system-socket (socket-domain AF_UNIX))",
-        f"(allow network-bind network-inbound (local unix-socket {under(writable)}))",
-        f"(allow network-outbound (remote unix-socket {under(writable)}))",
+        f"(allow network-bind network-inbound (local unix-socket {own}))",
+        f"(allow network-outbound (remote unix-socket {own}))",
     ]
     if device == "mps":
         rules.append("(allow iokit-open iokit-get-properties)")

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -80,20 +81,31 @@ def run(
     on_timeout: Callable[[list[psutil.Process]], None] | None = None,
     filters: tuple[Filter, Filter] = (bytes, bytes),
     stalled: Callable[[], bool] | None = None,
+    confine: Callable[[], None] | None = None,
 ) -> Finished:
-    """Run `command` with no input. Nothing that it started outlives this call."""
+    """Run `command` with no input. Nothing that it started outlives this call.
+
+    `confine` restricts the thread that calls it, and the command inherits that.
+    """
     _log.debug("running %s", shlex.join(map(str, command)))
     mark = os.urandom(8).hex()
     older = set(psutil.pids())
-    child = subprocess.Popen(
-        command,
-        env={**env, MARK: mark},
-        cwd=cwd,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    )
+
+    def start() -> subprocess.Popen[bytes]:
+        if confine:
+            confine()
+        return subprocess.Popen(
+            command,
+            env={**env, MARK: mark},
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+
+    with ThreadPoolExecutor(1) as disposable:
+        child = disposable.submit(start).result() if confine else start()
     started, timed_out, watchdog = time.perf_counter(), False, None
     try:
         watchdog = _watchdog(child.pid)

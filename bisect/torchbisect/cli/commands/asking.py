@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
@@ -19,6 +18,7 @@ from torchbisect.run.lab import Lab
 from torchbisect.run.queue import RunQueue
 from torchbisect.search.evidence import Wanted
 from torchbisect.search.plan import DeviceSearch
+from torchbisect.system import scratch
 from torchbisect.workload import Workload
 
 _SEEDS_APART = 100
@@ -81,7 +81,5 @@ class AskingLab(Lab):
         name = f"{setup.version}-held" if setup.held else setup.version
         place = Path(name, self.device) if self.options.device[1:] else Path(name)
         files = {place / path: blob for path, blob in run_files.files_of(run)}
-        top = run_files.folder_beside(self._report, files) or Path(
-            tempfile.mkdtemp(prefix="torchbisect-")
-        )
+        top = run_files.folder_beside(self._report, files) or scratch.lasting_folder()
         return run_files.add(top, files)

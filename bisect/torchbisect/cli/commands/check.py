@@ -19,10 +19,12 @@ from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.current import current_environment
 from torchbisect.envs.sources import WheelSources
 from torchbisect.model.errors import InputError
+from torchbisect.model.progress import Progress
 from torchbisect.model.records import Run, Setting
 from torchbisect.model.result import Change, Result
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.options import JUDGING, Options
+from torchbisect.run.isolation import Isolation
 from torchbisect.run.lab import request_for
 from torchbisect.run.launch import launch
 from torchbisect.search.behaviours import CLEAN_RUNS
@@ -169,9 +171,10 @@ def _run(workload: Workload, options: Options, change: Change, sides: Sides) -> 
     count = _COST_RUNS if options.metric else 1
     if change.basis.noise:
         count = _NOISE_RUNS
+    isolation = Isolation(Progress())
     for seed in range(CLEAN_RUNS if change.basis.flaky else count):
         request = replace(request, seed=seed)
-        run, _ = launch(env, request, threading.Event())
+        run, _ = launch(env, request, threading.Event(), isolation)
         runs.append(replace(run, skip=question.skip(run)))
         if runs[-1].skip:
             break
