@@ -25,6 +25,7 @@ def bisect(repro: str | os.PathLike[str] = "", /, **options: Any) -> Result:
         name: os.getenv(f"TORCHBISECT_{name.upper()}") or None for name in _MACHINE
     }
     given |= options
+    given["package"] = given.get("package") or ""
     for name in given.keys() & _REPEATABLE:
         single = isinstance(given[name], str | os.PathLike)
         given[name] = tuple(map(str, [given[name]] if single else given[name] or ()))

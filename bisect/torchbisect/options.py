@@ -28,7 +28,7 @@ from torchbisect.model.records import Metric
 from torchbisect.system import credentials, units
 from torchbisect.system.addresses import is_remote
 
-_PRIVATE = ("cache_dir", "cache_limit", "cluster", "offline", "arguments", "repo", "jobs", "fix")
+_PRIVATE = ("cache_dir", "cache_limit", "cluster", "offline", "arguments", "jobs", "fix")
 """Left out of the commands in a report: they are about this machine."""
 JUDGING = (
     *("expect_shape", "expect_dtype", "expect", "expect_output", "expect_error", "exit_code"),
@@ -74,7 +74,7 @@ PathText = Annotated[
 Expression = Annotated[str, AfterValidator(lambda text: text.strip())]
 Package = Annotated[
     str,
-    Field(pattern=r"(?i)^[a-z0-9]([a-z0-9._-]*[a-z0-9])?$"),
+    Field(pattern=r"(?i)^([a-z0-9]([a-z0-9._-]*[a-z0-9])?)?$"),
     AfterValidator(lambda name: canonicalize_name(name)),
 ]
 PythonVersion = Annotated[str, Field(pattern=r"^\s*(python)?3\.([7-9]|[1-9][0-9])(\.[0-9]+)?\s*$")]
@@ -105,6 +105,7 @@ class Options:
     all: bool = False
     nightly: bool = False
     package: Package = "torch"
+    """Empty if it is to be inferred from the workload, or if no one package is bisected."""
     expect_shape: str | None = None
     expect_dtype: str | None = None
     expect: Expression | None = None
@@ -212,7 +213,8 @@ class Options:
     def command_line(self, reference: str, subcommand: str = "") -> str:
         words = [word for word in (subcommand, reference) if word]
         arguments = ["--", *self.arguments] if self.arguments else []
-        return shlex.join(["torchbisect", *words, *self.flags(), *arguments])
+        package = ["--package", "torch"] if self.package == "torch" else []  # or it is inferred
+        return shlex.join(["torchbisect", *words, *self.flags(), *package, *arguments])
 
 
 def _flag(field: str) -> str:

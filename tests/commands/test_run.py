@@ -108,7 +108,7 @@ def test_the_range_that_an_issue_names(torchbisect):
     text = f"It worked in torch 1.1.0.\n\n```python\n{SCRIPT}```\n\nPyTorch version: 1.2.1+cu102\n"
     ran = torchbisect(torchbisect.write(text, "issue.md"), *QUICK)
     assert ran.edges == EDGE, ran
-    assert "the report names: `--from 1.1.0 --to 1.2.1`" in ran.stdout
+    assert "what the text names: torch 1.1.0 and 1.2.1" in ran.stdout
 
 
 def test_another_package_with_torch_held_still(torchbisect, index):

@@ -145,6 +145,11 @@ def metadata(*dependencies):
         (metadata("opencv-python") + "import cv2", ("opencv-python",), ()),
         (metadata("a @ https://example.org/a.whl", "./b", "-e c", "d.whl"), (), ()),
         ("!pip install einops==0.6 unused\nimport einops", ("einops==0.6",), ()),
+        ("import click, jwt, torch", ("click", "pyjwt"), ()),
+        ("With some-lib 1.2:\n```\nimport some_lib, util\nf()\n```", ("some-lib",), ("util",)),
+        ("```\nimport magic\nmagic.f()\n```\npython-magic==0.4", ("python-magic",), ()),
+        ("tomlkit.parse(arrow)", ("tomlkit",), ()),
+        ("import keras\nmodels.Sequential(nn, Variable)", ("keras",), ()),
         ("!pip install -i https://example.org tvm\nimport tvm", (), ("tvm",)),
     ],
 )

@@ -117,7 +117,7 @@ def test_standard_input(monkeypatch):
     script = load("-")
     assert (script.name, script.source, script.folder) == (
         "stdin.py",
-        "import sys\nsys.displayhook(1 + 1)\n",
+        "from sys import displayhook\ndisplayhook(1 + 1)\n",
         None,
     )
 

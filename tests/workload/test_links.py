@@ -72,7 +72,7 @@ def github(monkeypatch):
 
 
 def named(workload):
-    return [release.version for release in workload.releases]
+    return workload.clues.numbers_for("torch")
 
 
 def test_an_issue(github):
@@ -80,7 +80,7 @@ def test_an_issue(github):
     link = f"{github.url}/o/r/issues/7"
     script = load(link)
     assert (script.source, script.name, script.link) == (CODE, "issue-7.py", link)
-    assert (script.path, script.folder, named(script)) == (None, None, ["1.5", "1.6.0"])
+    assert (script.path, script.folder, named(script)) == (None, None, ["1.6.0", "1.5"])
     assert github.seen == [(ISSUE, "Bearer made-up")]
 
 

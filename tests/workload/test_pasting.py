@@ -175,24 +175,44 @@ def test_a_notebook(given, run):
             "[pip3] numpy==1.21.5\n[pip3] torch==1.13.0\n[pip3] torchvision==0.14.0",
             ("1.13.0",),
         ),
-        ("PyTorch version: 2.2.0.dev20231001", ()),
-        ("It fails with numpy 1.24 and takes 1.5 s.", ()),
+        ("PyTorch version: 2.2.0.dev20231001", ("2.2.0",)),
+        ("It fails with numpy 1.24 on Python 3.8, see https://example.org/docs/1.5/a.", ()),
         ("```\n>>> torch.__version__\n'1.4.0'\n```", ("1.4.0",)),
+        (
+            "After going to 20.5 it warns.\nRun it on v20.4, or 21.0rc1.",
+            ("20.5", "20.4", "21.0rc1"),
+        ),
+        ("It prints\n```\n[1.0, 2.0]\n```\nand not 2.0, since 1.5.", ("1.5",)),
+        ("PyTorch 1.4.0/1.6.0\n```\nName: six\nVersion: 1.5.0\n```", ("1.4.0", "1.6.0")),
+        ("Works: 1.4\nFails: 1.5", ("1.4", "1.5")),
+        ("GCC version: (Ubuntu 7.5.0-3ubuntu1~18.04) 7.5.0\n[conda] blas  1.0  mkl", ()),
+        ("xlrd : 1.2.0\nodfpy : 1.4.1\nbs4 : 4.9.1\ntorch : 1.7.1\ntables : 3.6.1", ("1.7.1",)),
     ],
 )
-def test_versions_named_around_the_code(given, prose, versions):
-    assert tuple(r.version for r in given(f"{BLOCK}\n{prose}", "a.md").releases) == versions
+def test_numbers_that_may_be_releases(given, prose, versions):
+    assert tuple(given(f"{BLOCK}\n{prose}", "a.md").clues.numbers_for("torch")) == versions
 
 
 @pytest.mark.parametrize(
-    ("prose", "works"),
+    ("code", "printed"),
     [
-        ("Works in 1.9.1 but fails on 1.10.", [True, False]),
-        ("It stopped working in torch 2.5.", [False]),
-        ("It doesn't work since torch 2.5, and I have torch 2.6.0", [False, False]),
-        ("Torch 2.4 is fine. Torch 2.5 is not.", [True, False]),
-        ("This worked before torch 2.5", [False]),
+        ("from math import *\nfloor(2.5)\nfloor(3.5)\nx = 1", "2\n3\n"),
+        ("import math\nsys = 2.5\nmath.floor(sys)\nx = 1", "2\n"),
+        ("from math import *\ndef test_a(self): print(floor(self.maxDiff))", "640\n"),
+        ("import asyncio\nasync def f(): return n\nn = 2\nm: int = await f()\nm + 1", "3\n"),
+        (">>> await asyncio.sleep(0, 'a')\n'a'", "'a'\n"),
+        (
+            "print(1)\n```\n```\n    def test():\n>       assert f()\nE       assert 0",
+            "1\n",
+        ),
+        ("1 import math\n2\n3 if math.pi:\n4     print(1)", "1\n"),
+        (" 9 | import math\n10 | print(math.floor(2.5))", "2\n"),
+        (
+            "import math\nprint(1)\n```\n```\n      1 import math\n      2 print(2)\n----> 3 f()",
+            "1\n",
+        ),
     ],
 )
-def test_where_the_text_says_that_it_works(given, prose, works):
-    assert [release.works for release in given(f"{BLOCK}\n{prose}", "a.md").releases] == works
+def test_a_repair_causes_no_error(given, run, code, printed):
+    result = run(given(f"```python\n{code}\n```", "a.md"))
+    assert (result.stdout, result.stderr) == (printed, "")

@@ -14,8 +14,9 @@ from torchbisect.envs.dependencies import Dependencies
 from torchbisect.model.records import Setting, Setup
 from torchbisect.model.result import Command, Result
 from torchbisect.options import Options, requirement_name
+from torchbisect.report.text import abridged
 from torchbisect.search.criterion import FoundChange
-from torchbisect.search.doubts import OtherCause, Unconfirmed
+from torchbisect.search.doubts import OnlyAsReported, OtherCause, Unconfirmed
 from torchbisect.search.plan import DeviceSearch, Plan
 from torchbisect.workload import Workload
 
@@ -69,6 +70,11 @@ def _other_causes(plan: Plan) -> dict[str, Options]:
     for searched in plan.devices:
         for doubt in searched.search.findings().doubts:
             cause = doubt.doubt if isinstance(doubt, Unconfirmed) else doubt
+            if isinstance(cause, OnlyAsReported):
+                text = f"Find which release of {abridged([*cause.held], 3)} did it"
+                steps[text] = replace(
+                    options, package="", from_=None, to=None, all=False, repo=None
+                )
             if not isinstance(cause, OtherCause):
                 continue
             for name in [name for name in cause.held if name not in ("python", "build")][:3]:

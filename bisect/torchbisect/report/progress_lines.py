@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import Enum
 
 from torchbisect.model.records import Run, Setup
 from torchbisect.options import Options
@@ -16,14 +17,33 @@ from torchbisect.system import units
 from torchbisect.workload import Workload
 
 
-def named_range(options: Options) -> str:
-    flags = " ".join(options.flags("from_", "to"))
-    return f"The range is the one that the report names: `{flags}`."
+class Sign(Enum):
+    """This is a reason to think that a workload is about a package."""
+
+    BOUNDS = "the bounds are releases of it"
+    REPOSITORY = "the repository is its own"
+    VERSIONS = "the text gives versions of it"
+    RELEASES = "numbers in the text are releases of it"
+    TITLE = "the title names it"
+    TRACEBACK = "the traceback goes into it"
+    TEXT = "the text names it"
+    LISTED = "the text lists its version"
+
+
+def chosen_package(package: str, name: str, signs: list[Sign], others: list[str]) -> str:
+    if not others:
+        return f"Bisecting {package}, the only package that {name} uses."
+    reasons = units.listed([sign.value for sign in signs[:2]])
+    reasons = f"as {reasons}" if signs else f"the likeliest of the packages that {name} uses"
+    return f"Bisecting {package}, {reasons}. `--package` chooses another, such as {others[0]}."
+
+
+def named_releases(package: str, versions: list[str]) -> str:
+    return f"The search starts from what the text names: {package} {units.listed(versions)}."
 
 
 def loaded(workload: Workload, options: Options, resumed_runs: int) -> Iterator[str]:
     name = workload.name
-    # apache-tvm is imported as tvm.
     unknown = [one for one in workload.unknown_imports if one.lower() not in options.package]
     if unknown and not options.with_:
         yield f"{name} imports {', '.join(unknown)}. If a package is needed, add it with --with."

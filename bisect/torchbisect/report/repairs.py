@@ -14,6 +14,8 @@ _TIDIED = {
     Tidied.TRANSCRIPT: "Removed the prompts and output of an interactive transcript.",
     Tidied.NOTEBOOK: "Joined the notebook's code cells.",
     Tidied.ECHO: "Printed the expressions that an interactive prompt would show.",
+    Tidied.LINE_NUMBERS: "Removed the line numbers.",
+    Tidied.EVENT_LOOP: "Ran the code in an event loop, since it awaits at the top level.",
 }
 
 

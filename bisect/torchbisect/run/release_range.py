@@ -83,6 +83,9 @@ class ReleaseRange:
             series.add(release)
         return tuple(found)
 
+    def is_small(self, version: str) -> bool:
+        return _is_small(self.candidate(Setup(version)))
+
     def is_cheap_to_install(self, version: str, other: Run) -> bool:
         """The release may be outside the range, and `other` shows what else it would need."""
         try:

@@ -97,6 +97,26 @@ class OtherCause:
 
 
 @dataclass(frozen=True)
+class OnlyAsReported:
+    """`version` ends well with the packages of its time, and not so with the report's `held`."""
+
+    version: str
+    held: dict[str, str]
+    usual: Run
+    theirs: Run
+
+
+@dataclass(frozen=True)
+class NotReproduced:
+    """None of the releases that were `tried` raises any of the report's `errors`."""
+
+    errors: list[str]
+    tried: list[str]
+    held: dict[str, str]
+    """The report's other packages, if they were tried too."""
+
+
+@dataclass(frozen=True)
 class Untestable:
     """`version` can't be tested, and those that can, `tested`, show no change."""
 
@@ -130,3 +150,5 @@ Doubt = (
     | Untestable
     | Unconfirmed
 )
+OfReport = OnlyAsReported | NotReproduced
+"""`report/reproducing.py` has the words for these."""

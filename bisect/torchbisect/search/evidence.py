@@ -19,6 +19,7 @@ class Purpose(Enum):
     """This is why a search wants a run. The value is shown while it goes on."""
 
     END_OF_RANGE = "end of range"
+    REPRODUCING = "with the report's packages"
     NARROWING = "narrowing"
     FIRST_RUN = "first run"
     MEASURING_NOISE = "measuring noise"

@@ -17,11 +17,13 @@ from torchbisect.search.bisect import SPARE_TRIES, Bisection, Gap, follow, halvi
 from torchbisect.search.controls import CanHold, Controls
 from torchbisect.search.costs import ByCost
 from torchbisect.search.criterion import Criterion, FoundChange
-from torchbisect.search.doubts import Doubt, Obstacle
+from torchbisect.search.doubts import Doubt, Obstacle, OfReport
 from torchbisect.search.evidence import Evidence, Purpose, Stretch, Wanted, gains
 from torchbisect.search.groups import Behaviour
+from torchbisect.search.hints import HintSearch
 from torchbisect.search.question import Question
 from torchbisect.search.remarks import Fact, Remark
+from torchbisect.search.reproducing import only_as_reported
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Findings:
     changes: list[FoundChange] = field(default_factory=list)
     set_aside: list[FoundChange] = field(default_factory=list)
     """Differences that the predicate does not ask about, or that a busy machine made."""
-    doubts: list[Doubt] = field(default_factory=list)
+    doubts: list[Doubt | OfReport] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
 
 
@@ -104,6 +106,13 @@ class ReleaseSearch:
 
     def _advance(self) -> None:
         found = self._found
+        question = self._question
+        # With several releases named, the report is about those, unless it plainly fails otherwise.
+        elsewhere = only_as_reported(self.evidence, question.reported) if question.hinted else None
+        if elsewhere and (elsewhere.theirs.status != "ok" or len(question.named) < 2):
+            found.doubts.append(elsewhere)
+            found.versions = [elsewhere.version]
+            return
         if not (ends := self._ends()):
             return
         old, new = (self.evidence.of(Setup(end))[0] for end in ends)
@@ -111,7 +120,7 @@ class ReleaseSearch:
         if doubt := soundness.of_ends(old, new) or soundness.of_writes(runs):
             found.doubts.append(doubt)
             return
-        inside = self._versions[self._versions.index(ends[0]) : self._versions.index(ends[1]) + 1]
+        inside = self._between(*ends)
         self._run_each(inside if self._question.everything else self._question.named, inside)
         criterion = found.criterion = self._criterion(*ends)
         setups = [Setup(version, criterion.seeding) for version in inside]
@@ -146,7 +155,7 @@ class ReleaseSearch:
 
     def _agree(self, criterion: Criterion, low: str, high: str) -> None:
         """No releases differ. Whether that means no change depends on what could be seen."""
-        found, newest = self._found, self._versions[-1]
+        found, newest = self._found, self._found.versions[-1]
         found.notes, doubt = criterion.agreed()
         runs = [criterion.typical(Setup(version, criterion.seeding)) for version in (low, high)]
         if all(run.status == "timeout" for run in runs):
@@ -159,8 +168,8 @@ class ReleaseSearch:
             found.notes.append(Fact.VALUES_NOT_COMPARED)
         if not doubt and (skip := self._skip(newest)):
             doubt = doubts.Untestable(newest, skip, (low, high))
-        if doubt:
-            found.doubts.append(doubt)
+        if why := doubt or only_as_reported(self.evidence, self._question.reported):
+            found.doubts.append(why)
 
     def _narrow(self, criterion: Criterion, gap: Gap[Setup]) -> None:
         found = self._found
@@ -229,7 +238,13 @@ class ReleaseSearch:
 
     def _ends(self) -> tuple[str, str] | None:
         """The oldest and the newest release that can be tested."""
+        if self._question.hinted and (named := self._usable_named()):
+            return self._around(named)
         versions, backwards = self._versions, self._question.backwards
+        if self._question.hinted:
+            skips = {version: self._skip(version) for version in self._question.named}
+            # If the workload lacks something, the newest release need not be downloaded to see it.
+            versions = [v for v, skip in skips.items() if skip and skip.stops_search] or versions
         high = self._first_usable(reversed(versions), then=[] if backwards else versions)
         older = versions[: versions.index(high)] if high else []
         low = None
@@ -239,11 +254,50 @@ class ReleaseSearch:
             low = self._first_usable(older)
         if low and high:
             return low, high
+        self._blame_skips(high)
+        return None
+
+    def _blame_skips(self, high: str | None) -> None:
         skips = [(setup.version, self._question.skip(run)) for setup, run in self.evidence.log]
         found = [doubts.Untestable(v, skip, (high,) if high else ()) for v, skip in skips if skip]
         found.sort(key=lambda doubt: doubt.skip.stops_search)
         self._found.doubts += found[-1:]
+
+    def _usable_named(self) -> list[str]:
+        named = self._question.named
+        if not self._first_usable(reversed(named)):
+            return []
+        self._run_each(named, self._versions)
+        return [v for v in named if self.evidence.of(Setup(v)) and not self._skip(v)]
+
+    def _around(self, named: list[str]) -> tuple[str, str] | None:
+        found, reported = self._found, self._question.reported
+        hints = HintSearch(
+            self._versions,
+            reported,
+            run=lambda version: self.evidence.of(Setup(version))[0],
+            first_usable=self._first_usable,
+            differ=self._differ,
+        )
+        if ends := hints.ends(named):
+            found.versions = self._between(*ends)
+            return ends
+        ran = [setup for setup, run in self.evidence.log if not run.skip]
+        tried = sorted({setup.version for setup in ran}, key=self._versions.index)
+        found.versions = self._between(tried[0], tried[-1])
+        if hints.is_unreproduced(named):
+            held = dict(pin for setup in ran for pin in setup.held)
+            found.doubts.append(doubts.NotReproduced(sorted(reported.errors), tried, held))
+        else:
+            self._blame_skips(named[0])
         return None
+
+    def _between(self, low: str, high: str) -> list[str]:
+        return self._versions[self._versions.index(low) : self._versions.index(high) + 1]
+
+    def _differ(self, low: str, high: str) -> bool:
+        criterion = self._criterion(low, high)
+        return criterion.differ(Setup(low, criterion.seeding), Setup(high, criterion.seeding))
 
     def _step_back(self, older: list[str], high: str) -> str | None:
         low, stride = None, 1
@@ -254,8 +308,7 @@ class ReleaseSearch:
                 break
             low, older, stride = found, older[: min(older.index(found), stop)], stride * 2
             self._found.versions = self._versions[self._versions.index(low) :]
-            criterion = self._criterion(low, high)
-            if criterion.differ(Setup(low, criterion.seeding), Setup(high, criterion.seeding)):
+            if self._differ(low, high):
                 break
         return low
 

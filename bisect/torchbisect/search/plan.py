@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+
+from packaging.version import Version
 
 from torchbisect.envs.bounds import parse_bound
 from torchbisect.envs.dependencies import Dependencies
 from torchbisect.envs.machines import Machine
-from torchbisect.options import Options
+from torchbisect.options import Options, requirement_name
 from torchbisect.run.lab import Lab
 from torchbisect.run.release_range import ReleaseRange
 from torchbisect.search.narrowing import ReleaseSearch
 from torchbisect.search.question import question_for
+from torchbisect.search.reproducing import Reported
 from torchbisect.workload import Workload
 
 
@@ -41,15 +45,43 @@ class Plan:
             device.lab.journal.close(finished=finished)
 
 
-def release_search(options: Options, workload: Workload, releases: ReleaseRange) -> ReleaseSearch:
-    named = {text for one in workload.releases for text in (one.version, f"{one.version}.0")}
+def release_search(
+    options: Options, workload: Workload, releases: ReleaseRange, named: Sequence[str]
+) -> ReleaseSearch:
+    """`named` are the releases that the workload's report names."""
+    named = tuple(version for version in releases.versions if version in named)
+    is_open = options.from_ is None and options.to is None
     question = replace(
         question_for(options),
         backwards=parse_bound(options.from_) is None and not options.all,
         never_called=workload.never_called,
-        named=tuple(version for version in releases.versions if version in named),
+        named=named,
+        hinted=bool(named) and is_open and not (options.all or options.ask),
+        reported=_reported(options, workload, releases),
         cheap=() if options.metric or options.ask else releases.cheap_to_install(),
     )
     search = ReleaseSearch(options.package, releases.versions, question, releases.can_hold)
     search.evidence.record_skips(releases.skips)
     return search
+
+
+def _reported(options: Options, workload: Workload, releases: ReleaseRange) -> Reported:
+    clues = workload.clues
+    pins = {name: Version(pin).public for name, pin in clues.pins.items()}
+    theirs = Version(pins.pop(options.package, "0"))
+    version = next((one for one in releases.usable if Version(one) == theirs), "")
+    if not version or options.ask or options.metric or workload.has_own_dependencies:
+        return Reported(clues.errors)
+    for text in options.with_:
+        pins.pop(requirement_name(text), None)
+    python = ".".join(pins.pop("python", "").split(".")[:2])
+    # For a large package, another Python is another large download.
+    is_worth_it = clues.errors or releases.is_small(version)
+    if (
+        python
+        and is_worth_it
+        and not options.python
+        and releases.can_hold(version, "python", python)
+    ):
+        pins["python"] = python
+    return Reported(clues.errors, version, pins)

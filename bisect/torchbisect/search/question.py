@@ -9,6 +9,7 @@ from torchbisect.compare.predicate import Predicate
 from torchbisect.model.records import Metric, Run
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.options import Options
+from torchbisect.search.reproducing import Reported
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,9 @@ class Question:
     backwards: bool = False
     named: tuple[str, ...] = ()
     """Releases that are run whatever the ends do."""
+    hinted: bool = False
+    """There are no bounds, so the search starts from the named releases."""
+    reported: Reported = field(default_factory=Reported)
     cheap: tuple[str, ...] = ()
     """Releases that are run before the answer is "no change"."""
     never_called: str = ""

@@ -9,11 +9,12 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby, takewhile
 from typing import Literal
 
 from torchbisect.model.errors import InputError
 from torchbisect.workload.repairs import LeftOutCell, Repair, ShownFailing, Tidied
-from torchbisect.workload.syntax import LITERALS, Editor, dotted, parse, syntax_error
+from torchbisect.workload.syntax import LITERALS, Editor, bound_names, dotted, parse, syntax_error
 
 _TOKENS = re.compile(
     rf"(?P<kept>{LITERALS})"
@@ -38,6 +39,8 @@ _MAGIC = re.compile(
 )
 _PROMPT_COMMAND = re.compile(r"(exit|quit|clear)(\(\))?|help\(.*\)|(ls|cd|pwd)( [\w~./]\S*)?|")
 _TIMED = re.compile(r"%(?:time|timeit|prun|memit)\s+(?:-[nrp]\s*\d+\s+|-[a-z]\s+)*")
+
+_NUMBERED = re.compile(r" *(\d+)(?:[.:]| *[|│])?(?:[ \t](.*))?")
 
 _PYTHON_CELL_MAGICS = {"time", "timeit", "capture", "prun", "memit", "python", "python3"}
 
@@ -75,6 +78,43 @@ def mend(cell: Cell, repairs: list[Repair]) -> Cell:
             code = mended
             repairs.append(repair)
     return replace(cell, code=code)
+
+
+def without_line_numbers(text: str) -> str:
+    """Remove the numbers from each run of lines that count up, if that leaves code with a call."""
+    lines = text.split("\n")
+    numbered = ((index, _NUMBERED.fullmatch(line)) for index, line in enumerate(lines))
+    found = [(index, int(match[1]), match[2] or "") for index, match in numbered if match]
+    for _, group in groupby(found, key=lambda one: one[1] - one[0]):
+        run = list(group)
+        start, end = run[0][0], run[-1][0] + 1
+        # IPython numbers the lines that it quotes in a traceback, and points at one of them.
+        quoted = any(re.match(r"-*> *\d", line) for line in lines[max(start - 1, 0) : end + 1])
+        if quoted or len(run) < 2 or len(run) != end - start:
+            continue
+        code = textwrap.dedent("\n".join(line for _, _, line in run))
+        if not syntax_error(code) and re.search(r"\w\(|\bimport ", code):
+            lines[start:end] = code.split("\n")
+    return "\n".join(lines)
+
+
+def with_event_loop(source: str, repairs: list[Repair]) -> str:
+    """Move code that awaits at the top level, as a notebook's may, into a coroutine."""
+    if not syntax_error(source, 0):
+        return source
+    repairs.append(Tidied.EVENT_LOOP)
+    source = _displayed(source, parse(source).body[-1:])
+    body, lines = parse(source).body, source.rstrip("\n").split("\n")
+    imports = list(takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), body))
+    start = (imports[-1].end_lineno or 0) if imports else 0
+    rest = body[len(imports) :]
+    names = {name for node in rest for name in bound_names(node)}
+    names -= {dotted(node.target) for node in rest if isinstance(node, ast.AnnAssign)}
+    header = ["import asyncio", "", "", "async def _main():"]
+    if names:
+        header.append(f"    global {', '.join(sorted(names))}")
+    inner = _indented("\n".join(lines[start:]))
+    return "\n".join([*lines[:start], *header, *inner, "", "", "asyncio.run(_main())", ""])
 
 
 def without_typos(cells: list[Cell], repairs: list[Repair]) -> list[Cell]:
@@ -249,7 +289,7 @@ def _displayed(code: str, statements: list[ast.stmt]) -> str:
         if isinstance(node.value, ast.Call) and _SILENT.fullmatch(dotted(node.value.func)):
             continue
         text = f"({editor.text(node)})" if isinstance(node.value, ast.Tuple) else editor.text(node)
-        editor.replace(editor.start(node), editor.end(node), f"sys.displayhook({text})")
+        editor.replace(editor.start(node), editor.end(node), f"displayhook({text})")
     return editor.result()
 
 
@@ -262,17 +302,20 @@ def _top_level_statements(node: ast.AST) -> Iterator[ast.stmt]:
             yield from _top_level_statements(child)
 
 
-def _with_error_caught(code: str) -> str:
+def _indented(code: str) -> list[str]:
     in_strings = {
         number
         for node in ast.walk(parse(code))
         if isinstance(node, ast.Constant | ast.JoinedStr)
         for number in range(node.lineno, node.end_lineno or 0)
     }
-    lines = [
+    return [
         line if number in in_strings else f"    {line}"
         for number, line in enumerate(code.split("\n"))
     ]
+
+
+def _with_error_caught(code: str) -> str:
     # Only the type is printed, so that a reworded message is not taken for a changed result.
     handler = ["except Exception as _error:", "    print(type(_error).__name__)"]
-    return "\n".join(["try:", *lines, *handler])
+    return "\n".join(["try:", *_indented(code), *handler])

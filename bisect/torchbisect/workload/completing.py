@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Iterator
 
 from torchbisect.model.errors import InputError
+from torchbisect.workload.distributions import DISTRIBUTIONS
 from torchbisect.workload.repairs import AddedImport, CalledTest, Repair
 from torchbisect.workload.syntax import Editor, dotted, parse
 from torchbisect.workload.unreached import only_defines
 
-_MODULES = """torch torchvision torchaudio numpy scipy einops onnx onnxruntime jax pytest
+_MODULES = """torch torchvision torchaudio numpy scipy einops onnx onnxruntime jax pytest asyncio
     collections contextlib copy functools gc io itertools json logging math operator os pickle
     random re sys tempfile time timeit traceback typing unittest warnings"""
 _MEMBERS = {
@@ -45,8 +47,10 @@ CONVENTIONAL = {
     "pd": "import pandas as pd",
     "plt": "import matplotlib.pyplot as plt",
     "tf": "import tensorflow as tf",
+    "displayhook": "from sys import displayhook",
     "display": "from builtins import print as display",
 }
+_PACKAGES = DISTRIBUTIONS.keys() - CONVENTIONAL.keys()
 _NEEDS_NO_IMPORT = re.compile(
     r"(os|sys)\..*|.*\.([A-Z]|__).*|numpy\.(random|linalg)"
     r"|torch\.(nn(\.functional|\.init)?|optim|autograd|cuda|version|(ops|classes|_C)\b.*)"
@@ -67,32 +71,46 @@ _TORCH_TEST_CASE = """\
 """PyTorch's own tests compare tensors with assertEqual, which unittest's can't."""
 
 
-def undefined_names(tree: ast.Module) -> dict[str, int]:
-    """Map each name that nothing defines to the first line that uses it."""
+def undefined_names(tree: ast.Module, *, despite_stars: bool = False) -> dict[str, int]:
+    """Map each name that nothing defines to the first line that uses it.
+
+    A star import is taken to define every name, unless `despite_stars` is set.
+    """
     from pyflakes.checker import Checker
-    from pyflakes.messages import UndefinedName
+    from pyflakes.messages import ImportStarUsage, UndefinedName
 
+    kinds = (UndefinedName, ImportStarUsage) if despite_stars else (UndefinedName,)
     messages = sorted(Checker(tree, withDoctest=False).messages, key=lambda m: -m.lineno)
-    return {str(m.message_args[0]): m.lineno for m in messages if isinstance(m, UndefinedName)}
+    return {str(m.message_args[0]): m.lineno for m in messages if isinstance(m, kinds)}
 
 
-def supply_imports(source: str, repairs: list[Repair]) -> str:
-    """Import each undefined name that has a conventional meaning, such as ``np``."""
+def supply_imports(source: str, text: str, repairs: list[Repair]) -> str:
+    """Import each undefined name that has a conventional meaning, such as ``np``.
+
+    `source` was made from `text`, so a name that is not in there was brought in by a repair.
+    """
     tree = parse(source)
-    undefined = undefined_names(tree)
-    names = sorted(
-        undefined.keys() & CONVENTIONAL.keys(), key=lambda n: CONVENTIONAL[n].split()[1:]
-    )
+    undefined = undefined_names(tree, despite_stars=True)
+    names = [name for name in undefined if name in CONVENTIONAL]
+    # A fragment in a package's own tracker seldom imports it.
+    if "torch" not in source and not _imports_a_package(tree):
+        names += (n for n in undefined.keys() & _PACKAGES if re.search(rf"\b{n}\.", source))
+    if re.search(r"(?m)^from \S+ import \*", source):
+        names = [name for name in names if not re.search(rf"\b{name}\b[.(]", text)]
+    if "torch" not in text.lower() and _imports_a_package(tree):
+        # Others have ``models``, ``nn`` and ``Variable`` too.
+        names = [name for name in names if "torch" not in _statement(name)]
+    names.sort(key=lambda name: _statement(name).split()[1:])
     editor = Editor(source)
     for name in names:
         # After what must come first: a script may set environment variables for torch to read.
         index = 0
         for number, node in enumerate(tree.body[:-1], 1):
-            text = editor.text(node)
-            prelude = (number == 1 and ast.get_docstring(tree)) or text.startswith(
+            code = editor.text(node)
+            prelude = (number == 1 and ast.get_docstring(tree)) or code.startswith(
                 "from __future__"
             )
-            setting = re.match(r"os\.(environ|putenv)", text) and name != "os"
+            setting = re.match(r"os\.(environ|putenv)", code) and name != "os"
             if prelude or (setting and (node.end_lineno or 0) < undefined[name]):
                 index = number
         before = tree.body[index]
@@ -101,8 +119,8 @@ def supply_imports(source: str, repairs: list[Repair]) -> str:
         else:
             first = next(iter(getattr(before, "decorator_list", ())), before)
             start, end = editor.start(first) - first.col_offset, "\n"
-        editor.replace(start, start, CONVENTIONAL[name] + end)
-        repairs.append(AddedImport(CONVENTIONAL[name]))
+        editor.replace(start, start, _statement(name) + end)
+        repairs.append(AddedImport(_statement(name)))
         for module in _submodules(tree, name) if end == "\n" else ():
             # It may as well be a function or an object, which needs no import.
             editor.replace(
@@ -112,9 +130,20 @@ def supply_imports(source: str, repairs: list[Repair]) -> str:
     return editor.result()
 
 
+def _statement(name: str) -> str:
+    return CONVENTIONAL.get(name, f"import {name}")
+
+
+def _imports_a_package(tree: ast.Module) -> bool:
+    """numpy does not count, since it goes with any."""
+    statements = (node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom))
+    modules = {re.split(r"[ .,]", ast.unparse(node))[1] for node in statements}
+    return bool(modules - sys.stdlib_module_names - {"numpy"})
+
+
 def _submodules(tree: ast.Module, name: str) -> list[str]:
     """List the submodules that a fragment reaches through `name`, whose import it left out."""
-    words = CONVENTIONAL[name].split()
+    words = _statement(name).split()
     module = f"{words[1]}.{words[3]}" if words[0] == "from" else words[1]
     owners = (dotted(node.value) for node in ast.walk(tree) if isinstance(node, ast.Attribute))
     found = {module + owner.removeprefix(name) for owner in owners if owner.startswith(f"{name}.")}

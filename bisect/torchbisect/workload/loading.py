@@ -15,12 +15,22 @@ from torchbisect.model.errors import InputError
 from torchbisect.system import logs
 from torchbisect.system.colours import uncoloured
 from torchbisect.system.credentials import without_credentials
-from torchbisect.workload.cells import Cell, check_syntax, join_cells, notebook_cells, show_results
+from torchbisect.workload.cells import (
+    Cell,
+    check_syntax,
+    join_cells,
+    notebook_cells,
+    show_results,
+    with_event_loop,
+    without_line_numbers,
+)
+from torchbisect.workload.clues import read_clues
 from torchbisect.workload.completing import call_tests, supply_imports
 from torchbisect.workload.devices import DeviceUses
-from torchbisect.workload.needs import DISTRIBUTIONS, find_requirements, min_python
+from torchbisect.workload.distributions import DISTRIBUTIONS
+from torchbisect.workload.needs import Needs, beside, find_needs, min_python
 from torchbisect.workload.pasted import pasted_cells
-from torchbisect.workload.prose import invocations, named_releases
+from torchbisect.workload.prose import invocations
 from torchbisect.workload.repairs import LeftItsFolder, Repair, Tidied, TookInvocation
 from torchbisect.workload.syntax import parse, syntax_error
 from torchbisect.workload.text import Document, declare_utf8, read, safe_stem
@@ -45,41 +55,46 @@ def is_link(reference: str) -> bool:
 
 
 def load(reference: str, *, package: str = "torch", encoding: str | None = None) -> Workload:
-    """Read a repro from a path, a pytest id, a link, or standard input if `reference` is ``-``."""
+    """Read a repro from a path, a pytest id, a link, or standard input if `reference` is ``-``.
+
+    `package` is the one to be bisected, and is empty if there is none or it is yet to be chosen.
+    """
+    return beside(_load(reference, encoding), package)
+
+
+def _load(reference: str, encoding: str | None) -> Workload:
     try:
         if is_link(reference):
-            return _from_link(reference, package, encoding)
+            return _from_link(reference, encoding)
         if _is_test_id(reference):
-            return _from_test_id(reference, package)
+            return _from_test_id(reference)
         document = read(reference, encoding)
         if document.path and _is_shell_script(document):
-            return _from_shell_script(document, package)
-        return _from_document(document, package)
+            return _from_shell_script(document)
+        return _from_document(document)
     except RecursionError:
         raise InputError(
             "The repro is nested too deeply to read.", "Split its longest expression."
         ) from None
 
 
-def _from_link(reference: str, package: str, encoding: str | None) -> Workload:
+def _from_link(reference: str, encoding: str | None) -> Workload:
     from torchbisect.workload.links import documents  # requests is slow to import
 
     link, earlier = without_credentials(reference), ""
     for document in documents(reference, encoding):
         try:
-            workload = _from_document(document, package)
+            return replace(_from_document(document, earlier), link=link)
         except _NoCode:
             earlier += document.text + "\n"
-            continue
-        releases = named_releases(earlier + document.text, package)
-        return replace(workload, link=link, releases=releases)
     raise InputError(
         f"{link} has no Python code in it.",
         "Link to the comment or file that has the repro, or save the code as a script.",
     )
 
 
-def _from_document(document: Document, package: str) -> Workload:
+def _from_document(document: Document, earlier: str = "") -> Workload:
+    """`earlier` has the posts before it, which have no code."""
     repairs = list(document.repairs)
     source = _code_in(document, repairs)
     check_syntax(Cell(source), f"The code in {document.label}")  # Cells can be valid only alone.
@@ -95,14 +110,15 @@ def _from_document(document: Document, package: str) -> Workload:
     if len(ways) == 1 and (way := ways.pop()).words:
         source = way.add_to(source)
         repairs.append(TookInvocation(way.words))
+    source = with_event_loop(source, repairs)
     source = call_tests(source, document.label, repairs)
-    source = supply_imports(source, repairs)
+    source = supply_imports(source, document.text, repairs)
     check_syntax(Cell(source), f"The code in {document.label}, with calls added")
 
     path = document.path if document.verbatim and source == document.text else None
     folder = document.path.parent if document.path else None
     stem = safe_stem(document.filename)
-    if stem in {package, *DISTRIBUTIONS, *sys.stdlib_module_names}:
+    if _hides_a_module(stem, source):
         if folder and document.filename == f"{stem}.py":
             path = folder = None
             repairs.append(LeftItsFolder(stem))
@@ -110,8 +126,8 @@ def _from_document(document: Document, package: str) -> Workload:
     if path is None:
         source = declare_utf8(source)
 
-    text = "" if source == document.text else document.text
-    needs, unknown = find_requirements(source, text, folder, package, document.label, repairs)
+    text = earlier + document.text
+    needs = find_needs(source, "" if source == text else text, folder, document.label, repairs)
     tree = parse(source)
     uses = DeviceUses(tree)
     return Workload(
@@ -120,15 +136,22 @@ def _from_document(document: Document, package: str) -> Workload:
         path=path,
         folder=folder,
         repairs=tuple(dict.fromkeys(repairs)),
-        requirements=needs,
-        unknown_imports=unknown,
+        requirements=needs.requirements,
+        unknown_imports=needs.unknown_imports,
         device=uses.required(),
         names_device=bool(uses.uses),
         other_invocations=tuple(way for way in ways if way.words),
         never_called=never_called(tree),
         min_python=min_python(source),
-        releases=named_releases(text, package) if has_prose else (),
+        uses=needs.uses,
+        clues=read_clues(text, source, set(needs.uses)),
     )
+
+
+def _hides_a_module(stem: str, source: str) -> bool:
+    if stem in DISTRIBUTIONS or stem in sys.stdlib_module_names:
+        return True
+    return bool(re.search(rf"(?m)^(import|from) {re.escape(stem)}\b", source))
 
 
 def _code_in(document: Document, repairs: list[Repair]) -> str:
@@ -140,6 +163,9 @@ def _code_in(document: Document, repairs: list[Repair]) -> str:
         text = uncoloured(text)
         error = syntax_error(text)
         repairs.append(Tidied.COLOUR_CODES)
+    if error and (bare := without_line_numbers(text)) != text:
+        text, error = bare, syntax_error(bare)
+        repairs.append(Tidied.LINE_NUMBERS)
     if re.match(r'(?s)\s*\{.*"(cells|nbformat)"\s*:', text) or (suffix == ".ipynb" and error):
         cells = notebook_cells(text, document.label, repairs)
     elif not error and _is_plain_script(text, suffix):
@@ -179,36 +205,34 @@ def from_command(line: str, package: str) -> Workload:
         name = words[0]
     if _NEEDS_A_SHELL.search(_QUOTED.sub("", line)):
         words = ["sh", "-c", line, "sh"]
-    return _command_workload(name.removesuffix(".py"), line, words, package)
+    return beside(_command_workload(name.removesuffix(".py"), line, words), package)
 
 
 def _is_test_id(reference: str) -> bool:
     return ".py::" in reference and not Path(reference).exists()
 
 
-def _from_test_id(reference: str, package: str) -> Workload:
+def _from_test_id(reference: str) -> Workload:
     file = reference.partition("::")[0]
     read(file, None)
     words = ["python", "-m", "pytest", reference]
-    return _command_workload(Path(file).stem, shlex.join(words), words, package)
+    return _command_workload(Path(file).stem, shlex.join(words), words)
 
 
 def _is_shell_script(document: Document) -> bool:
     return document.suffix in (".sh", ".bash", ".zsh") or bool(_SHEBANG.match(document.text))
 
 
-def _from_shell_script(document: Document, package: str) -> Workload:
+def _from_shell_script(document: Document) -> Workload:
     """The shell is given the text, since it can't read a file that was saved on Windows."""
     shebang = _SHEBANG.match(document.text)
     shell = [shebang[1], *shebang[2].split()] if shebang else ["bash"]
     words = [*shell, "-c", document.text, document.label]
-    return _command_workload(
-        Path(document.filename).stem, document.text, words, package, document.repairs
-    )
+    return _command_workload(Path(document.filename).stem, document.text, words, document.repairs)
 
 
 def _command_workload(
-    name: str, text: str, words: list[str], package: str, earlier: Sequence[Repair] = ()
+    name: str, text: str, words: list[str], earlier: Sequence[Repair] = ()
 ) -> Workload:
     folder, repairs = Path.cwd(), [*earlier]
     mentioned = re.findall(r"[\w./-]+", text)
@@ -222,11 +246,11 @@ def _command_workload(
     for file in _python_files(mentioned, modules):
         with logs.suppressed(InputError):
             codes[file] = read(str(file), None).text
-    needs: list[str] = []
+    needs: list[Needs] = []
     for path, code in codes.items():
         if not syntax_error(code):
-            beside = folder if path == folder else path.parent
-            needs += find_requirements(code, text, beside, package, str(path), repairs)[0]
+            nearby = folder if path == folder else path.parent
+            needs.append(find_needs(code, text, nearby, str(path), repairs))
     return Workload(
         name=safe_stem(name.replace(".", "-")),
         source=text,
@@ -234,7 +258,8 @@ def _command_workload(
         named_code="\n".join(codes.values()),
         folder=folder,
         repairs=tuple(repairs),
-        requirements=tuple(dict.fromkeys(needs)),
+        requirements=tuple(dict.fromkeys(text for one in needs for text in one.requirements)),
+        uses=tuple(dict.fromkeys(name for one in needs for name in one.uses)),
     )
 
 

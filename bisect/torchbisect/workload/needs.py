@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import tomli
@@ -14,24 +16,15 @@ from packaging.utils import canonicalize_name
 
 from torchbisect.model.errors import InputError
 from torchbisect.system.credentials import without_credentials
+from torchbisect.workload.distributions import DISTRIBUTIONS, known_imports, may_provide
 from torchbisect.workload.repairs import IgnoredDependency, Repair
 from torchbisect.workload.syntax import dotted, parse
-
-_SAME_NAME = """numpy scipy pandas matplotlib sympy networkx torch torchvision torchaudio einops
-    onnx onnxruntime onnxscript transformers timm safetensors tensorboard tensorflow keras jax
-    pytest expecttest hypothesis packaging psutil tqdm typing_extensions"""
-DISTRIBUTIONS = {name: name.replace("_", "-") for name in _SAME_NAME.split()} | {
-    "PIL": "pillow",
-    "cv2": "opencv-python-headless",
-    "sklearn": "scikit-learn",
-    "yaml": "pyyaml",
-    "functorch": "torch",
-    "torchgen": "torch",
-}
-"""Import names and their distributions. In general one says nothing about the other."""
+from torchbisect.workload.workload import Workload
 
 _COMPANIONS = ("torchvision", "torchaudio")
 _STANDARD = sys.stdlib_module_names | {"__main__", "distutils", "imp"}
+_WITH_A_VERSION = re.compile(r"(?i)(?<![\w./-])([a-z][\w-]*)(?:[ `*:=]|versions?){1,40}v?\d+\.\d")
+_MOST_FILES = 500
 _METADATA = re.compile(r"(?m)^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///[ \t]*$")
 
 _ADDED = {
@@ -47,46 +40,68 @@ _SINCE = {name: minor for minor, names in _ADDED.items() for name in names.split
 _GENERIC = ("list", "dict", "tuple", "set", "frozenset", "type")
 
 
-def find_requirements(
-    source: str, text: str, folder: Path | None, package: str, label: str, repairs: list[Repair]
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the requirements of `source`, which came from `text`, and its unknown imports."""
+@dataclass(frozen=True)
+class Needs:
+    requirements: tuple[str, ...]
+    unknown_imports: tuple[str, ...]
+    uses: tuple[str, ...]
+
+
+def find_needs(
+    source: str, text: str, folder: Path | None, label: str, repairs: list[Repair]
+) -> Needs:
+    """Work out what `source`, which came from `text`, has to have installed."""
+    nearby: list[str] = []
+    modules = list(_imports(parse(source), folder, set(), nearby))
+    if "torch.testing._internal" in source:
+        modules += ["expecttest", "numpy"]
+    found: dict[str, list[str]] = {}
+    for entry in _inline_dependencies(source, label):
+        if parsed := _parse_requirement(entry):
+            found.setdefault(parsed[0], []).append(parsed[1])
+        else:
+            repairs.append(IgnoredDependency(without_credentials(entry)))
+    named = dict(filter(None, map(_parse_requirement, _named_in(text))))
+    unknown, uses = [], []
+    for module in modules:
+        name = _provider(module, found) or DISTRIBUTIONS.get(module) or _provider(module, named)
+        if not name:
+            unknown.append(module)
+            continue
+        found.setdefault(name, [named.get(name, name)])
+        uses.append(name)
+    requirements = tuple(entry for entries in found.values() for entry in entries)
+    return Needs(requirements, tuple(unknown), tuple(dict.fromkeys([*uses, *nearby])))
+
+
+def beside(workload: Workload, package: str) -> Workload:
+    """Leave out of the workload's needs what comes with each release of `package`."""
     package = canonicalize_name(package)
-    own: set[str] = {package}
+    own = {package, *(name for name in workload.uses if _family(name) == _family(package))}
     if package == "torch":
         own.add("triton")  # Each release names the one that it works with.
     if re.match(r"tensorflow(-(cpu|gpu|macos|intel|aarch64|rocm))?$|tf-nightly", package):
         own |= {"tensorflow", "keras"}
-    needed = {
-        module: DISTRIBUTIONS.get(module, canonicalize_name(module))
-        for module in _imports(parse(source), folder, set())
-    }
-    if "torch.testing._internal" in source:
-        needed |= {"expecttest": "expecttest", "numpy": "numpy"}
-    found: dict[str, list[str]] = {}
-    for entry in _inline_dependencies(source, label):
-        if parsed := _parse_requirement(entry, package):
-            found.setdefault(parsed[0], []).append(parsed[1])
-        else:
-            repairs.append(IgnoredDependency(without_credentials(entry)))
-    for entry in _pip_arguments(text):
-        if (parsed := _parse_requirement(entry, package)) and parsed[0] in needed.values():
-            found.setdefault(parsed[0], [parsed[1]])
-    unknown = []
-    for module, name in needed.items():
-        # opencv-python and onnxruntime-gpu stand in for the usual distributions.
-        family = name.removesuffix("-headless")
-        if any(re.fullmatch(rf"{family}(-gpu|-cpu|-headless)?", d) for d in (*found, *own)):
-            continue
-        if module in DISTRIBUTIONS:
-            found[name] = [name]
-        else:
-            unknown.append(module)
-    wanted = [entry for name, entries in found.items() if name not in own for entry in entries]
-    return tuple(wanted), tuple(unknown)
+    requirements = []
+    for text in workload.requirements:
+        name = canonicalize_name(Requirement(text).name)
+        if name not in own:
+            requirements.append(name if package == "torch" and name in _COMPANIONS else text)
+    unknown = (module for module in workload.unknown_imports if not _provider(module, own))
+    return replace(workload, requirements=tuple(requirements), unknown_imports=tuple(unknown))
 
 
-def _parse_requirement(entry: str, package: str) -> tuple[str, str] | None:
+def _provider(module: str, names: Iterable[str]) -> str:
+    usual = _family(DISTRIBUTIONS.get(module, ""))
+    return next((n for n in names if _family(n) == usual or may_provide(_family(n), module)), "")
+
+
+def _family(name: str) -> str:
+    """opencv-python and onnxruntime-gpu stand in for the usual distributions."""
+    return re.sub(r"-(gpu|cpu|headless)$", "", name)
+
+
+def _parse_requirement(entry: str) -> tuple[str, str] | None:
     """Return its name and text, or None if an installer might look outside its indexes for it."""
     try:
         requirement = Requirement(entry)
@@ -94,8 +109,7 @@ def _parse_requirement(entry: str, package: str) -> tuple[str, str] | None:
         return None
     if requirement.url or re.search(r"(?i)\.(whl|zip|tar|t?[gxl]z|t?bz2?|zst)$", requirement.name):
         return None
-    name = canonicalize_name(requirement.name)
-    return name, name if package == "torch" and name in _COMPANIONS else str(requirement)
+    return canonicalize_name(requirement.name), str(requirement)
 
 
 def _inline_dependencies(source: str, label: str) -> list[str]:
@@ -115,32 +129,40 @@ def _inline_dependencies(source: str, label: str) -> list[str]:
     return entries
 
 
-def _pip_arguments(text: str) -> Iterator[str]:
-    for command in re.findall(r"\bpip3? install ([^\n\\#&;`]*)", text):
-        # From another index, the same name may be another project.
-        if not re.search(r"index-url|find-links|(^| )-[if] ", command):
-            yield from (word.strip("'\",") for word in command.split())
+def _named_in(text: str) -> Iterator[str]:
+    """Yield what the text calls a package: by installing it, or by giving its version."""
+    commands = re.findall(r"\bpip3? install ([^\n\\#&;`]*)", text)
+    # From another index, the same name may be another project.
+    if any(re.search(r"index-url|find-links|(^| )-[if] ", command) for command in commands):
+        return
+    yield from _WITH_A_VERSION.findall(text)
+    for command in commands:
+        yield from (word.strip("'\",") for word in command.split())
 
 
-def _imports(tree: ast.Module, folder: Path | None, seen: set[str]) -> Iterator[str]:
-    """Yield the third-party modules that the script, or a module beside it, can't do without."""
+def _imports(
+    tree: ast.Module, folder: Path | None, seen: set[str], nearby: list[str]
+) -> Iterator[str]:
+    """Yield the third-party modules that the script, or a module beside it, can't do without.
+
+    `nearby` gains the known packages that are imported anywhere in the packages beside it.
+    """
     for module in _unguarded_imports(tree):
         if module in _STANDARD or module in seen:
             continue
         seen.add(module)
         try:
+            inside = list(islice((folder / module).rglob("*.py"), _MOST_FILES)) if folder else []
+            for file in inside:
+                nearby += known_imports(file.read_text("utf-8-sig", "replace"))
             files = [folder / f"{module}.py", folder / module / "__init__.py"] if folder else []
             if sibling := next((file for file in files if file.is_file()), None):
-                yield from _imports(parse(sibling.read_text("utf-8-sig", "replace")), folder, seen)
-            # A folder without __init__.py loses to an installed package of the same name.
-            elif module in DISTRIBUTIONS or not folder or not _is_local(folder, module):
+                code = parse(sibling.read_text("utf-8-sig", "replace"))
+                yield from _imports(code, folder, seen, nearby)
+            elif not inside and not (folder and any(folder.glob(f"{module}.*so"))):
                 yield module
         except (OSError, SyntaxError, ValueError):
             continue  # The run reports a broken sibling better.
-
-
-def _is_local(folder: Path, module: str) -> bool:
-    return (folder / module).is_dir() or any(folder.glob(f"{module}.*so"))
 
 
 def _unguarded_imports(node: ast.AST) -> Iterator[str]:

@@ -19,6 +19,7 @@ from torchbisect.workload.unreached import does_work
 
 _RESULT = re.compile(r"(?i)^\W*(expected|error logs|versions)|\b(outputs?|prints|results?)\W*$")
 
+_PYTEST_FAILURE = re.compile(r"(?m)^> .*\n(?: .*\n)*E {3}")
 _IMPORT = re.compile(r"(?m)^\s*(import \w|from [\w.]+ import )")
 _IMPORT_IN_FENCE = re.compile(r"""(?m)(^|>>> |-c ['"])(import \w|from [\w.]+ import )""")
 _INLINE_PROGRAM = re.compile(
@@ -63,7 +64,7 @@ def _split_markdown(text: str) -> tuple[list[_Fence], str]:
             lead = tokens[index - 2].content[-200:] if index > 1 else ""
             if tokens[index - 1].type != "paragraph_close":
                 lead = ""
-            is_aside = any(
+            is_aside = bool(_PYTEST_FAILURE.search(code)) or any(
                 WORKAROUND.search(t) or (_RESULT.search(t) and not has_import)
                 for t in (heading, lead)
             )

@@ -15,6 +15,8 @@ class Tidied(Enum):
     TRANSCRIPT = auto()
     NOTEBOOK = auto()
     ECHO = auto()
+    LINE_NUMBERS = auto()
+    EVENT_LOOP = auto()
 
 
 @dataclass(frozen=True)

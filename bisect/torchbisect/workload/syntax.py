@@ -30,11 +30,11 @@ def parse(source: str, minor: int | None = None) -> ast.Module:
 
 
 @functools.lru_cache(maxsize=4)
-def syntax_error(source: str) -> SyntaxError | None:
+def syntax_error(source: str, flags: int = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT) -> SyntaxError | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            compile(_blank_long_literals(source), "<repro>", "exec", dont_inherit=True)
+            compile(_blank_long_literals(source), "<repro>", "exec", flags, dont_inherit=True)
         except SyntaxError as error:
             return error
         except (ValueError, RecursionError, MemoryError) as error:

@@ -49,7 +49,10 @@ def never_called(tree: ast.Module) -> str:
 def past_failure(workload: Workload, line: int) -> Workload | None:
     """Comment out the statement at `line` and its dependents. Return None if no work is left."""
     lines, missing, work_left = workload.source.split("\n"), set[str](), False
-    statements = [n for n in parse(workload.source).body if line <= (n.end_lineno or n.lineno)]
+    body = parse(workload.source).body
+    statements = [node for node in body if line <= (node.end_lineno or node.lineno)]
+    if statements and isinstance(statements[0], ast.Import | ast.ImportFrom):
+        work_left = any(does_work(node) for node in body if node not in statements)
     for node in statements:
         if node.lineno <= line or _names_read(node) & missing:
             missing |= set(bound_names(node))

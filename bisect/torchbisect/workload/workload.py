@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchbisect.workload.clues import Clues
 from torchbisect.workload.project.project import Project
-from torchbisect.workload.prose import Invocation, NamedRelease
+from torchbisect.workload.prose import Invocation
 from torchbisect.workload.repairs import Repair
 
 
@@ -43,8 +44,9 @@ class Workload:
     """A function or a class that nothing uses, in a script that only defines things."""
     link: str = ""
     """The address that it was fetched from."""
-    releases: tuple[NamedRelease, ...] = ()
-    """Releases of the package that the text around the code names, oldest first."""
+    uses: tuple[str, ...] = ()
+    """The packages that it imports, the bisected one among them."""
+    clues: Clues = field(default_factory=Clues)
     project: Project | None = None
     judges_imports: bool = False
     """A package that is missing or fails to import is a behaviour, and no reason for a skip."""

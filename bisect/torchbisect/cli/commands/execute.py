@@ -29,7 +29,7 @@ def execute(
     display: Callable[[], contextlib.AbstractContextManager[Progress]],
 ) -> int:
     """Runs Python in the foreground, and returns its exit status. 1.4 means the last 1.4.x."""
-    options = options.checked()
+    options = replace(options, package=options.package or "torch").checked()
     device = (options.device or ["cpu"])[-1]
     with contextlib.ExitStack() as stack:
         with display() as progress:

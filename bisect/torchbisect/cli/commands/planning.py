@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from packaging.version import Version
+
 from torchbisect.cli.commands.asking import AskingLab
+from torchbisect.cli.commands.inference import named_releases, with_package
 from torchbisect.cli.commands.resources import Resources
+from torchbisect.envs.bounds import exact_bound
 from torchbisect.envs.dependencies import Dependencies
 from torchbisect.envs.machines import Machine
 from torchbisect.model.errors import InputError
@@ -15,8 +19,15 @@ from torchbisect.run.journal import Journal, identity
 from torchbisect.run.lab import Lab, sandboxed
 from torchbisect.run.release_range import ReleaseRange, needs_of
 from torchbisect.search.plan import DeviceSearch, Plan, release_search
-from torchbisect.system import logs
 from torchbisect.workload import Workload, on_device
+
+
+def plan_for(resources: Resources, reference: str, workload: Workload, options: Options) -> Plan:
+    """Plan the bisection of the package that `options` names, or that the workload is about."""
+    chosen = with_package(resources, workload, options)
+    held = resources.dependencies_beside(chosen.options.package)
+    plan = make_plan(resources, reference, chosen.workload, chosen.options, held)
+    return replace(plan, notes=[*filter(None, [chosen.note]), *plan.notes])
 
 
 def make_plan(
@@ -29,9 +40,11 @@ def make_plan(
     workload = resources.in_project(workload)
     devices = options.device or [workload.device]
     notes = []
-    if named := _with_named_range(resources, options, workload, devices[0]):
-        options = named
-        notes.append(progress_lines.named_range(options))
+    if options.from_ is None and options.to is None and workload.clues.mentions:
+        machine = resources.runner.machine(devices[0], False)
+        if named := named_releases(resources.releases(options, machine, devices[0])[0], workload):
+            options = _within_named(options, named) if options.all or options.ask else options
+            notes.append(progress_lines.named_releases(options.package, named))
     searches = []
     for device in devices:
         moved = on_device(workload, device) if options.device else workload
@@ -56,7 +69,7 @@ def device_search(
             f"The range holds only {options.package} {releases.versions[0]}.",
             "Widen it with --from and --to, or run that one with `torchbisect exec`.",
         )
-    search = release_search(options, workload, releases)
+    search = release_search(options, workload, releases, named_releases(releases.catalog, workload))
     name = identity(workload, options, device, releases.identity)
     parts = resources.queue, options, workload, device, releases.candidate
     journal = Journal(resources.cache.journals, name)
@@ -76,25 +89,13 @@ def release_range(
 ) -> tuple[Machine, ReleaseRange]:
     machine = resources.runner.machine(device, sandboxed(options, workload))
     catalog, versions = resources.releases(options, machine, device)
+    if options.from_ is None and options.to is None:
+        versions = sorted({*versions, *named_releases(catalog, workload)}, key=Version)
     needs = needs_of(options, dependencies, workload)
     return machine, ReleaseRange(catalog, versions, needs, resources.runner)
 
 
-def _with_named_range(
-    resources: Resources, options: Options, workload: Workload, device: str
-) -> Options | None:
-    """Search back from the newest release that the text names, as far as one said to work."""
-    if options.from_ is not None or options.to is not None or not workload.releases:
-        return None
-    machine, real = resources.runner.machine(device, False), []
-    for named in workload.releases:
-        with logs.suppressed(InputError):
-            only = replace(options, from_=named.version, to=named.version)
-            resources.releases(only, machine, device)
-            real.append(named)
-    if not real:
-        return None
-    start = real[0].version if real[0].works else None
-    end = None if all(named.works for named in real) else real[-1].version
-    options = replace(options, from_=start, to=end)
-    return options if len(resources.releases(options, machine, device)[1]) > 1 else None
+def _within_named(options: Options, named: list[str]) -> Options:
+    """Where every release is run, or judged by a person, the report's versions are the bounds."""
+    first, last = (exact_bound(Version(version)) for version in (named[0], named[-1]))
+    return replace(options, from_=first if named[1:] else None, to=last)

@@ -28,7 +28,7 @@ class Planned:
 
 
 def list_releases(options: Options, platform: str | None, progress: Progress) -> list[Planned]:
-    options = options.checked()
+    options = replace(options, package=options.package or "torch").checked()
     resources, rows = Resources(options, progress), []
     needs = needs_of(options, resources.dependencies)
     for device in options.device or ["cpu"]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -63,6 +62,7 @@ class Resources:
             self.runner = LocalRunner(self.cache, progress, options.variables)
         self.queue = RunQueue(self.runner, progress, options.jobs, on_cluster=bool(options.cluster))
         self._package = options.package
+        self._held: dict[str, Dependencies] = {}
         self._catalogs: dict[tuple[Target, bool], Catalog] = {}
         self._said: set[str] = set()
 
@@ -77,10 +77,15 @@ class Resources:
     def sources(self) -> WheelSources:
         return self.resolver.sources
 
-    @cached_property
+    @property
     def dependencies(self) -> Dependencies:
-        """These are what the project and ``-r`` hold equal while the package's releases vary."""
-        return held.of_project(self.resolver, self._package)
+        return self.dependencies_beside(self._package)
+
+    def dependencies_beside(self, package: str) -> Dependencies:
+        """Return what the project and ``-r`` hold equal while the package's releases vary."""
+        if package not in self._held:
+            self._held[package] = held.of_project(self.resolver, package)
+        return self._held[package]
 
     def in_project(self, workload: Workload) -> Workload:
         """What a workload in a project imports is the project's to provide."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from torchbisect.cli.commands.asking import OldestFirst
 from torchbisect.cli.commands.diagnosis import diagnose
 from torchbisect.cli.commands.loading import load_workload, require_command, with_default_project
-from torchbisect.cli.commands.planning import device_search, make_plan
+from torchbisect.cli.commands.planning import device_search, plan_for
 from torchbisect.cli.commands.resources import Resources
 from torchbisect.cli.commands.second_look import other_plans
 from torchbisect.diagnose.case import Diagnoses
@@ -42,7 +42,7 @@ def bisect(
     outputs = outputs.with_report_for(workload.name) if outputs else Outputs()
     outputs.check(filter(None, (reference, *options.requirements)), workload)
     with Resources(options, progress, report=outputs.html) as resources:
-        plan = make_plan(resources, reference, workload, options, resources.dependencies)
+        plan = plan_for(resources, reference, workload, options)
         plan, result = carry_out(resources, plan, answered)
     result = keep_files(result, plan.devices, outputs.html)
     resources.fixes.write()

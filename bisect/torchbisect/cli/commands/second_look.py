@@ -9,6 +9,7 @@ from dataclasses import replace
 from torchbisect.cli.commands.planning import make_plan
 from torchbisect.cli.commands.resources import Resources
 from torchbisect.model.records import Metric, Run
+from torchbisect.model.skips import Reason
 from torchbisect.options import Options
 from torchbisect.report.remarks import remark_text
 from torchbisect.search.plan import Plan
@@ -71,7 +72,14 @@ def _costs_differ(plan: Plan, metric: Metric) -> bool:
 def _past_shared_error(plan: Plan) -> Workload | None:
     """Only for code from a text: in someone's own script, an error may guard what follows it."""
     workload, ends = plan.workload, _agreeing_ends(plan)
-    if not ends or not any(isinstance(repair, TookCode) for repair in workload.repairs):
+    if not any(isinstance(repair, TookCode) for repair in workload.repairs):
+        return None
+    skips = plan.devices[0].search.findings().skipped.values()
+    if missing := next((s.subject for s in skips if s.reason is Reason.MISSING_IMPORT), ""):
+        lines = enumerate(workload.source.split("\n"), 1)
+        imports = (n for n, line in lines if re.match(rf"(import|from) {missing}\b", line))
+        return past_failure(workload, line) if (line := next(imports, 0)) else None
+    if not ends:
         return None
     error = ends[-1][0].error
     outermost = re.search(r"line (\d+), in <module>", error.traceback) if error else None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from torchbisect import report, workload
 from torchbisect.cli.commands.diagnosis import diagnose
-from torchbisect.cli.commands.planning import make_plan
+from torchbisect.cli.commands.planning import plan_for
 from torchbisect.cli.commands.resources import Resources
 from torchbisect.cli.commands.run import find_changes
 from torchbisect.diagnose.case import Diagnoses
@@ -47,7 +47,8 @@ def triage(references: Sequence[str], folder: Path, options: Options, progress: 
         ) from None
     outputs.check_writable(folder / OVERVIEW)
     with Resources(options, progress, batch=True) as resources:
-        for device in options.device or ["cpu"]:  # a bad range is not any one repro's fault
+        # A bad range is not any one repro's fault.
+        for device in (options.device or ["cpu"]) if options.package else ():
             machine = resources.runner.machine(device, bool(options.sandbox))
             resources.releases(options, machine, device)
         return _Triage(resources, options, folder, found).run()
@@ -93,7 +94,7 @@ class _Triage:
             suffixes = ", ".join(workload.SUFFIXES)
             raise InputError(f"{reference} holds no repros.", f"They end in {suffixes}.")
         loaded = workload.load(reference, package=options.package, encoding=options.encoding)
-        plan = make_plan(resources, reference, loaded, options, resources.dependencies)
+        plan = plan_for(resources, reference, loaded, options)
         stem = self._unused_stem(Path(loaded.name).stem)
         for suffix in ("html", "json"):
             outputs.check_writable(self._folder / f"{stem}.{suffix}")

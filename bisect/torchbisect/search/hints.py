@@ -1,0 +1,112 @@
+"""Finding the stretch of releases that a report is about, by running the versions that it names.
+
+A number in the text may be a release that works, one that fails, or no version at all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from torchbisect.compare import errors
+from torchbisect.model.records import Run
+from torchbisect.search.reproducing import Reported
+
+Ends = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class HintSearch:
+    versions: Sequence[str]
+    reported: Reported
+    run: Callable[[str], Run]
+    first_usable: Callable[[Sequence[str]], str | None]
+    """This runs those releases in order, until one can be tested."""
+    differ: Callable[[str, str], bool]
+
+    def ends(self, named: Sequence[str]) -> Ends | None:
+        """`named` have run, and can be tested. The ends agree only if all that ran does."""
+        tried: list[Ends] = []
+        pairs = [pair for pair in pairwise(named) if not self._reworded(*pair)]
+        if pairs := [pair for pair in pairs if self.differ(*pair)]:
+            best = max(pairs, key=self._fit)
+            if self._fit(best) or not self._lacks_the_api(best[0]):
+                return best
+            tried.append(best)
+            named = named[named.index(best[1]) :]
+        for ends in self._beyond(named[0], named[-1]):
+            removed_since = (
+                ends[1] not in named and ends[0] in named and self._lacks_the_api(ends[1])
+            )
+            if self.differ(*ends) and self._fit(ends) > removed_since:
+                return ends
+            tried.append(ends)
+        if self.is_unreproduced(named):  # a change that the report does not show is no answer
+            return None
+        ran = sorted({*named, *(end for ends in tried for end in ends)}, key=self.versions.index)
+        whole = (ran[0], ran[-1]) if ran[1:] else None
+        return next((ends for ends in tried if self.differ(*ends)), whole)
+
+    def is_unreproduced(self, named: Sequence[str]) -> bool:
+        """Tell whether the report shows an exception, and the releases that it names end well."""
+        runs = [self.run(version) for version in named]
+        if not self.reported.errors or any(map(self.reported.is_shown_by, runs)):
+            return False
+        return runs[-1].status == "ok"
+
+    def _beyond(self, oldest: str, newest: str) -> Iterator[Ends]:
+        """The reporter's own release is most likely past the change, if it has their error."""
+        ways = [(self._back, oldest), (self._forward, newest)]
+        if self.reported.errors and not self.reported.is_shown_by(self.run(newest)):
+            ways.reverse()
+        for way, start in ways:
+            if ends := way(start):
+                yield ends
+
+    def _forward(self, start: str) -> Ends | None:
+        newest = self.first_usable(self.versions[: self.versions.index(start) : -1])
+        return (start, newest) if newest else None
+
+    def _back(self, start: str) -> Ends | None:
+        """Step back by 1, 2, 4 and more releases, until one behaves otherwise."""
+        high, stride = start, 1
+        while older := self.versions[: self.versions.index(high)]:
+            stop = max(len(older) - stride, 0)
+            if not (low := self.first_usable([*older[stop::-1], *older[stop + 1 :]])):
+                break
+            if self._changes(low, start):
+                return self._past_failures(low, high)
+            high, stride = low, stride * 2
+        return (high, start) if high != start else None
+
+    def _past_failures(self, low: str, high: str) -> Ends:
+        """A long step may have passed over the releases that work, to one that is too old."""
+        while self.run(low).status != "ok":
+            between = self.versions[self.versions.index(low) + 1 : self.versions.index(high)]
+            half = len(between) // 2
+            if not (middle := self.first_usable([*between[half:], *reversed(between[:half])])):
+                break
+            low, high = (middle, high) if self._changes(middle, high) else (low, middle)
+        return low, high
+
+    def _changes(self, old: str, new: str) -> bool:
+        return not self._reworded(old, new) and self.differ(old, new)
+
+    def _reworded(self, old: str, new: str) -> bool:
+        """Both fail alike, whatever their words."""
+        a, b = (self.run(version).error for version in (old, new))
+        return bool(a and b and (a.type, a.line) == (b.type, b.line))
+
+    def _fit(self, ends: Ends) -> int:
+        """Rate how well a difference suits the report, from 0 for not at all."""
+        old, new = map(self.run, ends)
+        was_shown, is_shown = map(self.reported.is_shown_by, (old, new))
+        if was_shown != is_shown:
+            return 3 if is_shown else 2
+        if self.reported.errors and not is_shown and new.status == "ok":
+            return 0
+        return int(old.status == "ok")
+
+    def _lacks_the_api(self, version: str) -> bool:
+        return bool(errors.missing_api(self.run(version).error))

@@ -1,0 +1,108 @@
+"""Reports as people write them, with no option that a reader could work out."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import torch, wheel
+from support.history import QUICK
+from torchbisect.cli.commands.inference import with_package
+from torchbisect.cli.commands.resources import Resources
+from torchbisect.model.errors import InputError
+from torchbisect.model.progress import Progress
+from torchbisect.options import Options
+from torchbisect.workload import load
+
+REPORTS = Path(__file__).parents[1] / "data" / "reports"
+PARSE = """
+import warnings
+__all__ = ["parse"]
+class InvalidVersion(ValueError): pass
+def parse(text):
+    if text[0].isalpha():
+        {}
+    return text
+"""
+WARN = "warnings.warn('legacy', DeprecationWarning)"
+RAISE = "raise InvalidVersion(text)"
+PACKAGING = {"20.4": "pass", "20.5": WARN, "21.3": WARN, "22.0": RAISE, "23.0": RAISE}
+
+
+@pytest.fixture(autouse=True)
+def _releases(index):
+    for version, line in PACKAGING.items():
+        files = {"packaging/__init__.py": "", "packaging/version.py": PARSE.format(line)}
+        index.add(wheel("packaging", version, files))
+    for name, versions in {"numpy": ("1.4.0", "2.0.0"), "pandas": ("1.2.0", "2.2.0")}.items():
+        index.add(*(wheel(name, version) for version in versions))
+    index.add(torch("1.4.0"), torch("1.6.0"))
+
+
+def ask(torchbisect, name, *options):
+    shutil.copy(REPORTS / name, torchbisect.folder)
+    return torchbisect(name, *options)
+
+
+@pytest.mark.parametrize(
+    ("name", "edge"),
+    [
+        ("other_package.md", ("21.3", "22.0")),
+        ("star_import.md", ("21.3", "22.0")),
+        ("bare_versions.md", ("20.4", "20.5")),
+    ],
+)
+def test_the_package_and_the_release(torchbisect, name, edge):
+    ran = ask(torchbisect, name, *QUICK)
+    assert (ran.result["package"], ran.edges) == ("packaging", [edge]), ran
+    assert ran.stderr.startswith("Bisecting packaging, the only package that"), ran
+    assert not any("torch" in probe["packages"] for probe in ran.result["probes"])
+
+
+@pytest.fixture
+def infer(tmp_path, index):
+    def package_of(text, name="issue.md", **given):
+        (tmp_path / name).write_text(text)
+        options = Options(package="", index=index.url, **given)
+        with Resources(options, Progress()) as resources:
+            return with_package(resources, load(str(tmp_path / name), package=""), options)
+
+    return package_of
+
+
+def issue(imports, prose=""):
+    return f"# A bug\n\n```python\nimport {imports}\nprint(1)\n```\n\n{prose}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "package"),
+    [
+        (issue("torch, numpy, pandas"), {}, "torch"),
+        (issue("torch, numpy", "PyTorch version: 1.6.0\n[pip3] numpy==2.0.0"), {}, "torch"),
+        (issue("torch, numpy", "It stopped working with numpy 2.0."), {}, "numpy"),
+        (issue("torch, numpy"), {"from_": "1.4", "to": "2.0"}, "numpy"),
+        (issue("numpy, pandas"), {}, "pandas"),
+        (issue("torch, pandas", "Fine in 1.2.0, and wrong in 2.2.0."), {}, "pandas"),
+        (issue("torch, pandas", '  File "site-packages/pandas/a.py", line 1'), {}, "pandas"),
+        (issue("torch, pandas"), {"with_": ("torch",)}, "pandas"),
+        (issue("torch, pandas"), {"repo": "https://example.org/pandas.git"}, "pandas"),
+        (issue("some_lib, numpy", "I have some-lib 0.3."), {}, "some-lib"),
+    ],
+)
+def test_inference(infer, text, options, package):
+    chosen = infer(text, **options)
+    assert chosen.options.package == package
+    assert package not in chosen.workload.requirements
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (issue("pandas, scipy"), "uses pandas and scipy, and nothing says which"),
+        (issue("tvm, numpy"), "imports tvm, and an import's name need not be"),
+        (issue("os"), "imports no package"),
+    ],
+)
+def test_a_choice_that_stays_open_is_refused(infer, text, message):
+    with pytest.raises(InputError, match=message):
+        infer(text)

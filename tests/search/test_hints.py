@@ -1,0 +1,61 @@
+"""The versions that a report names are run, and lead to the change that it is about."""
+
+import pytest
+
+from support.simulation import changes, ok, raised, simulate
+from torchbisect.report.reproducing import why_no_verdict
+from torchbisect.search.reproducing import Reported
+
+RUNS = {
+    "a": ok("a\n"),
+    "b": ok("b\n"),
+    "E": raised("bad", "ValueError"),
+    "e": raised("worse", "ValueError"),
+    "K": raised("k", "KeyError"),
+    "-": raised("module 'torch' has no attribute 'f'", "AttributeError"),
+}
+
+
+def search(history, named, errors=()):
+    return simulate(
+        len(history),
+        lambda place, _: RUNS[history[place]],
+        named=tuple(f"1.{place}.0" for place in named),
+        hinted=True,
+        backwards=True,
+        reported=Reported(frozenset(errors)),
+    )
+
+
+@pytest.mark.parametrize(
+    ("history", "named", "errors", "after"),
+    [
+        ("aaabbbEEE", [2, 3], [], 3),  # and not the later change
+        ("aaabbbEEE", [2, 3, 8], [], 3),
+        ("aaabbbEEE", [2, 3, 8], ["ValueError"], 6),
+        ("aaabbbEEE", [5], [], 3),
+        ("aaEEEEeeea", [8], ["ValueError"], 2),  # past the rewording
+        ("-----abbbbbbbbbb", [14], [], 6),  # past releases that are too old
+        ("--aaaEEEE", [3], [], 5),  # only a release that works is named
+        ("bbaaaEEEE", [3], ["ValueError"], 5),
+        ("--aabbbbb", [0, 6], [], 4),  # one number is no version
+        ("aaEEaaaaa", [3, 7], ["ValueError"], 4),
+        ("EEEEaaaaa", [2], ["ValueError"], 4),  # it was never right before
+        ("KKaaEEEEEEEE", [11], ["ValueError"], 4),
+    ],
+)
+def test_the_change_that_the_report_is_about(history, named, errors, after):
+    assert changes(search(history, named, errors)) == [(after - 1, after)]
+
+
+def test_nothing_beyond_two_named_releases_that_differ_is_run():
+    ran = {setup.version for setup in search("aaabbbEEE", [2, 3]).evidence.setups}
+    assert ran == {"1.2.0", "1.3.0"}
+
+
+def test_an_error_that_shows_nowhere():
+    found = search("aabbbb", [4], ["ValueError"]).findings()
+    assert not found.changes
+    text = why_no_verdict(found.doubts[0], "torch")
+    assert text.startswith("could not reproduce the report's ValueError")
+    assert text.endswith("1.4.0 and 1.5.0")
