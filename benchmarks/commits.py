@@ -1,6 +1,6 @@
 """Is the right pull request named for each known change?
 
-    python benchmarks/commits.py torch=CLONE networkx=CLONE [NAME...]
+    python benchmarks/commits.py torch=CLONE networkx=CLONE pandas=CLONE [NAME...]
 
 A clone of PyTorch needs its tags up to v1.8.0. The wheels take about 10 GB.
 """
@@ -36,7 +36,8 @@ def main(words: list[str]) -> None:
             continue
         sides = known["before"], known["after"]
         options = "--from", sides[0], "--to", sides[1], "--repo", clones[package]
-        ran = bisect(script, "--package", package, *options)
+        metric = ("--metric", known["metric"]) if "metric" in known else ()
+        ran = bisect(script, "--package", package, *options, *metric)
         changes = dict(zip(ran.edges, ran.result["changes"], strict=True))
         commits = changes[sides]["commits"] if sides in changes else []
         found = outcome(commits, known["pr"]) if sides in changes else "CHANGE MISSED"

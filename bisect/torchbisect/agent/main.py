@@ -9,7 +9,6 @@ import gc
 import importlib
 import os
 import sys
-import time
 import types
 import warnings
 
@@ -77,7 +76,7 @@ def _run(script: str, orders: Orders, record: Record) -> None:
         study = Study(orders, observer.hooks)
     names = _become_script(script, orders)
     setattr(builtins, instrument.HANDLE, types.SimpleNamespace(watcher=watcher, meter=gauge))
-    pid, started = os.getpid(), time.perf_counter()
+    pid, timer = os.getpid(), meter.Timer()
     try:
         if study:
             study.run(code, names, watcher)
@@ -97,7 +96,7 @@ def _run(script: str, orders: Orders, record: Record) -> None:
     if os.getpid() != pid:
         return
     record.exit_code = record.exit_code or 0
-    record.cost = gauge.cost(orders.metric, started, observer.accelerator)
+    record.cost = gauge.cost(orders.metric, timer, observer.accelerator)
     observer.finish()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import sys
 import time
 
@@ -12,26 +13,50 @@ from .imports import Hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Iterator
+    from typing import Any, Callable, Iterator
 
 _open = open  # the workload may replace the built-in one
 
 
+class Timer:
+    """This leaves out the time for which other programs kept the workload from a processor."""
+
+    def __init__(self) -> None:
+        self._started = _times()
+
+    def seconds(self) -> tuple[float, float]:
+        """Return the seconds that have passed, and how many of them went to other programs."""
+        passed, waited, ours = (now - then for now, then in zip(_times(), self._started))
+        # A wait behind the workload's own threads or children is part of its cost.
+        return passed, min(max(waited - ours, 0), passed)
+
+
+def _times() -> tuple[float, float, float]:
+    """Read the clock, the main thread's wait for a processor, and the CPU time of our others."""
+    with contextlib.suppress(OSError, ValueError), _open("/proc/self/schedstat", "rb") as file:
+        ran, waited = (int(number) / 1e9 for number in file.read().split()[:2])
+        children = sum(os.times()[2:4])
+        return time.perf_counter(), waited, time.process_time() + children - ran
+    return time.perf_counter(), 0, 0
+
+
 class Meter:
     def __init__(self) -> None:
-        self._import_seconds = 0.0
+        self._import_seconds = self._import_waits = 0.0
         self._base = peak()
 
     @contextlib.contextmanager
     def importing(self) -> Iterator[None]:
-        started, before = time.perf_counter(), peak()
+        timer, before = Timer(), peak()
         try:
             yield
         finally:
             self._base += peak() - before
-            self._import_seconds += time.perf_counter() - started
+            passed, waited = timer.seconds()
+            self._import_seconds += passed
+            self._import_waits += waited
 
-    def cost(self, metric: str | None, started: float, gpu: Accelerator) -> float | None:
+    def cost(self, metric: str | None, timer: Timer, gpu: Accelerator) -> float | None:
         """On a GPU, memory is the GPU's: the process's own is mostly that of the libraries."""
         try:
             if gpu.measured:
@@ -40,7 +65,20 @@ class Meter:
                 return gpu.peak_memory() if gpu.measured else peak() - self._base
         except (RuntimeError, AttributeError):  # a kernel failed, or this release can't tell
             return None
-        return time.perf_counter() - started - self._import_seconds if metric else None
+        passed, waited = timer.seconds()
+        # A GPU goes on working while the process waits.
+        lost = 0 if gpu.measured else max(waited - self._import_waits, 0)
+        return passed - self._import_seconds - lost if metric else None
+
+
+def peak_clock() -> Callable[[], float]:
+    """Return a quick way to read the peak in megabytes. It can rise only with a page fault."""
+    if sys.platform != "linux":
+        return lambda: peak() / 1e6
+    import resource
+
+    at_faults = functools.lru_cache(maxsize=1)(lambda _: peak() / 1e6)
+    return lambda: at_faults(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
 
 
 def peak() -> int:

@@ -6,18 +6,21 @@ import ast
 import builtins
 import linecache
 import sys
+import time
+from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 from ..model.messages import Orders
-from ..model.study_messages import Statement, StudyOrders, StudyRecord
-from . import instrument, origins, rewriting, torch_study
+from ..model.study_messages import Spent, Statement, StudyOrders, StudyRecord
+from . import instrument, meter, origins, rewriting, torch_study
 from .gates import GatedRewriter
 from .imports import Hooks
 from .operands import OperandRecorder
 from .operations import OperationLog
+from .stopwatch import Stopwatch
 from .survey import Survey
 from .tracer import Tracer
 from .trail import Trail
@@ -29,7 +32,9 @@ class Study:
 
     def __init__(self, orders: Orders, hooks: Hooks) -> None:
         self._orders = StudyOrders(**orders.study)
-        self._record, self._survey = StudyRecord(), Survey(wanted=self._orders.survey)
+        in_memory = meter.peak_clock() if orders.metric == "memory" else None
+        self._record = StudyRecord()
+        self._survey = Survey(wanted=self._orders.survey, clock=in_memory)
         self._tracer = Tracer(self._orders, self._record, self._survey)
         traces = self._orders.trace or self._orders.defaults
         self._rewrites = bool(traces or self._orders.trail or self._orders.argument)
@@ -37,13 +42,20 @@ class Study:
         if self._orders.effort:
             self._log = OperationLog(orders, self._orders, hooks)
             self._rewrites = True
+        self._stopwatch: Stopwatch | None = None
+        if self._orders.costs and not self._orders.survey:
+            self._stopwatch = Stopwatch(in_memory or time.perf_counter)
+            self._rewrites = True
+        self._metric, self._timer = orders.metric, meter.Timer()
         self._is_command = bool(orders.command)
         hooks.after("torch", self._torch)
         if traces:
             self._tracer.watch_output()
         if self._rewrites:
             trail = Trail(orders.stack, self._record.sites) if self._orders.trail else None
-            setattr(builtins, rewriting.HANDLE, trail or self._log or self._tracer)
+            setattr(
+                builtins, rewriting.HANDLE, trail or self._log or self._stopwatch or self._tracer
+            )
             self._rewrite_own_modules()
             hooks.after("_pytest.assertion.rewrite", self._rewrite_tests)
         if self._orders.statement:
@@ -66,7 +78,17 @@ class Study:
             (self._log or self._tracer).finish(sys.exc_info()[1])
 
     def findings(self) -> StudyRecord:
+        if self._orders.costs:
+            self._record.spent = self._spent()
         return self._record
+
+    def _spent(self) -> list[Spent]:
+        """Return bytes, or seconds without the share that went to other programs."""
+        watch = self._stopwatch
+        found = watch.spent(self._record.sites) if watch else self._survey.spent()
+        passed, waited = self._timer.seconds()
+        scale = 1e6 if self._metric == "memory" else 1 - waited / passed
+        return [replace(one, own=one.own * scale, total=one.total * scale) for one in found]
 
     def _rewriter(self, file: str, name: str) -> ast.NodeTransformer:
         lines = linecache.getlines(file)

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import cProfile
+import re
 import sys
 import threading
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
-from ..model.study_messages import StudyRecord
+from ..model.study_messages import Spent, StudyRecord
 from . import origins
+from .imports import STANDARD_LIBRARY
 
 _FORKS = ("posix.fork", "posix.posix_spawn", "posix.system", "fork_exec", "CreateProcess")
 
 
 class Survey:
-    def __init__(self, *, wanted: bool) -> None:
+    def __init__(self, *, wanted: bool, clock: Callable[[], float] | None = None) -> None:
         self._wanted = wanted
-        self._profiles = [cProfile.Profile()]
+        self._clocks: list[Any] = [clock] if clock else []
+        self._profiles = [cProfile.Profile(*self._clocks)]
         self._thread = threading.get_ident()
         self._on = False
 
@@ -56,6 +59,27 @@ class Survey:
         finally:
             self._switch(on=before)
 
+    def spent(self) -> list[Spent]:
+        """Return the cost of each function that is native, installed or in the standard library."""
+        found: dict[tuple[str, str], Spent] = {}
+        entries = [entry for profile in self._profiles for entry in profile.getstats()]
+        for entry in sorted(entries, key=lambda entry: -entry.totaltime):
+            code = entry.code
+            if isinstance(code, str):
+                file, name, line = "", re.sub(r" at 0x\w+|^<|>$", "", code), 0
+            else:
+                file, line = origins.installed(code.co_filename), code.co_firstlineno
+                name = getattr(code, "co_qualname", code.co_name)
+                if not file and code.co_filename.startswith(STANDARD_LIBRARY):
+                    file, line = code.co_filename[len(STANDARD_LIBRARY) :], 0
+                if not file:
+                    continue
+            spent = found.setdefault((file, name), Spent(name, file, line))
+            spent.calls += entry.callcount
+            spent.own += entry.inlinetime
+            spent.total += entry.totaltime
+        return list(found.values())
+
     def _write(self, record: StudyRecord) -> None:
         entries = [entry for profile in self._profiles for entry in profile.getstats()]
         names: set[str] = set()
@@ -82,6 +106,6 @@ class Survey:
                 self._profiles[0].disable()
 
     def _join_thread(self, *_: Any) -> None:
-        profile = cProfile.Profile()
+        profile = cProfile.Profile(*self._clocks)
         self._profiles.append(profile)
         profile.enable()

@@ -23,7 +23,8 @@ def find_advice(case: Case, cause: Explanation | None, describe: Callable[[Run],
     change, fix = case.change, _is_fix(case.change)
     advice = Advice(fix=fix, pin=_pin(case.options.package, change, fix=fix))
     with logs.suppressed(Exception):  # the verdict stands whatever happens here
-        if cause and not fix and not change.flaky and change.kind != "warnings":
+        steady = not change.flaky and not change.sides.metric
+        if cause and not fix and steady and change.kind != "warnings":
             warned, workaround = look_for_way_round(case.old, case.new, cause, case.strict)
             advice = replace(advice, warned=warned, workaround=workaround)
         advice = replace(advice, newest=_newest(case, describe))

@@ -8,7 +8,9 @@ from functools import partial
 
 from torchbisect.compare import noise
 from torchbisect.compare.comparator import KINDS, Comparator
+from torchbisect.compare.costs import THRESHOLDS, cost
 from torchbisect.compare.sides import Likeness
+from torchbisect.diagnose.cause.cost_side import ROUNDS, CostSide
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.commit.notes import HistoryNote
 from torchbisect.diagnose.shrink.notes import Shortfall
@@ -16,8 +18,11 @@ from torchbisect.model.records import Run, Setup
 from torchbisect.model.result import Advice, Commit, Curve, Explanation, Fix
 from torchbisect.options import Options
 from torchbisect.run.request import RunRequest
+from torchbisect.search.costs import ByCost
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.plan import DeviceSearch
+
+_OF_A_SIDE = "version", "likeness", "sides", "request", "run", "read"
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class Case:
         self.lab = device.lab
         self.old = self._side(Likeness.OLD, change.before, change.sides.old)
         self.new = self._side(Likeness.NEW, change.after, change.sides.new)
+        if change.sides.metric:
+            self.old, self.new = self._judged_by_cost(change.sides.metric)
 
     @property
     def options(self) -> Options:
@@ -65,15 +72,37 @@ class Case:
         if request.metric:  # a cost from another day can't be compared with today's
             return self.lab.queue.run(request)
         workload = request.workload
-        code = workload.source, workload.command, workload.only_tests, request.arguments
-        asked = *code, sorted(request.overlay.items()), request.study
-        digest = hashlib.sha256(ascii((*asked, request.seed)).encode()).hexdigest()
+        code = workload.name, workload.source, workload.command, workload.only_tests
+        given = request.arguments, request.variables, request.seed, request.watch, request.expect
+        asked = code, given, sorted(request.overlay.items()), request.study
+        digest = hashlib.sha256(ascii(asked).encode()).hexdigest()
         experiment = Setup(request.candidate.key, request.seeding, against=digest)
         run = self.lab.journal.take(experiment)
         if not run:
             run = self.lab.queue.run(request)
             self.lab.journal.add_run(experiment, run)
         return run
+
+    def _judged_by_cost(self, metric: str) -> tuple[Side, Side]:
+        criterion = self.device.search.findings().criterion
+        assert isinstance(criterion, ByCost)
+        cheaper, dearer = sorted((self.old, self.new), key=lambda side: cost(side.typical))
+        # Load only adds, so the dearer side's best run is the safest figure to hold a swap to.
+        dear = min(criterion.samples(dearer.version))
+        cheap = min(cost(cheaper.typical), dear / THRESHOLDS[metric][0])
+        old, new = (
+            CostSide(
+                **{name: getattr(side, name) for name in _OF_A_SIDE},
+                strict=self.strict,
+                rounds=ROUNDS[metric],
+                cheaper=cheaper.likeness,
+                cheaper_request=cheaper.request,
+                cheap=cheap,
+                dear=max(dear, cheap + 1e-3),
+            )
+            for side in (self.old, self.new)
+        )
+        return old, new
 
     def _side(self, likeness: Likeness, version: str, typical: Run) -> Side:
         # The seed of the typical run gives a flaky side its best chance to show itself.

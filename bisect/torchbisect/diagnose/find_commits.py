@@ -57,8 +57,8 @@ def _lead(case: Case, explanation: Explanation) -> Lead:
     change, old, new = case.change, case.old, case.new
     source, kind = case.lab.workload.source, case.options.metric or change.kind
     files = [row[0] for row in csv.reader(new.dist_info("RECORD").splitlines()) if row]
-    # One run says nothing about a cost, or about a behaviour that shows only now and then.
-    steady = not case.options.metric and not change.basis.flaky
+    # One run says nothing about a behaviour that shows only now and then.
+    steady = not change.basis.flaky
     return Lead(
         module=new.typical.setting.module,
         clues=clues.gather(kind, explanation, source, old.typical, new.typical),
@@ -74,11 +74,15 @@ def _lead(case: Case, explanation: Explanation) -> Lead:
 def _ways(old: Side, new: Side, names: frozenset[str]) -> Ways:
     hosts = {side.likeness: Experiments(side) for side in (old, new)}
 
+    def on(wheel: Likeness) -> Experiments:
+        """Each round has to measure afresh."""
+        return Experiments(hosts[wheel].host) if new.rounds else hosts[wheel]
+
     def lay_files(wheel: Likeness, files: Overlay, read: Read) -> Likeness:
-        return hosts[wheel].lay(files, read).likeness
+        return on(wheel).lay(files, read).likeness
 
     def graft_definitions(wheel: Likeness, files: Overlay, _: Read) -> Likeness:
         texts = {file: text for file, text in files.items() if text is not None}
-        return grafts.graft(hosts[wheel], texts, names).likeness
+        return grafts.graft(on(wheel), texts, names).likeness
 
-    return Ways(lay_files, graft_definitions)
+    return Ways(lay_files, graft_definitions, new.rounds)

@@ -106,6 +106,19 @@ class Suspect:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Gain:
+    """An operation of the workload, or a function, whose own cost differs under a profiler."""
+
+    kind: Literal["operation", "function"]
+    name: str
+    file: str
+    line: int
+    calls: list[int]
+    costs: list[float]
+    """Seconds or bytes. As in `calls`, the older release comes first."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Explanation:
     """Where two releases first part ways. Any field may be empty; JSON leaves those out."""
 
@@ -136,11 +149,12 @@ class Explanation:
     """What the changed side did under each ``torch.compile`` backend tried, in order."""
     backend: str = ""
     """The first of them that shows the behaviour."""
+    gains: list[Gain] = field(default_factory=list)
     problem: str = ""
     """Why there is no explanation, or only part of one."""
 
 
-Place = Literal["title", "message", "paths", "patch"]
+Place = Literal["title", "message", "paths", "patch", "tests"]
 
 
 @dataclass(frozen=True)
@@ -162,6 +176,8 @@ class Commit:
     """``proved`` if its source flips the behaviour against its parent's."""
     mentions: list[Mention] = field(default_factory=list)
     """Why it is ranked. Empty if experiments left a few commits that they can't tell apart."""
+    flipping_test: str = ""
+    """A test that it adds, which fails on the older release and passes on the newer."""
     breaking: bool = False
     """Its message marks it as a breaking change."""
     old_only: bool = False

@@ -64,6 +64,8 @@ class StudyOrders:
     argument_at: tuple[str, ...] = ()
     statement: Statement | None = None
     """Record its operands."""
+    costs: bool = False
+    """Note the metric for each function if there is a survey, and else for each operation."""
     effort: int = 0
     """Write down every operation, until each has read about this many small values."""
     keep: dict[str, list[str]] = field(default_factory=dict)
@@ -181,6 +183,21 @@ class Announcement:
 
 
 @dataclass
+class Spent:
+    """This is what one function, or one operation of the workload, cost in seconds or bytes."""
+
+    name: str
+    file: str
+    line: int
+    """This is 0 for a function that no swap can reach."""
+    calls: int = 0
+    own: float = 0
+    total: float = 0
+    """This includes what it called."""
+    site: str = ""
+
+
+@dataclass
 class StudyRecord:
     compiled: list[str] = field(default_factory=list)
     """The workload asked ``torch.compile`` for these backends."""
@@ -195,6 +212,7 @@ class StudyRecord:
     """The workload's own code mentions these globals and attributes."""
     calls: dict[str, OwnCall] = field(default_factory=dict)
     announcements: list[Announcement] = field(default_factory=list)
+    spent: list[Spent] = field(default_factory=list)
     partial: bool = False
     """Other code may have run unseen, as in a child process."""
     operands: Operands = field(default_factory=Operands)

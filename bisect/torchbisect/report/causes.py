@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from torchbisect.agent.summaries import NUMBERS
-from torchbisect.diagnose.cause.cause import Cause, Location, Problem
+from torchbisect.diagnose.cause.cause import Cause, Location, Problem, Proof
 from torchbisect.diagnose.cause.mismatches import Mismatch, first_apart, first_unequal, has_nan
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.cause.suspects import suspects
@@ -44,11 +44,15 @@ _PROBLEMS = {
         _UNDETERMINED + "swapping the Python that was seen to run changes nothing, but more may"
         " have run unseen, as in a child process."
     ),
-    Problem.OUT_OF_TIME: _UNDETERMINED + "no swap of Python flipped the behaviour in time.",
+    Problem.OUT_OF_BUDGET: _UNDETERMINED + "no swap of Python within the budget flips it.",
     Problem.NOT_NARROWED: (
         _UNDETERMINED + "a swap of Python flips the behaviour, but only a large one was found."
     ),
     Problem.SWAP_NOT_REPEATED: _UNDETERMINED + "a swap of Python flipped the behaviour only once.",
+    Problem.COST_NOT_REPEATED: (
+        _UNDETERMINED + "a swap of Python changed the cost, but not in every round against its"
+        " control. The machine may be too busy."
+    ),
     Problem.NOT_IN_CODE: (
         "Swapping all the Python that ran changes nothing, and no native code was loaded, so look"
         " at the package's data files."
@@ -71,7 +75,7 @@ def explanation(cause: Cause, old: Side, new: Side) -> Explanation:
     if cause.proof:
         donor = new if cause.proof.host is old else old
         edited = len({(edit.file, edit.name) for edit in cause.proof.edits})
-        sentences.append(_proved(found[:edited], cause.proof.host, donor))
+        sentences.append(_proved(found[:edited], cause.proof, donor))
     elif cause.native:
         sentences.append(_NATIVE)
     # A proof needs no trace, so what kept the trace from finding the call hardly matters then.
@@ -95,6 +99,7 @@ def explanation(cause: Cause, old: Side, new: Side) -> Explanation:
         stack=worse.typical.stack,
         backends={name: run_text(run) for name, run in cause.backends.items()},
         backend=cause.backend,
+        gains=cause.gains,
         problem=" ".join(_PROBLEMS[problem] for problem in problems if problem),
     )
 
@@ -111,18 +116,23 @@ def _quotable(location: Location, disclosure: Disclosure) -> Location:
     return replace(location, mismatch=mismatch, warnings=(old, new))
 
 
-def _proved(found: list[Suspect], host: Side, donor: Side) -> str:
+def _proved(found: list[Suspect], proof: Proof, donor: Side) -> str:
     names: dict[str, list[str]] = {}
     for suspect in found:
         names.setdefault(suspect.file, []).append(f"`{suspect.function}`")
     places = units.listed([f"{units.listed(inside)} in {file}" for file, inside in names.items()])
+    host, effect = proof.host, "behaves like it"
+    if metric := host.sides.metric:
+        effect = f"takes {units.measured(max(proof.cost or 0, 0), metric)}"
     return (
         f"The change comes from {places}, proved: with just those lines of {donor.version},"
-        f" {host.version} behaves like it."
+        f" {host.version} {effect}."
     )
 
 
 def _results(cause: Cause, old: Side, new: Side) -> tuple[str, str]:
+    if old.sides.metric:
+        return "", ""
     if cause.location.missing:
         return ("present", "missing") if cause.worse else ("missing", "present")
     if cause.location.mismatch:
@@ -148,6 +158,8 @@ def _parting(cause: Cause, old: Side, new: Side) -> str:
     if not location.line:
         return ""
     where = f"{_line(location)}, in {operation}" if location.operation else _line(location)
+    if old.sides.metric:
+        return f"The extra {old.sides.metric} of {worse.version} is spent chiefly on {where}."
     if location.surfaced:
         return (
             f"In {worse.version} the kernel that fails is launched on {where}."

@@ -22,6 +22,7 @@ _LACKS = {
     Lacking.NO_CURE: _NO_PATCH + "the proved lines did not bring all the wanted results.",
     Lacking.OTHER_PACKAGE: _NO_PATCH + "the cause is in files that the wheel does not list.",
     Lacking.SHIM_FAILED: "There is no shim, because it did not give the wanted behaviour when run.",
+    Lacking.COST: _NO_TEST + "a cost depends on the machine.",
     Lacking.NO_SCRIPT: _NO_TEST + "there is no small script that shows the change in every run.",
     Lacking.NO_ASSERTION: _NO_TEST + "no assertion was found that holds on the wanted side alone.",
     Lacking.FAILED: "Making the fix failed: `-v` shows how.",

@@ -164,7 +164,7 @@ def test_no_budget_for_a_proof_leaves_the_call(explain, monkeypatch):
     monkeypatch.setattr(proof, "_EXPERIMENTS", 0)
     found = explain("exception", "torch.load(1)")
     assert (found.proved, found.native, found.operation) == (False, False, "torch.load")
-    assert "in time" in found.problem
+    assert "budget" in found.problem
 
 
 def test_an_exception_that_the_script_catches(explain):

@@ -27,7 +27,6 @@ from torchbisect.diagnose.minimal import smaller_scripts
 from torchbisect.diagnose.shrink.notes import NotShrunk, Shortfall
 from torchbisect.report.behaviour import run_text
 from torchbisect.report.causes import explanation
-from torchbisect.search.behaviours import ByBehaviour
 from torchbisect.search.plan import Plan
 
 _log = logging.getLogger(__name__)
@@ -81,7 +80,7 @@ def _steps(resources: Resources, case: Case) -> Iterator[Diagnosis]:
         found = resources.fixes.add(case, found, files)
         yield found
 
-    if case.options.shrink or case.options.fix:
+    if case.options.shrink or (case.options.fix and not case.options.metric):
         with during(f"{change}: shrinking the repro; Ctrl-C keeps the best so far"):
             for found in _shrunk(case, found):  # noqa: B020 (each is the last one, grown)
                 yield found
@@ -104,8 +103,7 @@ def _guarded(so_far: Handover, step: Callable[[], Handover]) -> Handover:
 
 def _cause(case: Case) -> Cause | None:
     change = case.change
-    by_behaviour = isinstance(case.device.search.findings().criterion, ByBehaviour)
-    if not case.options.explain or not by_behaviour:
+    if not case.options.explain:
         return None
     return explain(change.kind, case.old, case.new, flaky=bool(change.basis.flaky))
 

@@ -9,6 +9,7 @@ from torchbisect.diagnose.cause.edits import Edit
 from torchbisect.diagnose.cause.mismatches import Mismatch
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.model.records import Run
+from torchbisect.model.result import Gain
 
 
 class Problem(Enum):
@@ -27,9 +28,10 @@ class Problem(Enum):
     FLAKY = auto()
     NO_SWAP_FLIPS = auto()
     NOT_ALL_SEEN = auto()
-    OUT_OF_TIME = auto()
+    OUT_OF_BUDGET = auto()
     NOT_NARROWED = auto()
     SWAP_NOT_REPEATED = auto()
+    COST_NOT_REPEATED = auto()
     NOT_IN_CODE = auto()
 
 
@@ -63,6 +65,8 @@ class Proof:
     edits: list[Edit]
     needs: list[Edit]
     """The edits use these definitions and imports, which the host lacks."""
+    cost: float | None = None
+    """With a metric, this is what the host costs with the edits."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,3 +83,4 @@ class Cause:
     """This is the first backend that shows its behaviour."""
     problem: Problem | None = None
     """This says why there is neither a proof nor evidence for native code."""
+    gains: list[Gain] = field(default_factory=list)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import logging
 import math
+import random
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 
 from torchbisect.compare.sides import Likeness
 from torchbisect.diagnose.cause.side import Read, Side
@@ -53,7 +55,7 @@ class Experiments:
     def __init__(self, host: Side, budget: Budget | None = None) -> None:
         self.host = host
         self.budget = budget or Budget()
-        self._runs: dict[int, Run] = {}
+        self._runs: dict[int, tuple[Run, Likeness]] = {}
 
     def lay(self, files: Overlay, source: Read | None = None) -> Answer:
         """Run with `files` in place, and add from `source` what they need in order to import."""
@@ -65,25 +67,30 @@ class Experiments:
         return answer
 
     def repeats(self, answer: Answer) -> bool:
-        """Tell whether a second run agrees. It is made even if the budget is spent."""
-        return self.host.likeness_of(self._run(answer.files)) is answer.likeness
+        """Tell whether fresh runs agree. They are made even if the budget is spent."""
+        host = self.host
+
+        def gives(files: Overlay, likeness: Likeness) -> bool:
+            return host.experiment(files)[1] is likeness
+
+        if not host.rounds:
+            return gives(answer.files, answer.likeness)
+        # The control lays the host's own files, since laying them has a cost too.
+        control = partial(gives, host.read([*answer.files]), host.likeness)
+        return in_every_round(host.rounds, partial(gives, answer.files, answer.likeness), control)
 
     def _answer(self, files: Overlay) -> Answer:
         key = hash(frozenset(files.items()))  # the texts of every experiment are too much to keep
         if key not in self._runs:
             self.budget.spend()
-            self._runs[key] = self._run(files)
-        run = self._runs[key]
-        likeness = self.host.likeness_of(run)
+            self._runs[key] = self.host.experiment(files)
+        run, likeness = self._runs[key]
         _log.debug(
             "%s with %d files laid over it (%s) is %s: %s",
             *(self.host.version, len(files), ", ".join(list(files)[:3]), likeness.name),
-            run.error.message[:200] if run.error else run.status,
+            run.error.message[:200] if run.error else run.cost or run.status,
         )
         return Answer(likeness, run, files)
-
-    def _run(self, files: Overlay) -> Run:
-        return self.host.run(replace(self.host.request, overlay=files, timeout=self.host.patience))
 
     def _needed(self, answer: Answer, source: Read) -> Mapping[str, str]:
         """Read the module that the error names, or else the innermost one being imported."""
@@ -95,6 +102,11 @@ class Experiments:
             if found := {p: text for p, text in source(paths).items() if text != own.get(p)}:
                 return found
         return {}
+
+
+def in_every_round(rounds: int, *checks: Callable[[], bool]) -> bool:
+    """The order is random, so that a load that comes and goes can't keep step with the checks."""
+    return all(check() for _ in range(rounds) for check in random.sample(checks, len(checks)))
 
 
 def error_text(run: Run) -> str:

@@ -10,6 +10,7 @@ from torchbisect.diagnose.cause.cause import Cause, Location, Problem, Proof
 from torchbisect.diagnose.cause.direction import StudiedSide
 from torchbisect.diagnose.cause.divergence import needs_numbers
 from torchbisect.diagnose.cause.locations import Traces
+from torchbisect.diagnose.cause.profiles import explain_cost
 from torchbisect.diagnose.cause.proof import Unproved, prove
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.model.records import Run
@@ -21,6 +22,8 @@ _log = logging.getLogger(__name__)
 
 def explain(kind: str, old: Side, new: Side, *, flaky: bool = False) -> Cause:
     try:
+        if old.sides.metric:
+            return explain_cost(old, new)
         return _Investigation(kind, (old, new)).run(flaky=flaky)
     except Exception:  # the verdict stands whatever happens here
         _log.debug("the explanation failed", exc_info=True)

@@ -48,7 +48,7 @@ def prove(worse: StudiedSide, better: StudiedSide) -> Proof | Unproved:
             if attempt.flips:
                 return _narrow(direction, attempt)
     except OutOfBudget:
-        return Unproved(problem=Problem.OUT_OF_TIME)
+        return Unproved(problem=Problem.OUT_OF_BUDGET)
     if not search.python_ruled_out:
         return Unproved(problem=Problem.NO_SWAP_FLIPS)
     if worse.survey.partial or better.survey.partial:
@@ -131,7 +131,7 @@ def _narrow(direction: Direction, attempt: Attempt) -> Proof | Unproved:
     if not experiments.repeats(attempt.answer):
         return Unproved(problem=Problem.SWAP_NOT_REPEATED)
     needs = transplant.with_needs(edits)[len(edits) :]
-    return Proof(host=direction.host.side, edits=edits, needs=needs)
+    return Proof(host=direction.host.side, edits=edits, needs=needs, cost=attempt.answer.run.cost)
 
 
 def minimise(

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from torchbisect.compare.comparator import FAILURES, KINDS, Comparator
 from torchbisect.compare.sides import Likeness, Sides
-from torchbisect.model.records import Run
+from torchbisect.model.records import Overlay, Run
 from torchbisect.model.study_messages import StudyOrders
 from torchbisect.run.request import RunRequest
 from torchbisect.system.disclosure import Disclosure
@@ -30,6 +30,8 @@ class Side:
     read: Read
     strict: Comparator = field(default_factory=lambda: Comparator(kinds=FAILURES))
     """A run is like a side only if this finds no difference from it either."""
+    rounds: int = 0
+    """A proof takes this many more rounds of the experiment and its control."""
 
     @property
     def typical(self) -> Run:
@@ -70,6 +72,10 @@ class Side:
         if orders.backend != "off":  # a compiler may take far longer
             timeout = max(timeout, self.typical.timeout)
         return self.run(replace(self.request, study=orders, timeout=timeout))
+
+    def experiment(self, files: Overlay) -> tuple[Run, Likeness]:
+        run = self.run(replace(self.request, overlay=files, timeout=self.patience))
+        return run, self.likeness_of(run)
 
     def likeness_of(self, run: Run) -> Likeness:
         likeness = self._headline.of(run)

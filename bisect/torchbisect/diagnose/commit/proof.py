@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import PurePosixPath
 
 from torchbisect.compare.sides import Likeness
+from torchbisect.diagnose.cause.experiments import in_every_round
 from torchbisect.diagnose.commit.log import Revision, first_parents, lasting
 from torchbisect.diagnose.commit.repository import History, InstalledSource
 from torchbisect.search.bisect import Bisection
@@ -31,6 +32,8 @@ class Ways:
     files: Experiment
     definitions: Experiment
     """This takes only the definitions of the proved cause from the files."""
+    rounds: int = 0
+    """A proved commit has to beat its parent in this many more rounds."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class CommitSearch:
         """`branches` are the commits that only the old release has, and only the new."""
         self._history, self._source = history, source
         self._experiments_left = experiments
+        self._rounds = 0
         self._old, self._new = branches
         self._lasting = {*lasting(self._old, self._new), *lasting(self._new, self._old)}
         self._results: dict[tuple[_Plan, str], Likeness] = {}
@@ -71,6 +75,7 @@ class CommitSearch:
         The whole package is the most faithful, but native code fits only its own release, and
         even one file may not.
         """
+        self._rounds = ways.rounds
         whole = self._source.files(e for r in (*self._old, *self._new) for e in r.edits)
         ways_to_try = [(ways.files, whole)] if pure else []
         if cause:
@@ -167,7 +172,12 @@ class CommitSearch:
             inside = self._bisect(plan, self._steps(plan, branch), was, becomes)
             if inside.proved:
                 return inside
-        return Culprits(suspects, proved=True)
+        proved = in_every_round(
+            self._rounds,
+            lambda: self._try(plan, first.parents[0]) is was,
+            lambda: self._try(plan, first.sha) is becomes,
+        )
+        return Culprits(suspects, proved=proved)
 
     def _steps(self, plan: _Plan, revisions: Sequence[Revision]) -> list[Revision]:
         return [
@@ -181,14 +191,14 @@ class CommitSearch:
 
     def _at(self, plan: _Plan, sha: str) -> Likeness:
         if (plan, sha) not in self._results:
+            if not self._experiments_left:
+                return Likeness.UNTESTABLE
+            self._experiments_left -= 1
             self._results[plan, sha] = result = self._try(plan, sha)
             _log.debug("commit %.10s over the %s release is %s", sha, plan.wheel.name, result.name)
         return self._results[plan, sha]
 
     def _try(self, plan: _Plan, sha: str) -> Likeness:
-        if not self._experiments_left:
-            return Likeness.UNTESTABLE
-        self._experiments_left -= 1
         release = self._history.new if plan.wheel is NEW else self._history.old
 
         def read(files: Sequence[str]) -> dict[str, str]:
@@ -196,4 +206,6 @@ class CommitSearch:
             return {file: text for file, text in found.items() if text is not None}
 
         overlay = self._source.differences(release, sha, plan.files)
-        return plan.experiment(plan.wheel, overlay, read) if overlay else plan.wheel
+        if not overlay and not self._rounds:
+            return plan.wheel
+        return plan.experiment(plan.wheel, overlay, read)

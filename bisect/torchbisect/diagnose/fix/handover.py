@@ -30,6 +30,7 @@ class Lacking(Enum):
     NO_CURE = auto()
     OTHER_PACKAGE = auto()
     SHIM_FAILED = auto()
+    COST = auto()
     NO_SCRIPT = auto()
     NO_ASSERTION = auto()
     FAILED = auto()
@@ -89,7 +90,8 @@ def patch_and_shim(case: Case, cause: Cause | None, release: str) -> Handover:
 
 def with_test(found: Handover, case: Case, script: str, release: str) -> Handover:
     if not script:
-        return replace(found, lacks=[*found.lacks, Lacking.NO_SCRIPT])
+        lack = Lacking.COST if case.options.metric else Lacking.NO_SCRIPT
+        return replace(found, lacks=[*found.lacks, lack])
     if test := regression.regression_test(script, *_sides(case, release)):
         return replace(found, test=test)
     return replace(found, lacks=[*found.lacks, Lacking.NO_ASSERTION])

@@ -38,6 +38,7 @@ _PLACES = {
     "message": "its message",
     "paths": "the name of a file",
     "patch": "its patch",
+    "tests": "the tests that it adds",
 }
 
 
@@ -138,6 +139,8 @@ def _diagnosis(change: Change, result: Result) -> Iterator[Block]:
     for curve in change.curves:
         yield Figure(charts.curve_text(curve, change), curve, change)
     yield Cause(change.explanation, facts.of_cause(change.explanation))
+    if change.explanation.gains:
+        yield tables.gains(change, result.metric)
     if commits := change.commits:
         title = f"Likely {'commits' if commits[1:] else 'commit'}, ranked and not proved"
         if commits[0].evidence == "proved":
@@ -177,6 +180,8 @@ def _reason_for_rank(commit: Commit) -> str:
         text = f"It has {'; '.join(mentions)}."
     else:
         text = "Experiments lead here, but it or its parent could not be tested."
+    if name := commit.flipping_test.replace("`", ""):
+        text += f" Its `{name}` fails on the older release and passes on the newer."
     if commit.old_only:
         text += " Only the older release has this commit."
     return text

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import groupby
 
-from torchbisect.model.result import Culprit, Result
+from torchbisect.model.result import Change, Culprit, Result
 from torchbisect.report.render import facts
 from torchbisect.report.text import abridged
 from torchbisect.system import units
@@ -27,6 +27,19 @@ def of_answer(result: Result) -> list[Table]:
 def mixes(result: Result) -> Table:
     rows = [[mix.name, mix.summary, str(mix.runs)] for mix in result.mixes]
     return Table("Mixes of the two sides", ["Mix", "Result", "Runs"], rows)
+
+
+def gains(change: Change, metric: str | None) -> Table:
+    rows = []
+    for gain in change.explanation.gains:
+        place = gain.file
+        if gain.kind == "operation":
+            place = f"{gain.file} line {gain.line}".strip()
+        calls = " → ".join(f"{count:,}" for count in gain.calls)
+        costs = " → ".join(units.measured(max(cost, 0), metric) for cost in gain.costs)
+        rows.append([gain.name, place or "native code", calls, costs])
+    header = ["Under the profiler", "Where", "Calls", f"Own {metric}"]
+    return Table("What changed in cost", header, rows)
 
 
 def _culprits(result: Result) -> Table:
