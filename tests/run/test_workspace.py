@@ -200,6 +200,16 @@ def test_usual_writes_work_and_a_large_project_is_not_copied(folder, harmless, m
 
 
 @both
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/shm")
+def test_no_later_run_finds_a_file_in_shared_memory(folder, harmless):
+    path = Path(f"/dev/shm/torchbisect-test-{os.getpid()}")
+    try:
+        assert written(harmless(f"open({str(path)!r}, 'x')")) == {} and not path.exists()
+    finally:
+        path.unlink(missing_ok=True)
+
+
+@both
 def test_a_download_is_fetched_once_and_what_is_made_of_it_is_not_handed_on(folder, harmless):
     requests = []
 
@@ -278,7 +288,7 @@ def test_an_overlay_needs_no_root(monkeypatch):
         folder.mkdir(parents=True)
         disks = {Path(d.mountpoint): [] for d in overlays.psutil.disk_partitions(True)}
         plan = overlays._between_mounts(disks, Path("/"))
-        space = overlays.Mounted(plan, [folder], copies.Folders(str(run)))
+        space = overlays.Mounted(plan, [folder], copies.Folders(str(run)), on_cpu=False)
         for path in (Path(top), folder, run, *run.rglob("*")):
             os.chown(path, 4321, 4321)
         source = (

@@ -20,6 +20,7 @@ import sys
 from os.path import basename, dirname, isdir, islink, join, lexists
 
 from ..model.messages import Folders
+from .mounts import SHARED_MEMORY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,6 +58,11 @@ class Mirror:
     def prepare(self, path: str, change: Change, *, follow: bool, process: str = "self") -> int:
         """Return 0 if the change to the absolute `path` may go ahead, or else an error number."""
         real = self._resolve(path, follow, process)
+        in_memory = within(real, [SHARED_MEMORY]) and not within(real, self._folders.shared)
+        if in_memory and change != "edit" and not lexists(real):
+            self.note("in memory", real)
+        if change in ("write", "overwrite") and isdir(real):
+            return 0  # it fails by itself, or makes a temporary file without a name
         if self._is_open(real) or (change == "create" and lexists(real)) or _is_special(real):
             return 0
         if "__pycache__" in real.split(os.sep):
@@ -106,7 +112,8 @@ class Mirror:
     def _is_open(self, real: str) -> bool:
         if within(real, [self._folders.run, *self._folders.shared]):
             return True
-        return within(real, SYSTEM) and not within(real, self._folders.originals)
+        users = [folder for folder in self._folders.originals if within(folder, SYSTEM)]
+        return within(real, SYSTEM) and not within(real, users)
 
     def _was_created(self, real: str) -> bool:
         if real in self._created:

@@ -8,13 +8,14 @@ prints the folders that can't have an overlay.
 """
 
 # pathlib is slow to import.
-# ruff: noqa: PTH109, PTH123
+# ruff: noqa: PTH102, PTH109, PTH123, PTH208
 
 from __future__ import annotations
 
 import os
 import sys
 
+SHARED_MEMORY = "/dev/shm"
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 0x1, 0x20, 0x1000, 0x4000, 0x80000
 _LOCKED_FLAGS = 0xE  # nosuid, nodev and noexec, which a user namespace may not drop
@@ -37,8 +38,9 @@ def enter(layers: dict[str, str], shared: list[str]) -> list[str]:
             raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
 
     def mount(source: str, target: str, flags: int, options: str = "") -> None:
-        paths = map(os.fsencode, (source, target))
-        call("mount", *paths, b"overlay", ctypes.c_ulong(flags), options.encode())
+        """The source of a new file system is its type."""
+        paths = map(os.fsencode, (source, target, source))
+        call("mount", *paths, ctypes.c_ulong(flags), options.encode())
 
     user, group, start = os.geteuid(), os.getegid(), os.getcwd()
     unprivileged = libc.unshare(_NEW_MOUNTS) != 0
@@ -49,6 +51,11 @@ def enter(layers: dict[str, str], shared: list[str]) -> list[str]:
             with open(f"/proc/self/{name}", "w") as file:
                 file.write(text)
     mount("none", "/", _RECURSIVE | _SLAVE)
+    memory = layers.get(SHARED_MEMORY)
+    if memory and not os.listdir(memory):  # what is written there is to stay in memory
+        mount("tmpfs", memory, 0)
+        for name in ("upper", "work"):
+            os.mkdir(f"{memory}/{name}")
     opened = _open_all([*layers, *filter(None, layers.values()), *shared])
     # Named by descriptor, a folder needs no quoting, and can be reached after it is covered.
     names = {path: f"/proc/self/fd/{descriptor}" for path, descriptor in opened.items()}
@@ -66,6 +73,8 @@ def enter(layers: dict[str, str], shared: list[str]) -> list[str]:
                 continue
             except OSError:
                 failed.append(path)
+                if path == SHARED_MEMORY:  # no run could do without it
+                    continue
         try:
             mount(names[path], root + path, _BIND | _RECURSIVE)
         except (FileNotFoundError, PermissionError):  # it has just gone, or is another user's

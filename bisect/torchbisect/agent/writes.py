@@ -79,8 +79,9 @@ class StandIns:
             changes = _EVENTS[event]
         else:
             return
-        by_descriptor = event.startswith("os.") and event != "os.truncate"
-        if getattr(self._thread, "busy", False) or (by_descriptor and arguments[-1] >= 0):
+        takes_folder = event.startswith("os.") and event != "os.truncate"
+        by_descriptor = takes_folder and arguments[-1] not in (None, -1)
+        if by_descriptor or getattr(self._thread, "busy", False):
             return
         self._thread.busy = True
         try:

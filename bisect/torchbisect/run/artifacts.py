@@ -65,6 +65,8 @@ class Results:
     def _is_cache(self, step: Path, tagged: set[Path]) -> bool:
         if step.parent in self._caches or step in tagged or os.path.lexists(step / _CACHE_TAG):
             return True
+        if step.parent == self._home != self._start and step not in self._caches:
+            return step.name.startswith(".")
         tucked_away = step.parent == self._temporary or step.parent.name in _HOLDS_APPLICATIONS
         return (tucked_away or step.name.startswith(".")) and _owner(step.name) in self._packages
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+# Unlike pathlib's, these functions don't raise at a loop of links or a closed folder.
+# ruff: noqa: PTH112
 import contextlib
 import errno
 import os
@@ -9,9 +11,10 @@ import re
 import shutil
 import stat
 from collections.abc import Collection, Sequence
+from os.path import isdir, realpath
 from pathlib import Path
 
-from torchbisect.agent.mirror import Mirror, clone, is_tooling, within
+from torchbisect.agent.mirror import SYSTEM, Mirror, clone, is_tooling, within
 from torchbisect.model.messages import Folders
 from torchbisect.run import denial
 from torchbisect.run.denial import Denial
@@ -53,7 +56,7 @@ class Copy(Private):
             self.prefix = denial.profile_prefix(folders)
 
     def inside(self, path: Path) -> Path:
-        path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        path = Path(realpath(path)) if isdir(path) else Path(realpath(path.parent), path.name)
         return path if path.is_relative_to(self._run) else self._place(path)
 
     def redirected(self, variables: dict[str, str]) -> dict[str, str]:
@@ -93,7 +96,8 @@ class Copy(Private):
     def close(self) -> None:
         if self._supervisor:
             self._supervisor.close()
-        for path in sorted(self._left_outside(), reverse=True):
+        memory = set(map(Path, self._mirror.noted("in memory")))
+        for path in sorted(self._left_outside() | memory, reverse=True):
             with logs.suppressed(OSError):
                 path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
 
@@ -120,14 +124,14 @@ class Copy(Private):
         reasons = "|".join(re.escape(os.strerror(code)) for code in (errno.EACCES, errno.EPERM))
         lines = [line for line in stderr.splitlines() if re.search(reasons, line)]
         words = re.findall(r"[^\s:'\"‘’\0]{1,255}", " ".join(lines))
-        paths = (os.path.realpath(self.inside(self.start) / word) for word in words)
+        paths = (realpath(self.inside(self.start) / word) for word in words)
         outside = (path for path in paths if not within(path, [self._folders.run]))
         return [Path(path) for path in outside if not os.access(path, os.X_OK)]
 
     def _fill(self, needed: list[Path], wanted: Collection[Path]) -> None:
         """The folders on the way to those that are needed are real ones, so that ``..`` works."""
         leaves = [*needed, *(path.parent for path in wanted), home() / ".cache"]
-        steps = {step for path in leaves for step in (path, *path.parents) if os.path.isdir(step)}  # noqa: PTH112
+        steps = {step for path in leaves for step in (path, *path.parents) if isdir(step)}
         steps = {s for s in steps if s == s.resolve() and not within(str(s), self._folders.shared)}
         own: list[Path] = []
         for folder in sorted(steps, key=lambda step: (step not in leaves, step)):
@@ -140,7 +144,7 @@ class Copy(Private):
                 else:
                     with contextlib.suppress(OSError):
                         self._mirror.show(str(path), str(self._place(path)))
-        for path in sorted(own, key=lambda path: (os.path.isdir(path), path.name[0] == ".")):  # noqa: PTH112
+        for path in sorted(own, key=lambda path: (isdir(path), path.name[0] == ".")):
             self._take(path, always=path in wanted)
 
     def _take(self, path: Path, *, always: bool = False) -> None:
@@ -150,7 +154,7 @@ class Copy(Private):
             is_file = stat.S_ISREG(status.st_mode)
             if path.name == "__pycache__":
                 return
-            if str(path) in self._folders.shared:
+            if str(path) in (*SYSTEM, *self._folders.shared):
                 return self._link(path)
             self._files -= 1
             if is_file or stat.S_ISDIR(status.st_mode):
@@ -178,7 +182,7 @@ class Copy(Private):
 
     def _link(self, path: Path) -> None:
         if path.is_symlink():
-            self._folders.originals.append(os.path.realpath(path))
+            self._folders.originals.append(realpath(path))
         try:
             self._mirror.show(str(path), str(self._place(path)))
         except OSError:  # Windows allows links only in developer mode

@@ -60,7 +60,7 @@ class Isolation:
         shared = [folder for folder in shared if not any(p.is_relative_to(folder) for p in own)]
         folders = Folders(str(run), originals=sorted(set(map(str, own))), shared=shared)
         if plan := overlays.plan_for(own):
-            return overlays.Mounted(plan, needed, folders)
+            return overlays.Mounted(plan, needed, folders, request.device == "cpu")
 
         from torchbisect.run import copies, denial
 

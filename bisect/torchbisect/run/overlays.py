@@ -33,15 +33,18 @@ Plan = Mapping[Path, bool]
 class Mounted(Private):
     """The run uses the real paths."""
 
-    def __init__(self, plan: Plan, needed: Sequence[Path], folders: Folders) -> None:
+    def __init__(self, plan: Plan, needed: Sequence[Path], folders: Folders, on_cpu: bool) -> None:
         run = Path(folders.run)
         super().__init__(needed[0], run / "tmp", run / "work")
         self.folders, self._layers = folders, _make_layers(plan, run)
         folders.layers = {str(folder): str(self._layers.get(folder, "")) for folder in plan}
         folders.shared += [folders.run, *map(str, _SYSTEM), *_listening_sockets()]
+        if on_cpu:  # a GPU's driver may share memory with a service
+            (run / "memory").mkdir()
+            folders.layers.setdefault(mounts.SHARED_MEMORY, str(run / "memory"))
         if not _is_privileged():
             # Such an overlay can't copy another user's folder, as on the way to a home folder.
-            links = [path.resolve() for path in entries(self.start) if path.is_symlink()]
+            links = [Path(os.path.realpath(p)) for p in entries(self.start) if p.is_symlink()]
             for folder in filter(os.path.isdir, (*needed, home(), *links)):
                 self.place_for(folder / "_")
         if not self.start.is_relative_to(run):
