@@ -12,7 +12,7 @@ from pathlib import Path
 from torchbisect.model import blobs
 from torchbisect.model.blobs import Blob
 from torchbisect.model.output import Shortener
-from torchbisect.model.records import WrittenFile
+from torchbisect.model.records import Variable, WrittenFile
 from torchbisect.run import workspace
 from torchbisect.system import logs
 from torchbisect.workload.workload import Workload
@@ -83,10 +83,20 @@ class Artifacts:
     paths: dict[str, str]
     """Short forms for the paths of the run."""
     values: dict[str, Blob] = field(default_factory=dict)
-    """The agent's files ``array``, ``container`` and ``value``."""
+    """The agent's files ``array``, ``container``, ``value`` and ``floats``, and its variables."""
     files: list[WrittenFile] = field(default_factory=list)
     cut: list[str] = field(default_factory=list)
     _room: int = MOST_FILE_BYTES
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        """`agent/variables.py` names their files."""
+        found: dict[str, Variable] = {}
+        for file in sorted(self.values):
+            if match := re.fullmatch(r"(variable-\d+-((?:[0-9a-f]{2})+))\.(txt|bin)", file):
+                text, arrays = (self.values.get(f"{match[1]}.{end}") for end in ("txt", "bin"))
+                found[bytes.fromhex(match[2]).decode("utf-8", "replace")] = Variable(text, arrays)
+        return found
 
     def take_from_agent(self, folder: Path) -> None:
         for path, _ in workspace.walk(folder):
@@ -95,7 +105,8 @@ class Artifacts:
             if path.suffix == ".png":
                 self.take_file(path.name, path)
             elif blobs.has_room(path.stat().st_size):
-                self.values[path.name] = self._stored(path, text=path.name == "value")
+                text = path.name == "value" or path.suffix == ".txt"
+                self.values[path.name] = self._stored(path, text=text)
             else:
                 self.cut.append("values")
 

@@ -72,6 +72,7 @@ class Lab:
             timeout=self.timeout,
             seed=_SHIFTED_SEED + number if setup.seeding == "shifted" else number,
             seeding=setup.seeding,
+            control=setup.control,
             host=host,
         )
 

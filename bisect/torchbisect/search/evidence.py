@@ -28,6 +28,7 @@ class Purpose(Enum):
     COMPARING_DRAWS = "comparing draws"
     COUNTING_FLAKY_RUNS = "counting flaky runs"
     LOOKING_FOR_FLAKINESS = "looking for flakiness"
+    CONTROL = "ruling out the clock and the version"
     CONFIRMING = "confirming"
     HOLDING_ENVIRONMENT_EQUAL = "holding environment equal"
 
@@ -104,7 +105,8 @@ class Evidence:
         """Each release's runs in its own environment, whatever their seeds."""
         found: dict[str, list[Run]] = {}
         for setup, run in self.log:
-            if not setup.held and not run.skip and (setup.seeding == "fixed") == fixed_draws:
+            plain = not (setup.held or setup.control or run.skip)
+            if plain and (setup.seeding == "fixed") == fixed_draws:
                 found.setdefault(setup.version, []).append(run)
         return found
 
