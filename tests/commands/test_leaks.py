@@ -7,7 +7,17 @@ from support import posix, wheel
 from support.secrets import made_up
 from support.wheels import pytest_wheel
 
-LIBRARY = "def clean(text):\n    return text{}\n"
+LIBRARY = """
+import warnings
+
+def clean(text):
+    return text{0}
+
+def tidy(text):
+    if " "{0}:
+        warnings.warn("spaces will be cut from " + text, DeprecationWarning)
+    return text{0}
+"""
 EDGE = [("1.0", "2.0")]
 
 
@@ -47,9 +57,10 @@ def test_the_assignments_and_secret_options_of_a_command(bisect, torchbisect):
     )
     command = f"API_TOKEN={token} B=$(cat vault) python r.py --password {password} --pw y"
     ran, shown = bisect("--command", command, "--no-explain")
-    assert not pieces_in(shown, password, read)
+    assert not pieces_in(shown, token, password, read)
     source = "API_TOKEN=*** B=$(cat vault) python r.py --password *** --pw ***"
     assert ran.result["script"]["source"] == source
+    assert (torchbisect.folder / "r-bisect.html").exists()
 
 
 def test_a_key_from_an_env_file_in_a_failing_assert(bisect, torchbisect):
@@ -72,13 +83,14 @@ def test_a_cell_of_which_only_the_length_is_printed(bisect, torchbisect):
     script = """
         import csv, lib
         for row in csv.reader(open("people.csv")):
-            print(len(lib.clean(row[1])))
+            print(len(lib.tidy(row[1])))
     """
     ran, shown = bisect(torchbisect.write(script), "--minimal=small.py")
     assert not pieces_in(shown, "Quixotic Zebulon")
     change = ran.result["changes"][0]
     assert "<str of 17 characters> in 1.0 and <str of 16" in change["explanation"]["summary"]
-    assert "lib.clean(' " in change["minimal"]
+    assert "lib.tidy(' " in change["minimal"]
+    assert "spaces will be cut from  <word of 8" in change["advice"]["warned"]["text"]
 
 
 def test_printed_variables_and_a_literal_token(bisect, torchbisect):

@@ -212,6 +212,7 @@ def test_an_env_file_is_read_as_users_save_it(tmp_path, encoding):
         ("connect(password='{}')", "moonlight"),
         ("wandb.login(key='{}')", made_up(20).encode().hex()),
         ("send('{}')", made_up(44)),
+        ("Authorization: Basic {}", made_up(11) + "="),
         ("-----BEGIN PRIVATE" + " KEY-----\n{}\n-----END", made_up(64) + "\n" + made_up(30)),
     ],
     ids=lambda value: value[:4],

@@ -51,6 +51,15 @@ class Disclosure:
             return text if self.allows(message) else f"{kind}: {first_line}"
         return f"{kind}: <message of {units.plural(len(message), 'character')}>"
 
+    def words(self, text: str) -> str:
+        """Edit a sentence word by word, for one that is worth reading even with gaps."""
+
+        def edit(word: re.Match[str]) -> str:
+            hidden = f"<word of {units.plural(len(word[0]), 'character')}>"
+            return word[0] if self.allows(word[0]) else hidden
+
+        return re.sub(r"\w+", edit, text)
+
     def summary(self, value: Summary) -> Summary:
         """Return a copy that is fit to be shown. It is no longer fit to be compared."""
         if value.type in ("raised", "warned"):

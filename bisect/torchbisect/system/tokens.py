@@ -13,12 +13,14 @@ from typing import Any
 
 _WINDOW, _OVERLAP = 1000, 250
 """Some patterns are slow on a long line, so it is read in overlapping windows."""
-_WORTH_A_LOOK = re.compile(r"(?i)(?<![a-z\d])(?!\d+\b)[a-z\d]{16}|pass|pwd|secret|key|bearer|xox")
+_WORTH_A_LOOK = re.compile(
+    r"(?i)(?<![a-z\d])(?!\d+\b)[a-z\d]{16}|pass|pwd|secret|key|bearer|basic|xox"
+)
 _NOT_TOKENS = ("IPPublicDetector", "BasicAuthDetector", "PrivateKeyDetector")
 """The first takes versions for addresses, and the others mark a secret without delimiting it."""
 _UNKNOWN_TO_THE_DETECTOR = re.compile(
     r"\b(?:hf_[A-Za-z0-9]{30}|sk-[\w-]{0,20}[A-Za-z0-9]{20}|github_pat_\w{20}|AIza[\w-]{35})"
-    r"|(?<=Bearer )(?=[\w.-]*\d)[\w.-]{8}"
+    r"|(?:(?<=Bearer )|(?<=Basic ))(?=[\w.+/-]*[\d=])[\w.+/-]{8}"
 )
 _PRIVATE_KEY = re.compile(r"(?<=PRIVATE KEY-----)(?:[A-Za-z0-9+/=\s]|\\n){40,}")
 _REST_OF_A_TOKEN = re.compile(r"(?:\.?[\w+/=-])*")

@@ -42,6 +42,7 @@ SUFFIXES = (".py", ".ipynb", ".md", ".markdown", ".txt")
 _SHEBANG = re.compile(r"#! ?(?:\S*/env +|\S*/)((?:ba|da|z|k)?sh)\b(.*)")
 _NEEDS_A_SHELL = re.compile(r"[|&;<>$`*?\n]|^\s*\w+=|(^|\s)~")
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`]*"|\\.""")
+_ASSIGNMENTS = re.compile(r"""(\s*(env\s+)?\w+=('[^']*'|"[^"]*"|\$\(.*?\)|`.*?`|\\.|\S)*)+""")
 _MAKES_ENVIRONMENTS = re.compile(r"\s*(\w+ (?:run|-m) )?(tox|nox|hatch|conda|pixi|uvx)(\s|$)")
 _MAX_TEST_FILES = 200
 
@@ -200,9 +201,13 @@ def from_command(line: str, package: str) -> Workload:
             f"{maker[2]} would run in environments of its own, and not in those to be compared.",
             "Give the command that it runs, such as --command pytest.",
         )
-    name = next((word for word in words[1:3] if not word.startswith("-")), words[0])
-    if not re.fullmatch(r"python[\d.]*", words[0]) or "-c" in words:
-        name = words[0]
+    # The name goes into the report's, so it is never taken from an assignment.
+    program = words
+    if assignments := _ASSIGNMENTS.match(line):
+        program = line[assignments.end() :].split() or ["command"]
+    name = next((word for word in program[1:3] if not word.startswith("-")), program[0])
+    if not re.fullmatch(r"python[\d.]*", program[0]) or "-c" in program:
+        name = program[0]
     if _NEEDS_A_SHELL.search(_QUOTED.sub("", line)):
         words = ["sh", "-c", line, "sh"]
     return beside(_command_workload(name.removesuffix(".py"), line, words), package)

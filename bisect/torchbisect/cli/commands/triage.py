@@ -23,6 +23,7 @@ from torchbisect.report.run_files import keep_files
 from torchbisect.run.installs import POLL_SECONDS
 from torchbisect.search.plan import Plan
 from torchbisect.system.credentials import without_credentials
+from torchbisect.workload.privacy import remember_secrets
 
 OVERVIEW = "index.html"
 _MOST_SEARCHES = 128
@@ -94,6 +95,7 @@ class _Triage:
             suffixes = ", ".join(workload.SUFFIXES)
             raise InputError(f"{reference} holds no repros.", f"They end in {suffixes}.")
         loaded = workload.load(reference, package=options.package, encoding=options.encoding)
+        remember_secrets(loaded)
         plan = plan_for(resources, reference, loaded, options)
         stem = self._unused_stem(Path(loaded.name).stem)
         for suffix in ("html", "json"):

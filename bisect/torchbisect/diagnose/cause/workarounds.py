@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import islice
 
 from torchbisect.compare.comparator import Comparator
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.model.result import Explanation, Line, Warned, Workaround
 from torchbisect.model.study_messages import OwnCall, StudyOrders, StudyRecord
+from torchbisect.system.disclosure import Disclosure
 
 _MOST_TRIALS = 6
 _MARKUP = re.compile(r":[\w:]+:(?=`)|\*\*")
@@ -34,13 +36,29 @@ def look_for_way_round(
     if not before.announcements and not (before.calls and in_python):
         return None, None
     after = _note_defaults(new)
-    found = None
-    for trial in islice(_trials(before, after, cause), _MOST_TRIALS if in_python else 0):
+    found, disclosure = None, cache(partial(_disclosure, old))
+    trials = (t for t in _trials(before, after, cause) if _is_public(t.argument, disclosure))
+    for trial in islice(trials, _MOST_TRIALS if in_python else 0):
         run = new.study(StudyOrders(argument=trial.argument, argument_at=trial.sites))
         if old.shows(run) and not strict.difference(old.typical, run):
             found = _workaround(trial, before, after, new)
             break
-    return _warned(before, after, cause, found), found
+    warned = _warned(before, after, cause, found)
+    if warned and not old.disclosure().allows(warned.text):  # a plain run does not show it
+        kind, _, message = warned.text.partition(": ")
+        warned = replace(warned, text=f"{kind}: {disclosure().words(message)}")
+    return warned, found
+
+
+def _disclosure(side: Side) -> Disclosure:
+    """What the package's own source says is public, unlike the values that it fills in."""
+    module = side.typical.setting.module
+    return side.disclosure("\n".join(side.read([f"{module}.py", f"{module}/**/*.py"]).values()))
+
+
+def _is_public(argument: str, disclosure: Callable[[], Disclosure]) -> bool:
+    """The value that replaced a default may have come from the user's data."""
+    return not argument.endswith(("'", '"')) or disclosure().value(argument) == argument
 
 
 def _note_defaults(side: Side) -> StudyRecord:
