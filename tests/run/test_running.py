@@ -179,7 +179,6 @@ def test_a_script_that_imports_another_torch_itself_is_not_judged(run, tmp_path)
         ("2.2.0", "import torch", "importing torch fails", False),
         ("2.0.0", "import absent", "imports absent, which is not installed", True),
         ("2.0.0", "x = = 1", "syntax is too new", False),
-        ("2.0.0", "raise RuntimeError('No working C++ compiler found')", "needs a C++", True),
     ],
 )
 def test_what_kept_the_release_from_its_chance_is_a_skip(bench, version, source, reason, blocked):

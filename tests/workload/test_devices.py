@@ -73,6 +73,41 @@ def test_a_mere_string_needs_no_device(given, source):
     assert given(source).device == "cpu"
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        'import units\nprint(units.speed(3).to("mps"))',
+        HEAD + 'unit = "mps"\nprint(torch.ones(1), unit, convert(3, unit))',
+        HEAD + 'load = {"cpu": 1, "mps": 2}\nfor name in load: print(load[name], load["mps"])',
+        HEAD + 'tags = ["cpu", "cuda"]\nassert parse(tags[1]) == "cuda"',
+        HEAD + 'row = {"unit": "mps", "dtype": torch.half}\nx.to(row["dtype"])',
+    ],
+)
+def test_a_mere_string_is_not_moved(given, source, device):
+    script = given(source)
+    assert on_device(script, device) is script
+    assert not script.names_device
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'where = "cuda" if fast else "cpu"\nx.to(where)',
+        'table = {"gpu": "cuda"}\nx.to(table[choice])',
+        'Model(**{"device": "cuda"})',
+        'x.to(os.environ.get("ON", "cuda"))',
+        'def best(): return "cuda"\nx.to(best())',
+        'class A:\n def __init__(self, on): x.to(on)\nA("cuda")',
+        'for on in ["cpu", "cuda"]: out[on] = x.to(on)\nprint(out["cuda"])',
+        'assert x.device.type == "cuda"',
+    ],
+)
+def test_a_string_that_may_become_a_device_is_moved(given, code):
+    source = on_device(given(HEAD + code), "cpu").source
+    assert source.endswith(code.replace("cuda", "cpu"))
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -83,6 +118,7 @@ def test_a_mere_string_needs_no_device(given, source):
         'parser.add_argument("--on", default="cuda")\nx.to(parser.parse_args().on)',
         'torch.load("a.pt", map_location="cuda")',
         'torch.set_default_device("cuda")',
+        'config = {"on": "cuda"}\nx.to(config["on"])',
     ],
 )
 def test_a_string_that_torch_is_given_needs_its_device(given, code):

@@ -2,7 +2,7 @@
 
 The file is not touched, and line numbers stay. Only the top level is instrumented, and functions
 such as ``main`` that do nothing but continue it: code that a model, TorchScript or torch.compile
-runs is compiled as written.
+runs is compiled as written, but for its handlers of exceptions.
 """
 
 # pathlib is slow to import.
@@ -15,6 +15,7 @@ from collections import Counter
 from importlib.util import decode_source
 from types import CodeType
 
+from .devices import NOTE_CAUGHT
 from .watch import Watcher
 
 TYPE_CHECKING = False
@@ -71,6 +72,8 @@ def _instrumented(
             function.body[start:] = [ast.copy_location(wrapped, function.body[start])]
     if last_pass:
         tree = last_pass.visit(ast.fix_missing_locations(tree))
+    if b"torch" in source:
+        _note_caught_errors(tree)
     return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
 
 
@@ -145,6 +148,14 @@ def _time_imports(scope: ast.AST) -> None:
             if is_import and body and getattr(statement, "module", "") != "__future__":
                 timed = ast.With([ast.withitem(_call("meter.importing", ""), None)], [statement])
                 body[place] = ast.copy_location(timed, statement)
+
+
+def _note_caught_errors(tree: ast.AST) -> None:
+    for handler in [node for node in ast.walk(tree) if isinstance(node, ast.ExceptHandler)]:
+        note = ast.parse(NOTE_CAUGHT).body[0]
+        for node in ast.walk(note):
+            ast.copy_location(node, handler)
+        handler.body.insert(0, note)
 
 
 def _printer(node: ast.AST) -> bool:

@@ -13,7 +13,7 @@ import sys
 import warnings
 
 from ..model.messages import BEGIN, END, LONGEST_TEXT, Orders, Record
-from . import failures, imports, meter, package, seeds, variables
+from . import devices, failures, imports, meter, package, seeds, variables
 from .bodies import Bodies
 from .test_runs import Outcomes
 
@@ -37,6 +37,7 @@ class Observer:
         self._childrens_work = _childrens_work()
         package.watch_import(orders, self.hooks, record)
         variables.report(orders)
+        self._refusals = devices.Refusals(orders.device)
         self._collect_warnings()
         self._tests = Outcomes(orders, record, self.hooks)
         self.hooks.after("logging", self._mark_packages_logs)
@@ -70,6 +71,8 @@ class Observer:
         record.package_imported = orders.module in sys.modules
         record.known_strings.update(package.known_strings(record.modules))
         self._tests.finish()
+        if orders.has_torch and not orders.study:
+            record.omission = self._refusals.omission(record) or record.omission
         if orders.isolated:
             record.skip = package.other_copy(orders.module) or record.skip
 

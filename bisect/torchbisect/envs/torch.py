@@ -49,16 +49,13 @@ BUNDLED = re.compile(
     r"nvidia-.*|cuda-.*|nccl.*|(pytorch-)?triton(-rocm|-xpu)?|torch(vision|audio)?"
 )
 """Dependencies that are built for one release, so that they can't be held still across two."""
-MACHINE_ERRORS = {
+COMPILER = re.compile(r"torch/(_dynamo/|_inductor/|__init__\.py:compile$)")
+"""This matches ``file:function`` in the code of torch.compile."""
+COMPILER_ERRORS = {
     Reason.NO_COMPILER: r"InvalidCxxCompiler|No working C\+\+ compiler|Compiler: cl is not found",
     Reason.COMPILE_UNSUPPORTED: r"not (yet )?supported (for torch\.compile|on Python 3)",
-    Reason.NO_GPU: (
-        r"not compiled with CUDA enabled|Found no NVIDIA driver|No CUDA GPUs are available"
-        r"|no CUDA-capable device is detected|not linked with support for mps"
-    ),
-    Reason.NO_KERNEL_IMAGE: r"no kernel image is available",
 }
-"""Patterns of torch's errors that are the machine's doing, and say nothing about a release."""
+"""With these errors that code refuses the machine, which says nothing about a release."""
 LATE_ERROR = re.compile(r"CUDA error|cuda runtime error|CU(BLAS|DNN)_STATUS_|device-side assert")
 """A kernel's failure, which is raised by whichever later call waits for the GPU."""
 

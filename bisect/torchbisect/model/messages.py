@@ -195,6 +195,7 @@ class Omission:
         "network",
         "dependency",
         "fixture",
+        "device",
     ]
     subject: str
     line: int | None

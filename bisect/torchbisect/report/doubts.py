@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from torchbisect.model.records import Run
+from torchbisect.model.skips import Reason, Skip
 from torchbisect.report.behaviour import clause, expression_text, run_text
 from torchbisect.report.remarks import OTHER_DRAWS, counted, part_name, pins, threshold
 from torchbisect.report.skips import skip_text
@@ -88,6 +89,8 @@ def doubt_text(doubt: Doubt, package: str) -> str:
 
 def _incomplete(run: Run) -> str:
     assert run.omission
+    if run.omission.kind == "device":
+        return f"at both ends {skip_text(Skip(Reason.NO_GPU))}"
     line = f" on line {run.omission.line}" if run.omission.line else ""
     failure = clause(run_text(run), run.failed_tests)
     way_out = _WAYS_OUT[run.omission.kind].format(run.omission.subject)

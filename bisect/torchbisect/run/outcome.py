@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import json
 import os
 import re
+import shutil
 import signal
+import tempfile
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from torchbisect.envs import torch
 from torchbisect.envs.environment import Environment
+from torchbisect.model import stacks
 from torchbisect.model.errors import MachineError
 from torchbisect.model.messages import Omission, Record, Uncaught
 from torchbisect.model.records import Run, TestResult
@@ -31,6 +35,8 @@ _AGENT_FRAME = re.compile(
     re.M,
 )
 _WINDOWS_FAULT = 0xC0000000
+_LITTLE_ROOM = 1_000_000_000
+"""A script that filled the disk may have removed its files as it failed."""
 
 
 def parse_record(written: bytes) -> Record:
@@ -113,7 +119,8 @@ def with_printed_shape(run: Run) -> Run:
 
 def with_skip(run: Run, env: Environment, request: RunRequest) -> Run:
     """Mark a run as skipped if it says nothing about the release."""
-    skip = _machine_skip(run) or run.skip
+    _require_room(run)
+    skip = _compiler_skip(run) or _printed_refusal(run) or run.skip
     if not skip:
         return run
     if is_behaviour(skip, request):
@@ -192,16 +199,34 @@ def _raised(error: Uncaught, paths: dict[str, str]) -> Raised:
     return Raised(type=error.type, message=message, traceback=frames, line=error.line)
 
 
-def _machine_skip(run: Run) -> Skip | None:
-    """Recognise an error that is the machine's doing and not the release's."""
-    text = f"{run.error.type}: {run.error.message}" if run.error else ""
-    if "No space left on device" in text:
-        raise MachineError(
-            "The disk filled up while the script ran.", "Free some space and run again."
-        )
-    for reason, pattern in torch.MACHINE_ERRORS.items():
-        if found := re.search(pattern, text):
+def _require_room(run: Run) -> None:
+    """The system's error number and the disk itself must both say that it is full."""
+    error = run.error
+    if error and error.type == "OSError" and error.message.startswith(f"[Errno {errno.ENOSPC}]"):
+        folders = tempfile.gettempdir(), os.curdir
+        if any(shutil.disk_usage(folder).free < _LITTLE_ROOM for folder in folders):
+            raise MachineError(
+                "The disk filled up while the script ran.", "Free some space and run again."
+            )
+
+
+def _compiler_skip(run: Run) -> Skip | None:
+    """Recognise that torch.compile can't work on this machine. Only its own code can say so."""
+    frames = stacks.frames(run)
+    if not run.error or not frames or not frames[-1].installed:
+        return None
+    if not torch.COMPILER.match(f"{frames[-1].file}:{frames[-1].function}"):
+        return None
+    for reason, pattern in torch.COMPILER_ERRORS.items():
+        if found := re.search(pattern, f"{run.error.type}: {run.error.message}"):
             return Skip(reason, found[0])
+    return None
+
+
+def _printed_refusal(run: Run) -> Skip | None:
+    """Releases word their refusal of a device differently, which must not count as a change."""
+    if run.status == "ok" and run.omission and run.omission.kind == "device":
+        return Skip(Reason.NO_GPU) if run.omission.subject in run.stdout + run.stderr else None
     return None
 
 

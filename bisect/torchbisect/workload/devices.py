@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -19,6 +20,7 @@ _NAMESPACE = re.compile(r"torch\.(?:backends\.(?=mps\.is_))?(cuda|mps)\.(.+)")
 _TAKES_DEVICE = re.compile(
     r"torch\.(.*\.)?(device|autocast|Generator|load|set_default_(device|tensor_type))|.*\.(to|type)"
 )
+_NAMES_A_DEVICE = re.compile(r"(?i)device|map_location|accelerator")
 _CHECKS = ("is_available", "is_built", "device_count")
 _WORKS_ANYWHERE = re.compile(r"amp\..*|empty_cache|manual_seed(_all)?|is_\w+|\w*Error|\w*memory_.*")
 
@@ -46,8 +48,9 @@ class DeviceUses:
         self.parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
         self.aliases: dict[str, str] = {}
         self._reads: dict[str, list[ast.expr]] = defaultdict(list)
-        """Where each variable or attribute is read, by its last name."""
-        self._functions: dict[str, ast.arguments] = {}
+        """Where each variable, attribute or key is read, by its last name."""
+        self._functions: dict[str, list[str]] = {}
+        """The script's own functions and classes, with their positional parameters."""
         for node in nodes:
             match node:
                 case ast.Import(names=names):
@@ -58,8 +61,13 @@ class DeviceUses:
                     self.aliases |= {a.asname or a.name: f"{module}.{a.name}" for a in names}
                 case ast.Name(ctx=ast.Load()) | ast.Attribute(ctx=ast.Load()):
                     self._reads[_last_name(node)].append(node)
-                case ast.FunctionDef(name=name, args=parameters):
-                    self._functions[name] = parameters
+                case ast.Subscript(slice=ast.Constant(value=str(key)), ctx=ast.Load()):
+                    self._reads[key].append(node)
+                case ast.FunctionDef(name=name, args=ast.arguments(args=parameters)):
+                    if name == "__init__":
+                        name = getattr(self.parents[node], "name", name)
+                    self._functions[name] = [p.arg for p in parameters if p.arg != "self"]
+        self._has_torch = any(name.partition(".")[0] == "torch" for name in self.aliases.values())
         self.uses = [use for n in nodes if isinstance(n, ast.expr) and (use := self._use(n))]
 
     def required(self) -> str:
@@ -68,9 +76,8 @@ class DeviceUses:
         if any(use.kind == "check" and self._has_fallback(use.node) for use in self.uses):
             # The check may guard anything but a `.cuda()` that always runs.
             needed = [use for use in needed if use.kind == "method" and self._always_runs(use.node)]
-        followed: set[ast.expr] = set()
         for use in needed:
-            if use.kind not in ("name", "type name") or self._reaches_torch(use.node, followed):
+            if use.kind not in ("name", "type name") or self._reaches_torch(use.node):
                 return use.device
         return "cpu"
 
@@ -100,9 +107,9 @@ class DeviceUses:
                     whole = (
                         node if text[-1].isalnum() and "%" not in text else self._whole_name(node)
                     )
-                    return _Use(whole, found[1], "name") if self._may_be_device(whole) else None
+                    return _Use(whole, found[1], "name") if self._is_device(whole) else None
             case ast.JoinedStr(values=[ast.Constant(value="cuda:" | "mps:" as text), _]):
-                return _Use(node, text[:-1], "name") if self._may_be_device(node) else None
+                return _Use(node, text[:-1], "name") if self._is_device(node) else None
             case ast.Constant(value=True):
                 if isinstance(parent, ast.keyword) and parent.arg == "pin_memory":
                     return _Use(node, "cuda", "pinning")
@@ -150,27 +157,28 @@ class DeviceUses:
                 return bool(re.fullmatch(r".*\.to|torch\.device", self.resolve(function)))
         return False
 
-    def _may_be_device(self, node: ast.AST) -> bool:
-        """Tell a string that `--device` should change from a label, a key or a question."""
-        match parent := self.parents[node]:
-            case ast.List() | ast.Tuple() | ast.Set():
-                return self._may_be_device(parent)
-            case ast.Dict(keys=keys):
-                return node not in keys
-            case ast.Subscript(value=table):
+    def _is_device(self, value: ast.expr) -> bool:
+        """Tell a string that `--device` should change from a unit, a label or a question."""
+        for place in self._places(value, surely=False):
+            if _NAMES_A_DEVICE.search(self._name_given_to(place)):
+                return True
+            # Another library's `.to("mps")` converts to metres per second.
+            if self._is_device_argument(place) and (
+                self._has_torch or "mps" not in ast.unparse(value)
+            ):
+                return True
+        match self.ancestors(value):
+            case [ast.Compare() as comparison, ast.Assert(), *_]:
+                return bool(_NAMES_A_DEVICE.search(ast.unparse(comparison)))
+            case [ast.Subscript(value=table), *_]:
                 # After `results[device] = ...`, the key is the name of a device that moves.
                 uses = (self.parents[read] for read in self._reads[_last_name(table)])
-                return node is table or any(
-                    isinstance(use, ast.Subscript) and isinstance(use.slice, ast.Name)
-                    for use in uses
-                )
-            case ast.keyword(arg=name):
-                return name not in ("choices", "label", "name")
-            case ast.Call(func=function):
-                return not re.fullmatch(r"print|\w+attr|.*\.(\w+with|format)", dotted(function))
-            case ast.Compare():
-                return isinstance(self.parents[parent], ast.Assert)
-        return True
+                keys = (use.slice for use in uses if isinstance(use, ast.Subscript))
+                return any(isinstance(k, ast.Name) and self._is_ever_a_device(k.id) for k in keys)
+        return False
+
+    def _is_ever_a_device(self, variable: str) -> bool:
+        return any(map(self._reaches_torch, self._reads[variable]))
 
     def _has_fallback(self, check: ast.expr) -> bool:
         """Whether the script has something to do when an availability check fails."""
@@ -207,21 +215,46 @@ class DeviceUses:
                         return False
         return True
 
-    def _reaches_torch(self, value: ast.expr, followed: set[ast.expr]) -> bool:
-        """Follow a value through variables, loops and parameters, to see if torch is given it."""
-        if not any(module.partition(".")[0] == "torch" for module in self.aliases.values()):
-            return False
-        waiting = [value]
+    def _reaches_torch(self, value: ast.expr) -> bool:
+        places = self._places(value, surely=True)
+        return self._has_torch and any(map(self._is_device_argument, places))
+
+    def _places(self, value: ast.expr, *, surely: bool) -> Iterator[ast.expr]:
+        """Follow a value through variables, keys, loops and parameters.
+
+        Unless `surely` is set, also follow it through choices that are made as the script runs.
+        """
+        waiting, seen = [value], set[ast.expr]()
         while waiting:
-            if (node := waiting.pop()) in followed:
+            if (node := waiting.pop()) in seen:
                 continue
-            followed.add(node)
-            if self._is_device_argument(node):
-                return True
-            if isinstance(parent := self.parents[node], ast.List | ast.Tuple):
-                waiting.append(parent)
-            waiting += self._reads[self._name_given_to(node)]
-        return False
+            seen.add(node)
+            yield node
+            if name := self._name_given_to(node):
+                waiting += self._reads[name]
+            match parent := self.parents[node]:
+                case ast.List() | ast.Tuple():
+                    waiting.append(parent)
+                case _ if surely:
+                    pass
+                case ast.IfExp() | ast.BoolOp() | ast.Set():
+                    waiting.append(parent)
+                case ast.Dict(keys=keys) if node not in keys:
+                    waiting += self._lookups(parent)
+                case ast.Subscript(value=table, slice=ast.Constant(value=int())) if table is node:
+                    waiting.append(parent)
+                case ast.Call(func=ast.Attribute(attr="get" | "getenv"), args=[_, default]):
+                    waiting += [parent] if default is node else []
+                case ast.Return():
+                    owner = next(a for a in self.ancestors(node) if hasattr(a, "decorator_list"))
+                    calls = (self.parents[read] for read in self._reads[vars(owner)["name"]])
+                    waiting += (call for call in calls if isinstance(call, ast.Call))
+
+    def _lookups(self, table: ast.Dict) -> list[ast.expr]:
+        """Return the lookups in `table` whose key is not written out."""
+        uses = (self.parents[read] for read in (table, *self._reads[self._name_given_to(table)]))
+        lookups = (use for use in uses if isinstance(use, ast.Subscript))
+        return [use for use in lookups if not isinstance(use.slice, ast.Constant)]
 
     def _is_device_argument(self, value: ast.expr) -> bool:
         match self.ancestors(value):
@@ -232,7 +265,7 @@ class DeviceUses:
         return False
 
     def _name_given_to(self, value: ast.expr) -> str:
-        """Return the variable or the parameter that receives a value, if there is one."""
+        """Return the variable, the key or the parameter that receives a value, if there is one."""
         match self.ancestors(value):
             case [ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target), *_]:
                 return _last_name(target)
@@ -247,8 +280,11 @@ class DeviceUses:
             case [ast.arguments(args=parameters, defaults=defaults), *_] if value in defaults:
                 names = (parameter.arg for parameter in reversed(parameters))
                 return dict(zip(reversed(defaults), names, strict=False)).get(value, "")
-            case [ast.Call(func=ast.Name(id=name), args=values), *_] if name in self._functions:
-                names = (parameter.arg for parameter in self._functions[name].args)
+            case [ast.Dict(keys=keys, values=values), *_] if value in values:
+                key = keys[values.index(value)]
+                return str(key.value) if isinstance(key, ast.Constant) else ""
+            case [ast.Call(func=function, args=values), *_]:
+                names = iter(self._functions.get(_last_name(function), ()))
                 return dict(zip(values, names, strict=False)).get(value, "")
         return ""
 
