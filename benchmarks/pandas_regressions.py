@@ -2,7 +2,8 @@
 
     python benchmarks/pandas_regressions.py CLONE [ISSUE...]
 
-CLONE is of simonjayhawkins/pandas, with its branch `bisect` and the release tags.
+CLONE is of simonjayhawkins/pandas, with its branch `bisect` and the release tags. Each script
+gets only `--to` and `--repo`, beside `--fix`. Without issues, the first twenty fixes in Python run.
 """
 
 from __future__ import annotations
@@ -33,16 +34,15 @@ def shim_works(script: Path, shims: Path, broken: str, fixed: str) -> bool:
 
 def main(clone: str, issues: list[str]) -> None:
     score: Counter[str] = Counter()
-    for known in json.loads((CASES / "pandas.json").read_bytes()):
-        if issues and str(known["issue"]) not in issues:
-            continue
+    cases = json.loads((CASES / "pandas.json").read_bytes())
+    chosen = [known for known in cases if str(known["issue"]) in issues]
+    for known in chosen or [known for known in cases if not known["native"]][:20]:
         name, sides = f"{known['issue']}.py", (known["before"], known["after"])
         source = subprocess.check_output(["git", "-C", clone, "show", f"bisect:bisect/{name}"])
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, name).write_bytes(source)
-            span = "--from", sides[0], "--to", sides[1]
             script, fix = Path(folder, name), ("--fix", Path(folder, "fix"), "--no-shrink")
-            ran = bisect(script, "--package", "pandas", *span, "--repo", clone, *fix)
+            ran = bisect(script, "--to", sides[1], "--repo", clone, *fix)
             by_edge = dict(zip(ran.edges, ran.result["changes"], strict=True))
             files = by_edge[sides]["fix"] if sides in by_edge else {}
             shim = files.get("shim")

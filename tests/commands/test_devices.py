@@ -36,7 +36,7 @@ def test_a_grid_of_releases_and_devices(torchbisect, index, gpu):
     script = torchbisect.write("import torch\ntorch.pool(torch.ones(2))")
     options = "--device", "cpu", "--device", "cuda", *QUICK
     ran = torchbisect(script, "--from", "1.0", *options, env=gpu)
-    assert ran.stdout.startswith("Fails on cuda only. Changed in torch 1.2.0 on cuda: raises"), ran
+    assert ran.stdout.startswith("Fails on cuda only. Broke in torch 1.2.0 on cuda"), ran
     grid = {(mark["version"], mark["device"]): mark["state"] for mark in ran.result["releases"]}
     assert list(grid.values()) == ["run", "inferred", "run", "skipped", "run", "run"]
     assert [change["device"] for change in ran.result["changes"]] == ["cuda"]

@@ -106,3 +106,21 @@ def test_inference(infer, text, options, package):
 def test_a_choice_that_stays_open_is_refused(infer, text, message):
     with pytest.raises(InputError, match=message):
         infer(text)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "headline"),
+    [
+        (("--from", "1.0", "--to", "1.1"), "Broke in brief 1.1, fixed in 1.4: raises KeyError: 1."),
+        (("--to", "1.4"), "Broke in brief 1.1, fixed in 1.4: raises KeyError: 2."),
+        (("--to", "1.6"), "Broke in brief 1.6, still broken in the newest: raises IndexError"),
+    ],
+)
+def test_the_life_of_a_bug(torchbisect, index, bounds, headline):
+    values = ["1", "{}[1]", "{}[1]", "{}[2]", "1", "1", "[][0]", "[][0]"]
+    for minor, value in enumerate(values):
+        index.add(wheel("brief", f"1.{minor}", {"brief.py": f"def f():\n    return {value}\n"}))
+    script = torchbisect.write("import brief\nbrief.f()")
+    ran = torchbisect(script, "--package", "brief", *bounds, "--repeat", "1", "--no-commits")
+    assert ran.stdout.startswith(headline), ran
+    assert ran.stdout.count("Broke in") == 1

@@ -3,7 +3,7 @@
 import pytest
 
 from support.simulation import changes, ok, raised, simulate
-from torchbisect.report.reproducing import why_no_verdict
+from torchbisect.report.reproducing import unreproduced_text
 from torchbisect.search.reproducing import Reported
 
 RUNS = {
@@ -56,6 +56,6 @@ def test_nothing_beyond_two_named_releases_that_differ_is_run():
 def test_an_error_that_shows_nowhere():
     found = search("aabbbb", [4], ["ValueError"]).findings()
     assert not found.changes
-    text = why_no_verdict(found.doubts[0], "torch")
+    text = unreproduced_text(found.unreproduced, "torch")
     assert text.startswith("could not reproduce the report's ValueError")
     assert text.endswith("1.4.0 and 1.5.0")

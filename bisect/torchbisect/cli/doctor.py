@@ -40,7 +40,8 @@ def doctor(**given: Any) -> None:
         Topic.SANDBOX: ("Sandbox", "{all}"),
     }
     code = 0
-    for diagnosis in diagnose(Options(**given | {"package": given["package"] or "torch"})):
+    given["package"] = given["package"] or "torch"
+    for diagnosis in diagnose(Options(**given)):
         (title, text), found = words[diagnosis.topic], diagnosis.found
         if not diagnosis.failure:
             terminal.show(f"ok       {title}: {text.format(*found, all=', '.join(found))}")

@@ -318,6 +318,10 @@ class Advice:
     warned: Warned | None = None
     workaround: Workaround | None = None
     newest: Newest | None = None
+    broke_in: str = ""
+    """For a fix, the release that brought the failure."""
+    fixed_in: str = ""
+    """The first later release in which the failure, or else the change, is gone."""
     wanted: str = ""
     """With --fix, the release whose behaviour the files give or test for."""
     shim_releases: list[str] = field(default_factory=list)

@@ -8,8 +8,10 @@ from itertools import takewhile
 from packaging.version import Version
 
 from torchbisect.model.result import Change, Probe, Result
+from torchbisect.report import headlines
 from torchbisect.report.behaviour import clause
 from torchbisect.report.render.facts import search_was_cut_short
+from torchbisect.report.text import shorten
 from torchbisect.system import units
 
 
@@ -29,7 +31,7 @@ def headline(result: Result, doubts: list[str]) -> str:
         return f"Interrupted: so far the change lies {ranges}." if ranges else "Interrupted."
     devices = list(dict.fromkeys(mark.device for mark in result.releases))
     if result.changes:
-        text = _changed(result, several=len(devices) > 1)
+        text = headlines.changed(result, several_devices=len(devices) > 1)
     elif doubts:
         text = f"Inconclusive: {doubts[0]}"
     elif len(devices) > 1:
@@ -88,20 +90,6 @@ def moved_pins(result: Result, held: Iterable[tuple[str, str]]) -> list[str]:
     ]
 
 
-def _changed(result: Result, *, several: bool) -> str:
-    def where(change: Change, package: str = "") -> str:
-        text = f"in {package}{change.after}"
-        if change.untested:
-            text = f"between {package}{change.before} and {change.after}"
-        return f"{text} on {change.device}" if several else text
-
-    first, *others = result.changes
-    if not others:
-        return f"Changed {where(first, f'{result.package} ')}: {first.summary}"
-    places = [where(change) for change in result.changes]
-    return f"There are {len(places)} changes in {result.package}: {units.listed(places)}"
-
-
 def _unchanged(result: Result, old: Probe, new: Probe) -> str:
     ends = f"{result.package} {old.version} and {new.version}"
     a, b = (probe.summary.removeprefix(f"{result.metric} ") for probe in (old, new))
@@ -115,9 +103,11 @@ def _unchanged(result: Result, old: Probe, new: Probe) -> str:
         return f"No change, as the predicate holds at {where}: {both}"
     if old.status != "ok":
         alike = "" if old.summary == new.summary else ", or the same in other words,"
-        failure = clause(new.summary, new.failed_tests)
+        failure = shorten(clause(new.summary, new.failed_tests), 60)
         return f"Not a regression in this range: {failure}{alike} in both {ends}"
-    return f"No change: {both}" if old.summary == new.summary else f"No change between {ends}"
+    if old.summary == new.summary and len(both) < headlines.WIDTH - 10:
+        return f"No change: {both}"
+    return f"No change between {ends}"
 
 
 def _by_device(result: Result, ran: list[Probe]) -> str:

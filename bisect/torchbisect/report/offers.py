@@ -68,13 +68,12 @@ def _other_causes(plan: Plan) -> dict[str, Options]:
     """The bisection of each package that turned out to be the cause, in this one's place."""
     options, steps = plan.options, {}
     for searched in plan.devices:
-        for doubt in searched.search.findings().doubts:
+        found = searched.search.findings()
+        if isinstance(found.unreproduced, OnlyAsReported):
+            text = f"Find which release of {abridged([*found.unreproduced.held], 3)} did it"
+            steps[text] = replace(options, package="", from_=None, to=None, all=False, repo=None)
+        for doubt in found.doubts:
             cause = doubt.doubt if isinstance(doubt, Unconfirmed) else doubt
-            if isinstance(cause, OnlyAsReported):
-                text = f"Find which release of {abridged([*cause.held], 3)} did it"
-                steps[text] = replace(
-                    options, package="", from_=None, to=None, all=False, repo=None
-                )
             if not isinstance(cause, OtherCause):
                 continue
             for name in [name for name in cause.held if name not in ("python", "build")][:3]:

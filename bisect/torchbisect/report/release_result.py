@@ -26,10 +26,11 @@ from torchbisect.model.result import (
 from torchbisect.options import JUDGING, Options
 from torchbisect.report import answer, findings, offers, redact
 from torchbisect.report.behaviour import change_text, side_texts
+from torchbisect.report.doubts import doubt_text
 from torchbisect.report.history import note_text
 from torchbisect.report.remarks import remark_text
 from torchbisect.report.repairs import repair_text
-from torchbisect.report.reproducing import why_no_verdict
+from torchbisect.report.reproducing import unreproduced_text
 from torchbisect.report.shrinking import shortfall_text
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.plan import DeviceSearch, Plan
@@ -56,7 +57,9 @@ def release_result(plan: Plan, diagnoses: Diagnoses, *, interrupted: bool = Fals
             found, searched.search.evidence, options.predicate, searched.lab.device
         )
         marks += findings.marks(found, searched.search.evidence, searched.lab.device, behaviours)
-        doubts += (answer.on(device, why_no_verdict(d, options.package)) for d in found.doubts)
+        doubts += (answer.on(device, doubt_text(d, options.package)) for d in found.doubts)
+        if found.unreproduced:
+            doubts.append(answer.on(device, unreproduced_text(found.unreproduced, options.package)))
         notes += searched.releases.catalog.notes
         for change, diagnosis in diagnosed:
             if diagnosis.why_no_commit:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from torchbisect.report.behaviour import run_text
-from torchbisect.report.doubts import doubt_text
 from torchbisect.report.remarks import pins
 from torchbisect.report.text import abridged
-from torchbisect.search.doubts import Doubt, NotReproduced, OfReport, OnlyAsReported
+from torchbisect.search.doubts import NotReproduced, OnlyAsReported, Unreproduced
 from torchbisect.system import units
 
 
-def why_no_verdict(doubt: Doubt | OfReport, package: str) -> str:
+def unreproduced_text(doubt: Unreproduced, package: str) -> str:
     match doubt:
         case OnlyAsReported(version, held, _, theirs):
             return (
@@ -20,4 +19,3 @@ def why_no_verdict(doubt: Doubt | OfReport, package: str) -> str:
         case NotReproduced(errors, tried, held):
             text = f"could not reproduce the report's {abridged(errors)}. It was tried on {package}"
             return f"{text} {units.listed(tried)}" + (f", and with {pins(held)}" if held else "")
-    return doubt_text(doubt, package)

@@ -150,5 +150,5 @@ Doubt = (
     | Untestable
     | Unconfirmed
 )
-OfReport = OnlyAsReported | NotReproduced
+Unreproduced = OnlyAsReported | NotReproduced
 """`report/reproducing.py` has the words for these."""

@@ -23,6 +23,7 @@ from torchbisect.diagnose.fix.handover import (
     wanted_release,
     with_test,
 )
+from torchbisect.diagnose.life import find_life
 from torchbisect.diagnose.minimal import smaller_scripts
 from torchbisect.diagnose.shrink.notes import NotShrunk, Shortfall
 from torchbisect.report.behaviour import run_text
@@ -32,23 +33,40 @@ from torchbisect.search.plan import Plan
 _log = logging.getLogger(__name__)
 
 
-def diagnose(resources: Resources, plan: Plan) -> Iterator[tuple[tuple[str, str], Diagnosis]]:
-    """Yield each change's diagnosis again whenever it grows, so that Ctrl-C loses little."""
+def diagnose(
+    resources: Resources, plan: Plan, answered: Callable[[], None] = lambda: None
+) -> Iterator[tuple[tuple[str, str], Diagnosis]]:
+    """Yield each change's diagnosis again whenever it grows, so that Ctrl-C loses little.
+
+    `answered` is called once all that goes into the headline has been yielded.
+    """
     if plan.options.ask:  # these steps make runs that the person would have to judge
+        answered()
         return
+    cases = {
+        (device.lab.device, change.after): Case(device, change)
+        for device in plan.devices
+        for change in device.search.findings().changes
+    }
+    lives = {}
     # An experiment counts like a confirming run, so it does not share the machine either.
     with resources.queue.turn(alone=True):
-        for device in plan.devices:
-            for change in device.search.findings().changes:
-                for diagnosis in _steps(resources, Case(device, change)):
-                    yield (device.lab.device, change.after), diagnosis
+        for key, case in cases.items():
+            with resources.progress.during(f"{case.change.after}: trying other releases"):
+                lives[key] = Diagnosis(advice=find_life(case, run_text))
+            yield key, lives[key]
+        answered()
+        for key, case in cases.items():
+            for diagnosis in _steps(resources, case, lives[key]):
+                yield key, diagnosis
 
 
-def _steps(resources: Resources, case: Case) -> Iterator[Diagnosis]:
+def _steps(resources: Resources, case: Case, found: Diagnosis) -> Iterator[Diagnosis]:
     during, change = resources.progress.during, f"{case.change.before} → {case.change.after}"
     with during(f"{change}: looking for the cause"):
         cause = _cause(case)
-    found = Diagnosis(explanation=explanation(cause, case.old, case.new)) if cause else Diagnosis()
+    if cause:
+        found = replace(found, explanation=explanation(cause, case.old, case.new))
     yield found
 
     found = replace(found, curves=find_curves(case))
@@ -67,7 +85,7 @@ def _steps(resources: Resources, case: Case) -> Iterator[Diagnosis]:
 
     with during(f"{change}: looking for a way round it"):
         found = replace(
-            found, advice=find_advice(case, found.explanation if cause else None, run_text)
+            found, advice=find_advice(case, found.explanation if cause else None, found.advice)
         )
     yield found
 

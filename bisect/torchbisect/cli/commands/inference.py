@@ -89,16 +89,18 @@ def named_releases(catalog: Catalog, workload: Workload) -> list[str]:
     """
     numbers = workload.clues.numbers_for(catalog.target.package)
     found = [releases for number in numbers if (releases := _releases(catalog, number))]
-    return sorted({version for some in found[:_MOST_NUMBERS] for version in some}, key=Version)
+    named = {releases[0] for releases in found[:_MOST_NUMBERS]}
+    if len(named) > 1:  # in "works in 1.4, fails in 1.5", the change may be in any 1.5.x
+        named.add(max((releases[-1] for releases in found[:_MOST_NUMBERS]), key=Version))
+    return sorted(named, key=Version)
 
 
 def _releases(catalog: Catalog, number: str) -> list[str]:
-    """A series stands for both of its ends, and a pre-release that is gone for its release."""
+    """List those of a series. A pre-release that is gone stands for its release."""
     for text in (number, Version(number).base_version):
         bound = Bound(text, Version(text))
         with logs.suppressed(InputError):
-            versions = catalog.versions(bound, bound)
-            return [*versions[:1], *versions[-1:]]
+            return catalog.versions(bound, bound)
     return []
 
 

@@ -58,11 +58,14 @@ def carry_out(
     for device in plan.devices:
         resources.progress.tell(outlook(device.releases, plan.options))
     diagnoses: Diagnoses = {}
-    try:
-        plan = find_changes(resources, plan)
+
+    def answer() -> None:
         if answered:
             answered(release_result(plan, diagnoses))
-        diagnoses.update(diagnose(resources, plan))
+
+    try:
+        plan = find_changes(resources, plan)
+        diagnoses.update(diagnose(resources, plan, answer))
         return plan, release_result(plan, diagnoses)
     except KeyboardInterrupt:
         return plan, release_result(plan, diagnoses, interrupted=True)

@@ -45,6 +45,9 @@ def points(change: Change, result: Result) -> list[Point]:
             text += f" But read what {change.package} says of it:"
         found.append(Point(text, shorten(workaround.caution, 600)))
     found += _fix(change) if change.fix else _offer_of_fix(change, result)
+    if advice.fixed_in:
+        wanted = f"{change.package or result.package}>={advice.fixed_in}"
+        found.append(Point(f"It is gone in {advice.fixed_in}, so require `{wanted}`."))
     # The pins of `deps` were run with all the other upgrades, and take this one's place.
     if advice.pin and not result.culprits:
         if advice.fix:
@@ -71,6 +74,8 @@ def _newest(change: Change, result: Result) -> str:
     if newest.version == change.after:
         return f"{newest.version} is the newest release."
     subject = f"The newest release, {newest.version},"
+    if newest.like == "neither" and (change.advice.fix or change.advice.fixed_in):
+        return ""  # that is another change, long after this bug
     if newest.like == "new":
         return f"{subject} still behaves like {change.after}."
     if newest.like == "old":
