@@ -42,7 +42,10 @@ def test_code_that_needs_an_accelerator_moves_to_the_cpu(given, code, moved):
     [
         ('x.to("cuda" if torch.cuda.is_available() else "cpu")', "cpu"),
         ("gpu = torch.cuda.is_available()\nif gpu:\n x.cuda()", "cpu"),
-        ('if torch.backends.mps.is_available():\n x.to("mps")', "cpu"),
+        ('if torch.backends.mps.is_available():\n x.to("mps")\nprint(x + 1)', "cpu"),
+        ('if torch.backends.mps.is_available():\n print(x.to("mps"))', "mps"),
+        ("if torch.cuda.is_available():\n print(x.cuda())\nelse:\n print('no CUDA')", "cuda"),
+        ("if torch.cuda.is_available():\n print(x.cuda())\nelse:\n print(x)", "cpu"),
         ('print("cuda", torch.cuda.is_available(), torch.version.cuda)', "cpu"),
         ("torch.cuda.manual_seed_all(0)", "cpu"),
         ("print(torch.cuda.is_available())\nx.cuda()", "cuda"),

@@ -13,6 +13,7 @@ from torchbisect.model.errors import InputError
 from torchbisect.workload.repairs import MovedToDevice
 from torchbisect.workload.syntax import Editor, dotted, parse, syntax_error
 from torchbisect.workload.text import declare_utf8
+from torchbisect.workload.unreached import does_work
 from torchbisect.workload.workload import Workload
 
 _DEVICE = re.compile(r"(cpu|cuda|mps)(?::(?:\d*|%[ds]|\{\w*\}))?")
@@ -186,10 +187,21 @@ class DeviceUses:
         if isinstance(statement, ast.If):
             negated = ast.unparse(statement.test).startswith("not ")
             otherwise = statement.body if negated else statement.orelse
-            return not (otherwise and re.match(r"raise|(sys\.)?exit\(", ast.unparse(otherwise[-1])))
+            if otherwise and re.match(r"raise|(sys\.)?exit\(", ast.unparse(otherwise[-1])):
+                return False
+            return not self._is_all_there_is(statement, otherwise)
         if isinstance(statement, ast.Expr):
             return any(isinstance(a, ast.IfExp) for a in self.ancestors(check))
         return not isinstance(statement, ast.Assert)
+
+    def _is_all_there_is(self, guarded: ast.If, otherwise: list[ast.stmt]) -> bool:
+        """Tell whether a script that fails this check can at most say so."""
+        script = self.parents[guarded]
+        if not isinstance(script, ast.Module):
+            return False
+        others = (statement for statement in script.body if statement is not guarded)
+        says_so = all(ast.unparse(statement).startswith("print('") for statement in otherwise)
+        return says_so and not any(map(does_work, others))
 
     def _statement(self, node: ast.expr) -> ast.stmt:
         return next(a for a in self.ancestors(node) if isinstance(a, ast.stmt))
@@ -284,8 +296,8 @@ class DeviceUses:
                 key = keys[values.index(value)]
                 return str(key.value) if isinstance(key, ast.Constant) else ""
             case [ast.Call(func=function, args=values), *_]:
-                names = iter(self._functions.get(_last_name(function), ()))
-                return dict(zip(values, names, strict=False)).get(value, "")
+                taken = self._functions.get(_last_name(function), [])
+                return dict(zip(values, taken, strict=False)).get(value, "")
         return ""
 
 
