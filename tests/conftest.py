@@ -66,6 +66,7 @@ def _confined(request, monkeypatch, tmp_path_factory, unreachable):
         settings |= {
             "TORCHBISECT_CACHE_DIR": str(tmp_path_factory.mktemp("cache")),
             "PYENV_ROOT": str(tmp_path_factory.getbasetemp() / "no-pyenv"),
+            "PATH": os.pathsep.join(f for f in os.get_exec_path() if Path(f).name != "shims"),
             "PIP_CONFIG_FILE": os.devnull,
             "UV_NO_CONFIG": "1",
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # a workload's pytest would load our plugins

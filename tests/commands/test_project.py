@@ -1,38 +1,15 @@
 """`--project` and `-r` in a bisection."""
 
-import io
 import shlex
-import tarfile
 
 import pytest
 
-from support import Server, Wheel, wheel
+from support import Server, wheel
+from support.builds import save, sdist, sources_of
 from torchbisect.workload.project.pyproject import read_project
 
 QUICK = ("--package", "lib", "--from", "1", "--repeat", 1, "--no-explain", "--no-commits")
 CHECK = "import lib\nassert lib.__version__ < '3'\n"
-BACKEND = """
-import pathlib, shutil
-def build_wheel(folder, *_, **__):
-    pathlib.Path("litter.egg-info").mkdir()
-    built = next(pathlib.Path().glob("*.whl"))
-    shutil.copy(built, folder)
-    return built.name
-"""
-BUILD_SYSTEM = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
-
-
-def sources_of(built):
-    """A source tree whose build needs nothing from an index."""
-    return {"pyproject.toml": BUILD_SYSTEM.encode(), "backend.py": BACKEND.encode()} | {
-        built.filename: built.data
-    }
-
-
-def save(files, folder):
-    folder.mkdir(exist_ok=True)
-    for name, data in files.items():
-        (folder / name).write_bytes(data)
 
 
 def packages(ran, version):
@@ -97,13 +74,7 @@ def test_a_project_is_importable_with_its_scripts_and_never_comes_from_an_index(
 
 @pytest.mark.own_cache
 def test_extra_indexes_source_distributions_and_local_paths(torchbisect, index):
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
-        for name, data in sources_of(wheel("plain", "1.0")).items():
-            entry = tarfile.TarInfo(f"plain-1.0/{name}")
-            entry.size = len(data)
-            tar.addfile(entry, io.BytesIO(data))
-    index.add(wheel("lib", "1.0"), Wheel("plain", "plain-1.0.tar.gz", archive.getvalue()))
+    index.add(wheel("lib", "1.0"), sdist(wheel("plain", "1.0")))
     save(sources_of(wheel("tool", "0.1")), torchbisect.folder / "tool")
     extra = Server()
     try:
@@ -158,7 +129,8 @@ def test_a_release_that_breaks_a_dependencys_import_is_not_skipped(torchbisect, 
 def test_a_workspace_member_has_the_workspaces_lock_and_a_plain_project_its_dev_file(tmp_path):
     for name in ("core", "stranger"):
         (tmp_path / name).mkdir()
-    (tmp_path / "uv.lock").write_text('source = { editable = "core" }')
+    (tmp_path / "uv.lock").touch()
+    (tmp_path / "pyproject.toml").write_text("tool.uv.workspace.members = ['core']")
     (tmp_path / "core/requirements-dev.txt").write_text("pytest-mock")
     member = read_project(str(tmp_path / "core"))
     assert (member.lock_file, member.chosen().names) == (tmp_path / "uv.lock", {"pytest-mock"})

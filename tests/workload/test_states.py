@@ -96,11 +96,14 @@ def test_includes_constraints_variables_paths_and_addresses(write, tmp_path, mon
     ("name", "text", "message"),
     [
         ("r.txt", "alpha==1\n\nbeta=2\n", "r.txt, line 3: can't read 'beta=2'"),
-        ("r.txt", "Package Version\n------- -------\n", "r.txt, line 1"),
+        ("old", "version: 6\nenvironments:\n  default:\n", "old is pixi's lock file"),
+        ("old", "version: 1\nmetadata:\npackage:\n", "old is conda-lock's lock file"),
+        ("Pipfile", "[packages]\nalpha = '*'\n", "Pipfile is a Pipfile"),
+        ("env.yml", "dependencies:\n  - a\n b: [", "env.yml is malformed"),
+        ("Pipfile.lock", '{"_meta": ', "Pipfile.lock is malformed"),
         ("r.txt", "--frobnicate\n", "unrecognized arguments: --frobnicate"),
         ("r.txt", "-r r.txt\n", "includes itself"),
         ("r.txt", "-r gone.txt\n", "gone.txt can't be read"),
-        ("r.txt", "git+https://git.example/beta.git\n", "NAME @ URL"),
         ("uv.lock", "version = 1\n[[package]]\nname = \n", "uv.lock is not valid TOML"),
         ("uv.lock", 'version = 1\n[[package]]\nname = "a"\n', "uv.lock is malformed: it lacks"),
         ("other.toml", "[tool.ruff]\n", "other.toml lists no packages"),
@@ -153,7 +156,7 @@ def test_a_project_with_extras_groups_and_an_index_for_one_package(write, tmp_pa
     assert around(tmp_path / "code" / "my_app") == project.folder == tmp_path
     assert project.import_roots == ("code", ".")
     assert project.entry_points == (("console_scripts", "serve", "my_app.cli:main"),)
-    assert project.required.find_links == ("https://wheels.example/cpu/torch/",)
+    assert project.required.bound == (("torch", "https://wheels.example/cpu", ""),)
     assert project.chosen().names == {"beta", "gamma"}
     assert read_project(".[dev,plots]").chosen().names == {"beta", "delta", "epsilon"}
     with pytest.raises(InputError, match="no extra or dependency group 'docs'"):
@@ -194,33 +197,29 @@ def test_poetrys_own_spelling(write):
 
 
 def test_a_uv_lock_keeps_its_forks_and_leaves_out_unused_groups(write):
-    write(
-        "saved",
-        """
+    text = """
         version = 1
+        requires-python = ">=3.9"
         [[package]]
         name = "app"
+        version = "1"
         source = { editable = "." }
-        dependencies = [{ name = "alpha", extra = ["fast"] }]
+        dependencies = [
+            { name = "alpha", version = "1.0", INDEX, marker = "python_full_version < '3.11'" },
+            { name = "alpha", version = "2.0", INDEX, marker = "python_full_version >= '3.11'" },
+        ]
         dev-dependencies = { dev = [{ name = "beta" }], docs = [{ name = "gamma" }] }
-        [[package]]
-        name = "alpha"
-        version = "1.0"
-        source = { registry = "https://wheels.example/cpu" }
-        resolution-markers = ["python_full_version < '3.11'"]
-        [[package]]
-        name = "alpha"
-        version = "2.0"
-        resolution-markers = ["python_full_version >= '3.11'"]
-        """,
-    )
+    """
+    for name, major in (("alpha", 1), ("alpha", 2), ("beta", 1), ("gamma", 1)):
+        text += f"[[package]]\nname = '{name}'\nversion = '{major}.0'\nINDEX\n"
+    write("saved", text.replace("INDEX", "source = { registry = 'https://wheels.example/a' }"))
     declared = read_state("saved", None).declared
-    assert spelled(declared.requirements) == ["alpha[fast]", "beta"]
-    assert spelled(declared.constraints) == [
+    assert spelled(declared.requirements) == [
         'alpha==1.0; python_full_version < "3.11"',
         'alpha==2.0; python_full_version >= "3.11"',
+        "beta==1.0",
     ]
-    assert declared.extra_indexes == ("https://wheels.example/cpu",)
+    assert declared.index == "https://wheels.example/a"
 
 
 def test_a_revision_is_read_with_its_includes_from_the_top_or_from_here(write, monkeypatch):

@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
-from torchbisect.envs import environment, ledger, torch
+from torchbisect.envs import environment, ledger, project_settings, torch
 from torchbisect.envs.cache import Donor
 from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.environment import Environment
@@ -52,6 +52,7 @@ class Builder:
         self._origin = f"{candidate.key}/{self._venv.name}"
         self._downloads = self._folder / f"{self._venv.name}-downloads"
         self._wheel: Wheel | None = None
+        self._pins: dict[str, str] = {}
         self._copies: Copies = {UNSHARED: Copy(self._origin, ledger.VENV_BYTES)}
 
     def build(self, pythons: Interpreters) -> Environment:
@@ -119,6 +120,10 @@ class Builder:
 
     def _install(self, packages: list[Resolved], donors: dict[str, Donor]) -> None:
         """Link before evicting, since a donor may be evicted. Wait for other builds last."""
+        self._pins = {one.name: one.pin for one in packages}
+        late = project_settings.built_against_others(self._uv.sources)
+        built_last = [one for one in packages if one.name in late]
+        packages = [one for one in packages if one.name not in late]
         awaited = [
             one
             for one in packages
@@ -131,6 +136,7 @@ class Builder:
             while self._cache.is_building(origin):
                 self._pause(0.1)
         self._download(self._link(awaited, donors))
+        self._download(self._link(built_last, donors))
 
     def _link(self, packages: list[Resolved], donors: dict[str, Donor]) -> list[Resolved]:
         """Link what undamaged donors have of `packages`, and return the others."""
@@ -158,6 +164,10 @@ class Builder:
             self._announce(packages)
         write_lines(self._folder / "pins.txt", [one.requirement for one in packages])
         flags = ["--quiet", "--no-deps", *uv.source_flags(candidate.sdists)]
+        flags += project_settings.build_flags(uv.sources, self._pins, self._folder, installing=True)
+        wanted = [one.requirement.partition(" --hash")[0] for one in packages]
+        for file in project_settings.binding_files(uv.sources, wanted, self._folder):
+            flags += ["-r", file]
         python = environment.venv_python(self._venv)
         try:
             uv("pip", "install", *flags, "--python", python, "-r", "pins.txt", cwd=self._folder)

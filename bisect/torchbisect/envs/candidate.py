@@ -94,6 +94,11 @@ class Candidate:
         ]
         if any(from_project):
             parts += from_project
+        if sources.bound or sources.build_settings:
+            parts += [
+                [(name, label(index)) for name, index in sources.bound],
+                sources.build_settings,
+            ]
         prefix = f"{self.package}-{self.release.version}" if self.release else "pins"
         return f"{prefix}-{hashlib.sha256(repr(tuple(parts)).encode()).hexdigest()[:10]}"
 

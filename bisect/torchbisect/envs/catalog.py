@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchbisect.envs import pythons, torch
+from torchbisect.envs import pythons, torch, torch_index
 from torchbisect.envs.bounds import Bound, select
 from torchbisect.envs.candidate import Candidate, Release
 from torchbisect.envs.dependencies import Dependencies
@@ -54,6 +54,17 @@ class _Build:
     wheel: Wheel
     python: Python
     flavour: str
+
+
+def _with_rocm(candidate: Candidate, index: str) -> Candidate:
+    """Add ROCm's packages. They have no dates, and ``rocm`` itself is a source distribution."""
+    sources = replace(
+        candidate.sources,
+        extra_indexes=(*candidate.sources.extra_indexes, index),
+        bound=(*candidate.sources.bound, ("rocm", index)),
+    )
+    requirements, sdists = (*candidate.requirements, "rocm"), (*candidate.sdists, "rocm")
+    return replace(candidate, sources=sources, requirements=requirements, sdists=sdists, date=None)
 
 
 class Catalog:
@@ -118,7 +129,7 @@ class Catalog:
         extras = torch.extras(release if is_torch else None, needs.source, needs.compiles)
         day = self._date(release, builds[0])
         _log.debug("chose %s, with the dependencies of %s", builds[0].wheel.filename, day)
-        return Candidate(
+        candidate = Candidate(
             pythons=tuple(build.python for build in builds),
             release=Release(
                 package=self.target.package,
@@ -127,7 +138,7 @@ class Catalog:
                 wheels={build.python: build.wheel for build in builds},
                 date=day,
             ),
-            sources=self._sources,
+            sources=replace(self._sources, bound=project.bound),
             pages=pages,
             requirements=requirements,
             extras=extras if uses_torch else (),
@@ -138,6 +149,11 @@ class Catalog:
             held=tuple(sorted(f"{name}=={pin}" for name, pin in pins.items())),
             date=day,
         )
+        if torch_index.needs_rocm_packages(builds[0].flavour) and self._from_pytorch_index(
+            release, builds[0]
+        ):
+            return _with_rocm(candidate, self._folder_of(release, builds[0]))
+        return candidate
 
     def _usable(self, release: Version, needs: WorkloadNeeds) -> list[_Build]:
         builds, problem = self._options(release)
@@ -226,15 +242,17 @@ class Catalog:
         projects += torch.triton_names(build.flavour, nightly=release.is_devrelease)
         if root != label(root):
             projects.append(package)  # from this uv learns the credentials for the wheel
-        if release.is_devrelease:
-            root += "/nightly"
-        folder = f"{root}/{build.flavour or 'cpu'}"
+        folder = self._folder_of(release, build)
         pages = {name: f"{folder}/{name}/" for name in projects}
         for name, address in pages.items():
             if address not in self._listed:
                 self._listed[address] = self.index.page(folder, name)
         # uv gives up if a page is missing.
         return tuple((name, address) for name, address in pages.items() if self._listed[address])
+
+    def _folder_of(self, release: Version, build: _Build) -> str:
+        nightly = "/nightly" if release.is_devrelease else ""
+        return f"{self._listing.pytorch_base}{nightly}/{build.flavour or 'cpu'}"
 
     def _companions(self, build: _Build, pages: dict[str, str]) -> tuple[list[str], dict[str, str]]:
         """Return constraints on torchvision and torchaudio, and the versions to prefer."""

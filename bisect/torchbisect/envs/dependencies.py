@@ -16,4 +16,6 @@ class Dependencies:
     """Package names and ``python``, each with the version to keep where the release allows."""
     sdists: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
+    bound: tuple[tuple[str, str], ...] = ()
+    """Packages that come from one index alone, each with that index."""
     min_python: Python = (3, 7)

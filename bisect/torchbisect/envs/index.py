@@ -31,6 +31,10 @@ _SECONDS, _QUICK_SECONDS = 60, 4
 _LARGEST = 200 * 10**6
 
 
+class Unauthorized(MachineError):
+    """An index has answered 401."""
+
+
 class ParsedName(NamedTuple):
     package: str
     version: Version
@@ -90,6 +94,8 @@ class Index:
     def wheels(self, project: str) -> list[Wheel]:
         """List every wheel that the user's sources hold for `project`."""
         found = []
+        if bound := [index for name, index in self.sources.bound if name == project]:
+            return [wheel for index in bound for wheel in self.page(index, project)]
         for folder in self.sources.folders:
             found += self.page(folder, "") if "://" in folder else list_folder(Path(folder))
         for index in self.sources.preferred_indexes:
@@ -135,6 +141,15 @@ class Index:
             write_whole(saved, json.dumps([asdict(wheel) for wheel in wheels]))
         return wheels
 
+    def answers(self, source: str) -> bool:
+        """Tell whether an index can be reached at all, with one short try."""
+        try:
+            if source.startswith("http") and not self.sources.offline:
+                self._get(f"{source}/", method="HEAD", one_try=_QUICK_SECONDS)
+        except (OSError, ValueError):
+            return False
+        return True
+
     def require_host(self, wheels: list[Wheel]) -> None:
         """A firewall may let a page through and refuse the other host that serves its wheels."""
         if self.sources.offline:
@@ -165,6 +180,7 @@ class Index:
     def _with_credentials(self, url: str) -> str:
         sources = self.sources
         named = (*sources.folders, *sources.extra_indexes, *sources.preferred_indexes)
+        named += tuple(index for _, index in sources.bound)
         for source in (sources.index or "", *named, *self._read_from):
             server = "/".join(source.split("/")[:3]) + "/"
             if server != label(server) and url.startswith(label(server)):
@@ -218,6 +234,12 @@ class Index:
         # PyTorch's index answers 403 for a project that it does not have.
         if response.status_code in (403, 404):
             return []
+        if response.status_code == 401:
+            raise Unauthorized(
+                f"Could not read {label(url).removesuffix(f'/{project}/')}: HTTP 401 Unauthorized.",
+                "Put the credentials in the index's address, in .netrc, or in uv's variables"
+                " UV_INDEX_<NAME>_USERNAME and UV_INDEX_<NAME>_PASSWORD.",
+            )
         if not response.ok:
             raise OSError(f"HTTP {response.status_code}")
         if "json" in response.headers.get("Content-Type", ""):

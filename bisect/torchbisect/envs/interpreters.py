@@ -56,11 +56,14 @@ class Interpreters:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._found: dict[Python, Interpreter] = {}
+        self._missing: set[Python] = set()
         self._refusals: dict[Python, Skip] = {}
 
     def get(self, uv: Uv, python: Python, *, fetch: bool) -> Interpreter | None:
         """Find or `fetch` a Python. A fetch that fails raises `Skipped` with what was tried."""
         known = self._found.get(python)
+        if not (known or fetch) and python in self._missing:
+            return None
         found = known if known and Path(known.path).exists() else _installed(uv, python)
         if not found and fetch:
             with uv.cache.locked(f"python-3.{python[1]}", uv.stop):
@@ -74,6 +77,8 @@ class Interpreters:
                     raise
         if found:
             self._found[python] = found
+        else:
+            self._missing.add(python)
         return found
 
 
@@ -126,7 +131,10 @@ def _places(uv: Uv, name: str) -> Iterator[Path]:
     yield from _executables(prefixes, name)
     with logs.suppressed(NotOnIndex, UvFailed):  # PATH, the Windows registry and uv's own
         flags = ("--system", "--no-project", "--no-python-downloads")
-        found = uv("python", "find", *flags, f"cpython@{name}", attempts=1)
+        # pyenv's versions are listed above, and each of its shims takes long to fail.
+        folders = (one for one in os.get_exec_path() if Path(one) != pyenv / "shims")
+        path = {"PATH": os.pathsep.join(folders)}
+        found = uv("python", "find", *flags, f"cpython@{name}", attempts=1, variables=path)
         yield Path(found.strip())
     conda = [os.environ.get("CONDA_PREFIX", "")]
     with logs.suppressed(OSError, ValueError):

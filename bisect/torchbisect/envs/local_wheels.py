@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from torchbisect.envs import project_settings
 from torchbisect.envs.uv import NotOnIndex, Uv, UvFailed
 from torchbisect.model.errors import InputError
 
@@ -21,7 +22,7 @@ def wheel_of(uv: Uv, source: Path, python: str) -> Path:
     if not source.exists():
         raise InputError(
             f"The requirement {source} does not exist.",
-            "Correct its path. In a conda environment, `pip list --format=freeze` lists versions.",
+            "Correct its path, or name the package and its version.",
         )
     if source.suffix == ".whl":
         return source
@@ -48,9 +49,19 @@ def _build(uv: Uv, source: Path, files: list[Path], python: str, folder: Path) -
         flags += ["--wheel", "--quiet", "--no-sources", "--python", python]
         # The copy has no repository from which a version could be read.
         pretend = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0"} if source.is_dir() else {}
+        flags += project_settings.build_flags(uv.sources, {}, Path(scratch), installing=False)
         try:
             copied = Path(scratch, source.name)
-            uv("build", copied, "--out-dir", folder, *flags, attempts=1, variables=pretend)
+            uv(
+                "build",
+                copied,
+                "--out-dir",
+                folder,
+                *flags,
+                cwd=Path(scratch),
+                attempts=1,
+                variables=pretend,
+            )
         except (NotOnIndex, UvFailed) as error:
             raise InputError(
                 f"{source} can't be built: {error.args[0].rstrip('.')}.",

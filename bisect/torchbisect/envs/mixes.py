@@ -7,12 +7,14 @@ another if a requirement that both sets meet would otherwise be broken.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from torchbisect.envs import torch
 from torchbisect.envs.machines import Python
+from torchbisect.envs.sources import WheelSources
 
 PYTHON = "python"
 
@@ -34,6 +36,7 @@ class Pin:
 class PinSet:
     python: Python
     pins: Mapping[str, Pin]
+    sources: WheelSources = field(default_factory=lambda: WheelSources(index=None))
     sdists: frozenset[str] = frozenset()
     """The packages that have to be built, since they have no wheel."""
     requires: Mapping[str, Sequence[Requirement]] = field(default_factory=dict)
@@ -111,8 +114,28 @@ class Mixes:
         return PinSet(
             python=(self.new if PYTHON in mix else self.old).python,
             pins=kept | moved,
+            sources=self._sources(mix),
             sdists=(self.old.sdists - mix) | (self.new.sdists & mix),
         )
+
+    def _sources(self, mix: Mix) -> WheelSources:
+        """Each package stays bound to the index that its own side has it from."""
+        if self.old.sources == self.new.sources:
+            return self.old.sources
+        bound = {name: index for name, index in _bindings(self.old).items() if name not in mix}
+        bound |= {name: index for name, index in _bindings(self.new).items() if name in mix}
+        merged = self.old.sources.merged(self.new.sources)
+        return replace(merged, bound=tuple(sorted(bound.items())))
+
+
+def _bindings(side: PinSet) -> dict[str, str]:
+    """A plain torch is the default index's, also beside the other side's index of ``+cpu`` ones."""
+    sources, bound = side.sources, dict(side.sources.bound)
+    if sources.index and not (
+        sources.extra_indexes or sources.preferred_indexes or sources.folders
+    ):
+        return dict.fromkeys(side.pins.keys() & torch.FAMILY, sources.index) | bound
+    return bound
 
 
 def _conflicts(

@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchbisect.envs import torch
+from torchbisect.envs import project_settings, torch, torch_index
 from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.index import Index, Wheel, list_folder
 from torchbisect.envs.machines import Python, tag_ranks, this_machine
@@ -39,6 +39,8 @@ class Resolved:
     name: str
     requirement: str = field(repr=False)
     """A line for uv, with the exact version and the hashes. An address may hold a password."""
+    pin: str = field(repr=False)
+    """The same as a plain requirement, by which another package's build can ask for it."""
     identity: str
     """Two packages with the same identity install the same files."""
     download_bytes: int
@@ -55,14 +57,25 @@ def resolve(
         attempt = functools.partial(_compile, uv, candidate, python, interpreter, folder, extras)
         try:
             entries = _dated(attempt, candidate) if candidate.date else attempt(None, {})
-            return [_resolved(uv, candidate, python, entry) for entry in entries]
+            packages = [_resolved(uv, candidate, python, entry) for entry in entries]
+            return _tied_to_their_builds(packages, uv)
         except Unsolvable as refusal:
-            if not (blamed := _named_in(str(refusal), extras)):
+            if not (blamed := named_in(str(refusal), extras)):
                 raise
             _log.debug("%s does without %s", candidate.title, blamed[0])
             extras.remove(blamed[0])
             if f" {blamed[0]} was not found in the package registry" in str(refusal):
                 uv.absent.add((uv.sources, blamed[0]))
+
+
+def _tied_to_their_builds(packages: list[Resolved], uv: Uv) -> list[Resolved]:
+    """What was compiled against one torch must not be linked into an environment with another."""
+    late = project_settings.built_against_others(uv.sources)
+    others = hashlib.sha256(repr([one.identity for one in packages]).encode()).hexdigest()[:16]
+    return [
+        replace(one, identity=f"{one.name}-{others}") if one.name in late else one
+        for one in packages
+    ]
 
 
 def _dated(
@@ -84,14 +97,14 @@ def _dated(
             # If no date at all helps, this raises.
             names = names or [entry["name"] for entry in attempt(None, {})]
             movable = [n for n in names if n != candidate.package and later.get(n) != _UNDATED]
-            if not (blamed := _named_in(str(refusal), movable)):
+            if not (blamed := named_in(str(refusal), movable)):
                 break
             step = steps.index(later[blamed[0]]) + 1 if blamed[0] in later else 0
             later[blamed[0]] = steps[step]
     return attempt(None, {})
 
 
-def _named_in(reason: str, names: list[str]) -> list[str]:
+def named_in(reason: str, names: list[str]) -> list[str]:
     """List the `names` that uv's reasoning mentions, which begins with the root of the trouble."""
     return [word for word in re.findall(r"\w[\w.-]*\w", reason) if word in names]
 
@@ -110,15 +123,22 @@ def _compile(
     if wheel := candidate.wheel_for(python):
         # The exact file: uv otherwise assumes that all wheels of a version share their metadata.
         wanted.insert(0, _exact_file(candidate.package, wheel))
+    if candidate.complete:
+        wanted = [_exactly(text) for text in wanted]
     write_lines(folder / "wanted.txt", wanted)
+    others = project_settings.public_requirements(wanted)
     flags = ["--quiet", "--python", str(interpreter), *uv.source_flags(candidate.sdists)]
     flags += list_flags(folder, _constraints(candidate), candidate.overrides, candidate.excluded)
+    flags += project_settings.build_flags(uv.sources, others, folder, installing=False)
+    flags += project_settings.binding_files(uv.sources, wanted, folder)
     if candidate.complete:
         flags.append("--no-deps")
     if cutoff:
         undated = [name for name, _ in candidate.pages] + [
             text.split("==")[0] for text in candidate.held
         ]
+        # PyTorch's index has no times of release.
+        undated += [name for name, index in uv.sources.bound if torch_index.is_folder(index)]
         own_dates = later | dict.fromkeys(undated, _UNDATED)
         flags.append(f"--exclude-newer={cutoff}")
         flags += [f"--exclude-newer-package={name}={day}" for name, day in own_dates.items()]
@@ -153,6 +173,11 @@ def _as_entry(pin: Requirement, candidate: Candidate) -> _Entry:
     return {"name": name, "version": version, "wheels": wheels}
 
 
+def _exactly(pin: str) -> str:
+    """``==2.6.0`` would also take ``2.6.0+cpu``, and prefer it."""
+    return re.sub(r"^([\w.-]+)==(?=[\w.!]+$)", r"\1===", pin)
+
+
 def _exact_file(name: str, wheel: Wheel) -> str:
     return f"{name} @ {wheel.url}" + (f"#sha256={wheel.sha256}" if wheel.sha256 else "")
 
@@ -172,6 +197,7 @@ def _resolved(uv: Uv, candidate: Candidate, python: Python, entry: _Entry) -> Re
     return Resolved(
         name=name,
         requirement=requirement,
+        pin=f"{name} @ {wheels[0].url}" if wheels else requirement.partition(" --hash")[0],
         identity=f"{name}-{hashlib.sha256(repr(contents).encode()).hexdigest()[:16]}",
         download_bytes=size,
         is_local=any("file:" in address.partition("//")[0] for address in addresses),
@@ -241,7 +267,7 @@ def _pinned(entry: _Entry) -> str:
         return f"{entry['name']} @ {address}"
     digests = [wheel.get("hashes", {}).get("sha256") for wheel in entry.get("wheels", [])]
     hashes = [f"--hash=sha256:{digest}" for digest in digests] if all(digests) else []
-    return " ".join([f"{entry['name']}=={entry['version']}", *hashes])
+    return " ".join([_exactly(f"{entry['name']}=={entry['version']}"), *hashes])
 
 
 def _constraints(candidate: Candidate) -> list[str]:

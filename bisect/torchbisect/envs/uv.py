@@ -14,7 +14,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from torchbisect.envs import project_settings
 from torchbisect.envs.cache import Cache
+from torchbisect.envs.index import Index, Unauthorized
 from torchbisect.envs.sources import PYPI, WheelSources
 from torchbisect.model.errors import MachineError
 from torchbisect.system import processes
@@ -30,7 +32,9 @@ _PASSED = re.compile(
 _DROPPED = re.compile(r"(UV_|PYTHON).*|VIRTUAL_ENV|CONDA_PREFIX|RUST_LOG")
 FULL = re.compile(r"No space left|quota exceeded|not enough space|File too large", re.I)
 _GONE = re.compile(r"40[34] (Forbidden|Not Found)|410 Gone")
+_NOT_BUILT = re.compile(r"The build backend returned an error|Building source dist.* disabled")
 _IN_CACHE = re.compile(r"[/\\](archive|wheels|simple)-v\d+.*os error|(read|deserialize).* cache")
+_MISSING = re.compile(r"([\w.-]+) was not found in the package registry|no versions? of ([\w.-]+)")
 _OFFLINE = re.compile(r"network (was|connectivity is) disabled", re.I)
 _RETRY_HINT = "Check the network and the index, then run the same command: it goes on from here."
 # uv has already retried these, with pauses.
@@ -102,6 +106,7 @@ class Uv:
         if sources.folders:
             urls = (f if "://" in f else Path(f).as_uri() for f in sources.folders)
             env["UV_FIND_LINKS"] = ",".join(url.replace(",", "%2C") for url in urls)
+        env |= project_settings.login_variables(sources)
         if sources.cert:
             env["SSL_CERT_FILE"] = sources.cert
         if sources.proxy:
@@ -123,6 +128,19 @@ class Uv:
         except DamagedCache:
             self.cache.clean_uv(wait_seconds=60)
             self("pip", "compile", *arguments, cwd=cwd)
+        except Unsolvable as refusal:
+            if missing := _MISSING.search(str(refusal)):
+                self._require_login(missing[1] or missing[2])
+            raise
+
+    def _require_login(self, package: str) -> None:
+        """To uv, an index that answers 401 does not have the package."""
+        try:
+            Index(self.sources, self.cache.pages, fresh=False).wheels(package)
+        except Unauthorized:
+            raise
+        except MachineError as error:
+            _log.debug("%s", error.message)
 
     def __call__(
         self,
@@ -146,7 +164,7 @@ class Uv:
             if done.code == 0:
                 return done.stdout
             text = without_passwords(done.stderr)
-            reason = _reason(text) or f"uv exited with status {done.code}"
+            reason = reason_in(text) or f"uv exited with status {done.code}"
             _log.debug("uv failed: %s", reason)
             if FULL.search(text):
                 raise disk_full(reason)
@@ -158,7 +176,7 @@ class Uv:
             # To the resolver, a wheel that was cut off on its way has an invalid format.
             if "No solution found" in text and "invalid package format" not in text:
                 raise Unsolvable(reason)
-            if _GONE.search(text) or "The build backend returned an error" in text:
+            if _GONE.search(text) or _NOT_BUILT.search(text):
                 raise NotOnIndex(reason)
             if "Failed to install: " in text and "os error" not in text:  # it was published so
                 raise NotOnIndex(reason)
@@ -181,7 +199,7 @@ def _stall_watch(folder: Path) -> Callable[[], bool]:
     return is_stalled
 
 
-def _reason(text: str) -> str:
+def reason_in(text: str) -> str:
     error = re.split(r"^ *(?:error:|×)", text, maxsplit=1, flags=re.M)[-1].split("hint:")[0]
     error = re.sub(r"\n *(cause:|Caused by:|[├╰]─▶)", ":", error)
     return " ".join(re.sub(r" @ \S+?://[^\s`]+", "", error).split())[:500]

@@ -48,6 +48,7 @@ def prepare_sides(
     states = [resources.resolver.read(reference) for reference in (old, new)]
     index = Index(resources.sources, resources.cache.pages, fresh=False)
     pinned = _pin(resources, options, index, states, workload)
+    index = Index(resources.sources, resources.cache.pages, fresh=False)  # now with both sides'
     owners: dict[str, str] = {}
     for place, (state, side) in enumerate(zip(states, pinned, strict=True)):
         candidate = candidate_of(resources, side, state.name)
@@ -78,7 +79,7 @@ def candidate_of(resources: Resources, pinned: PinSet, name: str) -> Candidate:
     return Candidate(
         name=name,
         pythons=(pinned.python,),
-        sources=resources.sources,
+        sources=pinned.sources,
         requirements=tuple(pin.requirement(package) for package, pin in pinned.pins.items()),
         sdists=tuple(sorted(pinned.sdists)),
         complete=True,
@@ -100,7 +101,8 @@ def _pin(
     states = [
         _with(state, _as_of(state.day, required, index)) if state.day else state for state in states
     ]
-    states = [_with(state, _listed(options.with_), force=True) for state in states]
+    asked = _listed(options.with_)
+    states = [replace(_with(s, asked, force=True), undated=(*sorted(asked.names),)) for s in states]
     pinned = resolver.pin(states)
     everywhere = {name for side in pinned for name in side.pins}
     lacking = Declared.of_all([required, _listed(workload.requirements)]).without(everywhere)

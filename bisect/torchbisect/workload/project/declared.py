@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import chain
+from datetime import date
+from itertools import chain, filterfalse
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from torchbisect.envs import torch, torch_index
 from torchbisect.envs.machines import Python
-from torchbisect.envs.sources import PYPI, WheelSources, label
+from torchbisect.envs.sources import PYPI, WheelSources, label, local_path, url_of
+from torchbisect.workload.project.markers import holds
 
 Table = dict[str, Any]
 """A table of a TOML file."""
@@ -31,6 +36,21 @@ class LocalPackage:
     """Empty where only building it would tell."""
 
 
+class Binding(NamedTuple):
+    """Where `marker` holds, a package comes from this index alone. `PYPI` is the default one."""
+
+    name: str
+    index: str  # type: ignore[assignment]
+    marker: str = ""
+
+
+class CondaPackage(NamedTuple):
+    requirement: Requirement
+    is_pinned: bool
+    """It stands for one version: the newest that fits, and that was out when it was `built`."""
+    built: date = date.max
+
+
 @dataclass(frozen=True, kw_only=True)
 class Declared:
     requirements: tuple[Requirement, ...] = ()
@@ -39,6 +59,9 @@ class Declared:
     overrides: tuple[Requirement, ...] = ()
     """These replace what other packages require."""
     local: tuple[LocalPackage, ...] = ()
+    addresses: tuple[str, ...] = ()
+    """Repositories and archives of which only a build tells the package's name."""
+    conda: tuple[CondaPackage, ...] = ()
     index: str = ""
     """Takes the place of the default index."""
     extra_indexes: tuple[str, ...] = ()
@@ -46,6 +69,11 @@ class Declared:
     preferred_indexes: tuple[str, ...] = ()
     """A package that one of these has is taken from no other, as in uv."""
     find_links: tuple[str, ...] = ()
+    bound: tuple[Binding, ...] = ()
+    logins: tuple[str, ...] = ()
+    """Addresses of indexes with their credentials."""
+    build_settings: tuple[str, ...] = ()
+    """Tables of uv's settings for building, as JSON."""
     python: Python | None = None
     requires_python: str = ""
     complete: bool = False
@@ -68,22 +96,58 @@ class Declared:
         local = {canonicalize_name(package.name) for package in self.local if package.name}
         return {*local, *map(name_of, self.requirements)}
 
-    def added_to(self, sources: WheelSources) -> WheelSources:
+    @property
+    def names_sources(self) -> bool:
+        named = self.index, self.extra_indexes, self.preferred_indexes, self.find_links, self.bound
+        return any(named)
+
+    def bound_for(self, python: Python, chosen: Collection[str]) -> dict[str, str]:
+        """Map packages to their index, with `python` and the `chosen` extras and groups."""
+        return {
+            binding.name: binding.index
+            for binding in reversed(self.bound)
+            if holds(binding.marker, python, chosen)
+        }
+
+    def added_to(
+        self, sources: WheelSources, python: Python, chosen: Collection[str]
+    ) -> WheelSources:
         """The default index is replaced only where the command line did not name one."""
+        sources = replace(sources, logins=tuple(dict.fromkeys(sources.logins + self.logins)))
+        # PyTorch's index has little but torch, so it can't stand in for the default one.
+        pytorch = tuple(filter(torch_index.is_folder, (*self.preferred_indexes, self.index)))
         index = sources.index
-        if self.index and not (sources.named or is_pypi(self.index)):
-            index = index if _same_index(self.index, index) else self.index.rstrip("/")
+        kept = sources.named or is_pypi(self.index) or same_index(self.index, index)
+        if self.index and self.index not in pytorch and not kept:
+            index = sources.logged_in(self.index).rstrip("/")
 
-        def joined(known: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
-            others = (one for one in more if not is_pypi(one) and not _same_index(one, index))
-            return tuple(dict.fromkeys((*known, *others)))
+        def joined(known: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:
+            others = (one for one in more if not is_pypi(one) and not same_index(one, index))
+            return tuple(dict.fromkeys((*known, *map(sources.logged_in, others))))
 
-        return replace(
+        preferred = (one for one in self.preferred_indexes if one not in pytorch)
+        settings = json.loads(sources.build_settings or "{}")
+        for table in self.build_settings:
+            settings |= json.loads(table)
+        sources = replace(
             sources,
             index=index,
             folders=joined(sources.folders, self.find_links),
-            extra_indexes=joined(sources.extra_indexes, self.extra_indexes),
-            preferred_indexes=joined(sources.preferred_indexes, self.preferred_indexes),
+            extra_indexes=joined(sources.extra_indexes, (*self.extra_indexes, *pytorch)),
+            preferred_indexes=joined(sources.preferred_indexes, preferred),
+            build_settings=json.dumps(settings) if settings else "",
+        )
+        family = dict.fromkeys(torch.FAMILY, pytorch[0]) if pytorch else {}
+        return _with_bindings(sources, family | self.bound_for(python, chosen))
+
+    def without_pytorch_indexes(self) -> Declared:
+        is_pytorch = torch_index.is_folder
+        return replace(
+            self,
+            index="" if is_pytorch(self.index) else self.index,
+            extra_indexes=tuple(filterfalse(is_pytorch, self.extra_indexes)),
+            preferred_indexes=tuple(filterfalse(is_pytorch, self.preferred_indexes)),
+            bound=tuple(binding for binding in self.bound if not is_pytorch(binding.index)),
         )
 
     def without(self, names: Collection[str]) -> Declared:
@@ -94,15 +158,45 @@ class Declared:
         )
 
 
+def _with_bindings(sources: WheelSources, bindings: dict[str, str]) -> WheelSources:
+    """A binding to the default index is left out where there is no other source."""
+    bound = dict(sources.bound)
+    folders = () if sources.named else sources.folders
+    has_others = sources.extra_indexes or sources.preferred_indexes or folders
+    for name, index in bindings.items():
+        if not is_pypi(index) and not same_index(index, sources.index):
+            bound[name] = sources.logged_in(index).rstrip("/")
+        elif has_others and sources.index:
+            bound[name] = sources.index
+        else:
+            bound.pop(name, None)
+    return replace(sources, bound=tuple(sorted(bound.items())))
+
+
 def is_pypi(index: str) -> bool:
     """Tell whether an index is PyPI, in place of which a user may have a mirror."""
-    from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to import
-
-    return index == PYPI or urlsplit(index).hostname == urlsplit(PYPI_SIMPLE_ENDPOINT).hostname
+    return bool(index) and urlsplit(url_of(index)).hostname == urlsplit(url_of(PYPI)).hostname
 
 
-def _same_index(one: str, other: str | None) -> bool:
+def same_index(one: str, other: str | None) -> bool:
     return label(one).rstrip("/") == label(other or "").rstrip("/")
+
+
+def from_address(name: str, url: str, marker: str = "") -> Declared:
+    if url.startswith("file:"):
+        return Declared(local=(LocalPackage(local_path(url).resolve(), (), marker, name),))
+    return Declared(requirements=(Requirement(spell(name, (), f"@ {url}", marker)),))
+
+
+def git_address(url: str, revision: str | None, subdirectory: str | None) -> str:
+    url = re.sub(r"^(\w+@[\w.-]+):", r"ssh://\1/", url.removeprefix("git+"))
+    address = f"git+{url}@{revision}" if revision else f"git+{url}"
+    return f"{address}#subdirectory={subdirectory}" if subdirectory else address
+
+
+def allows(requires_python: str, python: Python) -> bool:
+    spelled = f"3.{python[1]}"
+    return any(SpecifierSet(requires_python).contains(f"{spelled}.{n}") for n in range(30))
 
 
 def name_of(requirement: Requirement) -> str:

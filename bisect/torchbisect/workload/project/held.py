@@ -10,8 +10,8 @@ from packaging.requirements import Requirement
 from torchbisect.envs import pythons, torch
 from torchbisect.envs.dependencies import Dependencies
 from torchbisect.envs.mixes import PYTHON, PinSet
-from torchbisect.workload.project.declared import Declared, name_of, pinned_version, spell
-from torchbisect.workload.project.resolver import Resolver, allows
+from torchbisect.workload.project.declared import Declared, allows, name_of, pinned_version, spell
+from torchbisect.workload.project.resolver import Resolver
 from torchbisect.workload.project.states import State
 
 
@@ -44,6 +44,7 @@ def of_project(resolver: Resolver, package: str) -> Dependencies:
         held=tuple(sorted(held.items())),
         sdists=tuple(sorted(pinned.sdists)),
         excluded=resolver.excluded,
+        bound=pinned.sources.bound,
         min_python=min(allowed, default=pythons.OLDEST),
     )
 
@@ -62,6 +63,7 @@ def of_pins(pinned: PinSet, package: str, excluded: tuple[str, ...]) -> Dependen
         held=tuple(sorted({**held, PYTHON: f"3.{pinned.python[1]}"}.items())),
         sdists=tuple(sorted(pinned.sdists - {package})),
         excluded=excluded,
+        bound=pinned.sources.bound,
     )
 
 

@@ -1,119 +1,173 @@
-"""Lock files and virtualenvs.
+"""The lock files whose own tool is not at hand: pylock.toml, Poetry's, PDM's and Pipenv's.
 
-A lock file holds packages for every platform and extra. So it becomes what its project requires,
-with a constraint for each locked version, and the resolver picks those that apply.
+Each lists packages for every platform, extra and group, of which only those that apply are kept.
 """
 
 from __future__ import annotations
 
-import json
-from collections import Counter
-from collections.abc import Collection
+import os
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
+from torchbisect.envs import pythons, torch_index
 from torchbisect.envs.machines import Python
-from torchbisect.envs.sources import PYPI, local_path
+from torchbisect.envs.resolve import address_of
+from torchbisect.envs.sources import PYPI
+from torchbisect.workload.project import poetry
 from torchbisect.workload.project.declared import (
+    Binding,
     Declared,
     LocalPackage,
     Table,
+    allows,
+    from_address,
+    git_address,
     is_pypi,
+    name_of,
     python_in,
+    same_index,
     spell,
 )
-from torchbisect.workload.project.project import default_extras
-from torchbisect.workload.project.project_file import ProjectFile
+from torchbisect.workload.project.markers import holds, marker_for, pythons_where
+from torchbisect.workload.project.project import Project, default_extras
 
 
-def from_uv_lock(lock: Table, folder: Path, selected: Collection[str]) -> Declared:
+def from_pylock(lock: Table, folder: Path, selected: Collection[str]) -> Declared:
+    offered = [*lock.get("extras", ()), *lock.get("dependency-groups", ())]
+    chosen = [*lock.get("default-groups", ()), *(selected or default_extras(offered))]
     parts = [Declared(requires_python=lock.get("requires-python", ""))]
-    packages = lock.get("package", [])
-    own = [package for package in packages if _uv_folder(package)]
-    roots = [package for package in own if _uv_folder(package) == "."] or own
-    for root in roots:
-        optional = [root.get(key, {}) for key in ("optional-dependencies", "dev-dependencies")]
-        chosen = selected or default_extras([name for table in optional for name in table])
-        listed = [root.get("dependencies", []), *(t.get(n, []) for t in optional for n in chosen)]
-        wanted = (
-            spell(entry["name"], entry.get("extra", ()), "", entry.get("marker"))
-            for entries in listed
-            for entry in entries
-        )
-        parts.append(Declared(requirements=tuple(map(Requirement, wanted))))
-    for package in packages:
-        if package not in roots:
-            forks = " or ".join(f"({text})" for text in package.get("resolution-markers", []))
-            locked = _uv_package(package, folder, forks)
-            parts.append(_as_constraint(locked) if roots else locked)
-    overridden = {entry["name"] for entry in lock.get("manifest", {}).get("overrides", [])}
-    declared = _joined(parts)
-    overrides = tuple(pin for pin in declared.constraints if pin.name in overridden)
-    return replace(declared, overrides=overrides)
-
-
-def _uv_folder(package: Table) -> str | None:
-    source = package.get("source", {})
-    found: str | None = source.get("editable") or source.get("virtual")
-    return found
-
-
-def _uv_package(package: Table, folder: Path, marker: str) -> Declared:
-    source, name = package.get("source", {}), package["name"]
-    if "virtual" in source:
-        return Declared()
-    if path := source.get("editable") or source.get("directory") or source.get("path"):
-        return _local(name, folder / path, marker)
-    if git := source.get("git"):
-        address, _, commit = git.partition("#")
-        return _from_address(name, f"git+{address.partition('?')[0]}@{commit}", marker)
-    if url := source.get("url"):
-        return _from_address(name, url, marker)
-    return _from_index(name, package["version"], source.get("registry", ""), folder, marker)
-
-
-def from_pylock(lock: Table, folder: Path) -> Declared:
-    parts = [Declared(requires_python=lock.get("requires-python", ""))]
-    for package in lock.get("packages", []):
-        name, marker = package["name"], package.get("marker", "")
-        if "extras" in marker or "dependency_groups" in marker:
-            # Only an installer of lock files can evaluate these.
-            parts.append(_as_constraint(_pylock_package(name, package, folder, "")))
+    for package, marker in _applying(lock.get("packages", []), "marker", chosen):
+        name, direct = package["name"], package.get("directory") or package.get("archive") or {}
+        if "path" in direct:
+            parts.append(_local(name, folder / direct["path"], marker))
+        elif address := address_of(package):
+            parts.append(from_address(name, address, marker))
         else:
-            parts.append(_pylock_package(name, package, folder, marker))
-    return _joined(parts)
+            index = package.get("index", "")
+            parts.append(from_index(name, package["version"], index, folder, marker))
+    return joined(parts)
 
 
-def _pylock_package(name: str, package: Table, folder: Path, marker: str) -> Declared:
-    direct = package.get("directory") or package.get("archive") or {}
-    if vcs := package.get("vcs"):
-        return _from_address(name, f"{vcs['type']}+{vcs['url']}@{vcs['commit-id']}", marker)
-    if "path" in direct:
-        return _local(name, folder / direct["path"], marker)
-    if "url" in direct:
-        return _from_address(name, direct["url"], marker)
-    return _from_index(name, package["version"], package.get("index", ""), folder, marker)
+def from_pipfile_lock(lock: Table, folder: Path) -> Declared:
+    meta = lock["_meta"]
+    indexes = {one["name"]: os.path.expandvars(one["url"]) for one in meta.get("sources", [])}
+    parts = [Declared(python=python_in(" ".join(meta.get("requires", {}).values())))]
+    listed = lock.get("develop", {}) | lock.get("default", {})
+    for package, marker in _applying(({"name": n, **p} for n, p in listed.items()), "markers"):
+        name, place = package["name"], package.get("path") or package.get("file")
+        if "git" in package:
+            address = git_address(package["git"], package.get("ref"), package.get("subdirectory"))
+            parts.append(from_address(name, address, marker))
+        elif place and "://" in place:
+            parts.append(from_address(name, place, marker))
+        elif place:
+            parts.append(_local(name, folder / place, marker))
+        else:
+            index = indexes.get(package.get("index"), next(iter(indexes.values()), ""))
+            version, extras = package["version"].lstrip("="), package.get("extras", ())
+            parts.append(from_index(name, version, index, folder, marker, extras))
+    return joined(parts)
 
 
-def from_poetry_lock(lock: Table, folder: Path) -> Declared:
-    """It doesn't say what the project requires, so that is whatever no other package does."""
-    packages, parts = lock.get("package", []), []
-    required = {
-        canonicalize_name(n) for package in packages for n in package.get("dependencies", {})
-    }
+def from_pdm_lock(lock: Table, folder: Path, selected: Collection[str]) -> Declared:
+    """An older one has no groups or markers, so the resolver is left to say what is needed."""
+    chosen = {"default", *(selected or default_extras(lock["metadata"].get("groups", ())))}
+    packages = [package for package in lock["package"] if not package.get("extras")]
+    texts = (text for package in packages for text in package.get("dependencies", ()))
+    indirect = {name_of(Requirement(text)) for text in texts if not text.startswith("-e")}
+    parts = []
+    for package, marker in _applying(packages, "marker"):
+        name = canonicalize_name(package["name"])
+        if "git" in package:
+            revision, inside = package.get("revision"), package.get("subdirectory")
+            locked = from_address(name, git_address(package["git"], revision, inside), marker)
+        elif "path" in package:
+            locked = _local(name, folder / package["path"], marker)
+        elif "url" in package:
+            locked = from_address(name, package["url"], marker)
+        else:
+            locked = from_index(name, package["version"], "", folder, marker)
+        if chosen & {*package.get("groups", ())}:
+            parts.append(locked)
+        else:
+            parts.append(
+                _as_constraint(locked) if "groups" in package or name in indirect else locked
+            )
+    return joined(parts)
+
+
+def from_poetry_lock(lock: Table, folder: Path, project: Project | None) -> Declared:
+    """Poetry 1 wrote no markers, so the project requires whatever no other package does."""
+    packages, extras = lock["package"], lock.get("extras", {})
+    chosen = (project and project.selected) or default_extras(extras)
+    if all("groups" in package for package in packages):
+        marked = ({**package, "markers": _poetry_marker(package)} for package in packages)
+        applying = _applying(marked, "markers", chosen)
+        return joined([_poetry_package(package, folder, marker) for package, marker in applying])
+
+    own = project.required if project else Declared()
+    wanted: dict[str, list[str]] = defaultdict(list)
+    versions: dict[str, list[Table]] = defaultdict(list)
     for package in packages:
-        markers = package.get("markers", "")
-        if isinstance(markers, dict):
-            everywhere = len(markers) < len(package.get("groups", []))
-            markers = "" if everywhere else " or ".join(f"({text})" for text in markers.values())
-        locked = _poetry_package(package, folder, "" if "extra" in markers else markers)
-        indirect = canonicalize_name(package["name"]) in required and "groups" not in package
-        parts.append(_as_constraint(locked) if indirect or package.get("optional") else locked)
-    return _joined(parts)
+        versions[canonicalize_name(package["name"])].append(package)
+        for name, spec in package.get("dependencies", {}).items():
+            wanted[canonicalize_name(name)] += poetry.requirements({name: spec})
+    in_extras = {canonicalize_name(name) for extra in chosen for name in extras.get(extra, ())}
+    parts = []
+    for name, locked in versions.items():
+        indirect = name in wanted or locked[0].get("optional")
+        for package, marker in _by_python(name, locked, wanted.get(name, []), own, chosen):
+            part = _poetry_package(package, folder, marker)
+            parts.append(_as_constraint(part) if indirect and name not in in_extras else part)
+    return joined(parts)
+
+
+def _by_python(
+    name: str, locked: list[Table], wanted: list[str], own: Declared, chosen: Collection[str]
+) -> Iterator[tuple[Table, str]]:
+    """Yield each locked version of a package, with a marker for the Pythons that it suits best."""
+    if len(locked) == 1:
+        yield locked[0], ""
+        return
+    direct = [requirement for requirement in own.requirements if name_of(requirement) == name]
+
+    def suitability(package: Table, python: Python) -> tuple[bool, bool, int, int, Version]:
+        version = Version(package["version"])
+
+        def broken(requirements: Iterable[Requirement]) -> int:
+            applying = (one for one in requirements if holds(one.marker, python, chosen))
+            return sum(not one.specifier.contains(version, prereleases=True) for one in applying)
+
+        index = own.bound_for(python, chosen).get(name, "")
+        return (
+            same_index(index, package.get("source", {}).get("url", "")),
+            allows(poetry.specifier(package.get("python-versions", "*")), python),
+            -broken(direct),
+            -broken(map(Requirement, wanted)),
+            version,
+        )
+
+    best = {
+        python: max(locked, key=lambda package: suitability(package, python))
+        for python in sorted(pythons.PREFERRED)
+    }
+    for package in locked:
+        if suited := [python for python in best if best[python] is package]:
+            yield package, marker_for(suited)
+
+
+def _poetry_marker(package: Table) -> str:
+    markers: str | dict[str, str] = package.get("markers", "")
+    if isinstance(markers, str):
+        return markers
+    everywhere = len(markers) < len(package["groups"])
+    return "" if everywhere else " or ".join(f"({text})" for text in markers.values())
 
 
 def _poetry_package(package: Table, folder: Path, marker: str) -> Declared:
@@ -122,71 +176,51 @@ def _poetry_package(package: Table, folder: Path, marker: str) -> Declared:
     if kind in ("directory", "file"):
         return _local(name, folder / url, marker)
     if kind == "git":
-        return _from_address(name, f"git+{url}@{source['resolved_reference']}", marker)
+        address = git_address(url, source["resolved_reference"], source.get("subdirectory"))
+        return from_address(name, address, marker)
     if kind == "url":
-        return _from_address(name, url, marker)
-    return _from_index(name, package["version"], url, folder, marker)
+        return from_address(name, url, marker)
+    return from_index(name, package["version"], url or PYPI, folder, marker)
 
 
-def is_virtualenv(folder: Path) -> bool:
-    return (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
+def _applying(
+    packages: Iterable[Table], key: str, chosen: Collection[str] = ()
+) -> Iterator[tuple[Table, str]]:
+    """Yield the packages whose marker can hold here, each with a marker on Python alone."""
+    for package in packages:
+        if some := pythons_where(package.get(key), chosen):
+            yield package, marker_for(some)
 
 
-def from_virtualenv(folder: Path) -> Declared:
-    """Its files are only read. Nothing in it is run."""
-    sites = [*folder.glob("lib/python3.*/site-packages"), *folder.glob("Lib/site-packages")]
-    found = distributions(path=list({str(site.resolve()) for site in sites}))
-    installed = [_installed(one) for one in found if one.name and not _came_with_python(one)]
-    return Declared.of_all([Declared(python=python_of(folder), complete=True), *installed])
-
-
-def python_of(virtualenv: Path) -> Python | None:
-    if sites := [site.resolve() for site in virtualenv.glob("lib/python3.*/site-packages")]:
-        return python_in(sites[0].parent.name)
-    settings = virtualenv / "pyvenv.cfg"
-    lines = ProjectFile(settings).text().splitlines() if settings.is_file() else []
-    return python_in(" ".join(line for line in lines if line.startswith("version")))
-
-
-def _came_with_python(distribution: Distribution) -> bool:
-    return canonicalize_name(distribution.name) in ("pip", "pkg-resources")
-
-
-def _installed(distribution: Distribution) -> Declared:
-    name = distribution.name
-    direct = json.loads(distribution.read_text("direct_url.json") or "{}")
-    url = direct.get("url", "")
-    if vcs := direct.get("vcs_info"):
-        return _from_address(name, f"{vcs['vcs']}+{url}@{vcs['commit_id']}", "")
-    # conda's packages name the folder in which they were built.
-    if url and (not url.startswith("file:") or local_path(url).exists()):
-        return _from_address(name, url, "")
-    return Declared(requirements=(Requirement(f"{name}=={distribution.version}"),))
-
-
-def _from_index(name: str, version: str, index: str, folder: Path, marker: str) -> Declared:
-    locked = Declared(requirements=(Requirement(spell(name, (), f"=={version}", marker)),))
-    if not index or "://" in index:
-        return replace(locked, index=index or PYPI)
-    return replace(locked, find_links=(str((folder / index).resolve()),))
-
-
-def _from_address(name: str, url: str, marker: str) -> Declared:
-    if url.startswith("file:"):
-        return _local(name, local_path(url), marker)
-    return Declared(requirements=(Requirement(spell(name, (), f"@ {url}", marker)),))
+def from_index(
+    name: str, version: str, index: str, folder: Path, marker: str, extras: Iterable[str] = ()
+) -> Declared:
+    """`index` is empty if the lock does not say."""
+    locked = Declared(requirements=(Requirement(spell(name, extras, f"=={version}", marker)),))
+    if not index:
+        return locked
+    if index != PYPI and "://" not in index:
+        return replace(locked, find_links=(str((folder / index).resolve()),))
+    binding = Binding(canonicalize_name(name), PYPI if is_pypi(index) else index, marker)
+    return replace(locked, bound=(binding,))
 
 
 def _local(name: str, path: Path, marker: str) -> Declared:
     return Declared(local=(LocalPackage(path.resolve(), (), marker, name),))
 
 
-def _joined(parts: list[Declared]) -> Declared:
-    """The index with the most packages is the default one, unless PyPI has any."""
-    used = Counter(part.index for part in parts if part.index)
-    main, *others = sorted(used, key=lambda index: (not is_pypi(index), -used[index])) or [""]
-    extra = tuple(index for index in others if not is_pypi(index))
-    return replace(Declared.of_all(parts), index=main, extra_indexes=extra)
+def joined(parts: list[Declared]) -> Declared:
+    """If nothing comes from PyPI, the index with the most packages has taken its place."""
+    declared = Declared.of_all(parts)
+    used = Counter(one.index for one in declared.bound if not torch_index.is_folder(one.index))
+    main = used.most_common(1)[0][0] if used and PYPI not in used else ""
+    bound = [one._replace(index=PYPI) if one.index == main else one for one in declared.bound]
+    # uv keeps to a binding only for a package that is asked for by name.
+    indirect = {name_of(constraint) for constraint in declared.constraints}
+    extra = (one.index for one in bound if one.name in indirect and one.index != PYPI)
+    return replace(
+        declared, index=main, bound=tuple(bound), extra_indexes=tuple(dict.fromkeys(extra))
+    )
 
 
 def _as_constraint(locked: Declared) -> Declared:

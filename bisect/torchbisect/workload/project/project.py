@@ -16,12 +16,16 @@ from torchbisect.model.errors import InputError
 from torchbisect.workload.project.declared import Declared, name_of
 
 _TEST_NAMES = ("test", "tests", "testing")
-_LOCKS = ("uv.lock", "pylock.toml", "poetry.lock")
+_LOCKS = ("uv.lock", "pylock.toml", "poetry.lock", "pdm.lock", "Pipfile.lock")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
     folder: Path
+    root: Path | None = None
+    """The top of the uv workspace of which it is a member."""
+    members: Mapping[str, Path] = field(default_factory=dict)
+    """The workspace's other projects, by name."""
     name: str = ""
     version: str = "0"
     import_roots: tuple[str, ...] = (".",)
@@ -39,16 +43,18 @@ class Project:
     """If it has compiled modules, it is installed from this and not imported from `folder`."""
 
     @property
+    def workspace(self) -> Path:
+        return self.root or self.folder
+
+    @property
     def lock_file(self) -> Path | None:
         """The lock file is the project's own, or that of the uv workspace that it is in."""
-        for name in _LOCKS:
-            if (self.folder / name).is_file():
-                return self.folder / name
-        for parent in self.folder.parents:
-            lock, member = parent / "uv.lock", self.folder.relative_to(parent).as_posix()
-            if lock.is_file() and f'"{member}" }}'.encode() in lock.read_bytes():
-                return lock
-        return None
+        files = *(self.folder / name for name in _LOCKS), self.workspace / "uv.lock"
+        return next(filter(Path.is_file, files), None)
+
+    @property
+    def chosen_names(self) -> Sequence[str]:
+        return self.selected or default_extras(self.optional)
 
     def roots(self, folder: Path) -> list[Path]:
         """List its entries for ``sys.path``, if it is in `folder`."""
@@ -73,7 +79,7 @@ class Project:
                     f"The project in {self.folder} has no extra or dependency group {name!r}.",
                     f"It has: {', '.join(self.optional) or 'none'}.",
                 )
-        return self.with_extras(self.selected or default_extras(self.optional))
+        return self.with_extras(self.chosen_names)
 
     def with_extras(self, names: Iterable[str]) -> Declared:
         """One extra may ask for another through the project's own name."""
@@ -122,7 +128,9 @@ class Project:
 
 
 def default_extras(names: Collection[str]) -> Sequence[str]:
-    return [name for name in _TEST_NAMES if name in names] or ["dev"]
+    """Choose those for testing and, where the extras choose a build of torch, the CPU's."""
+    testing = [name for name in _TEST_NAMES if name in names] or ["dev"]
+    return [*testing, "cpu"] if "cpu" in names else testing
 
 
 def _by_extra(requires: Iterable[str]) -> dict[str, list[Requirement]]:

@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 import contextlib
+import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from packaging.dependency_groups import resolve_dependency_groups
-from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from torchbisect.envs.project_settings import BUILD_SETTINGS
+from torchbisect.envs.sources import uv_index_url
 from torchbisect.model.errors import InputError
+from torchbisect.workload.project import poetry
 from torchbisect.workload.project.declared import (
+    Binding,
     Declared,
     LocalPackage,
     Table,
+    git_address,
     name_of,
     python_in,
     spell,
 )
+from torchbisect.workload.project.markers import pythons_where
 from torchbisect.workload.project.project import Project
 from torchbisect.workload.project.project_file import ProjectFile, parse_toml
 from torchbisect.workload.project.requirements_txt import parse_requirement, parse_requirements
 
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
 _TOOL_FILES = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt")
 _SCRIPTS = {"scripts": "console_scripts", "gui-scripts": "gui_scripts"}
 _COMPILING_BACKENDS = ("maturin", "mesonpy", "scikit_build_core")
@@ -79,24 +86,43 @@ def malformed(file: ProjectFile) -> Iterator[None]:
 
 def parse_project(data: Table, file: ProjectFile) -> Project:
     folder, tool = file.path.parent.resolve(), data.get("tool", {})
-    table = _poetry_project(tool.get("poetry", {})) | data.get("project", {})
+    table = poetry.project_table(tool.get("poetry", {})) | data.get("project", {})
     name, uv = canonicalize_name(table.get("name", "")), tool.get("uv", {})
+    root, root_uv, members = _workspace(folder, uv)
+    sources = _uv_sources(root_uv, root) | _uv_sources(uv, folder)
+    for member, listed_sources in sources.items():
+        if member not in members and any(one.get("workspace") for one in listed_sources):
+            raise ValueError(f"its workspace has no member {member}")
 
     def declared(texts: Iterable[str]) -> Declared:
-        parts = [parse_requirement(text, file) for text in texts]
-        return Declared.of_all([_from_uv_source(part, uv, folder) for part in parts])
+        parts = [parse_requirement(text.removeprefix("-e "), file) for text in texts]
+        return Declared.of_all([_from_uv_source(part, sources) for part in parts])
 
     groups = data.get("dependency-groups", {})
     optional: dict[str, list[str]] = {}
     for key, texts in (
         *table.get("optional-dependencies", {}).items(),
         *((group, resolve_dependency_groups(groups, group)) for group in groups),
-        *_poetry_groups(tool.get("poetry", {})).items(),
+        *poetry.groups(tool.get("poetry", {})).items(),
+        *tool.get("pdm", {}).get("dev-dependencies", {}).items(),
         *([("dev", uv["dev-dependencies"])] if "dev-dependencies" in uv else []),
     ):
         optional.setdefault(canonicalize_name(key), []).extend(texts)
     needs_build = _needs_build(data, table, folder)
-    required = [declared(table.get("dependencies", [])), _settings(table, tool, folder)]
+    chosen = ProjectFile(folder / ".python-version")
+    python = Declared(
+        python=python_in(chosen.text()) if chosen.path.is_file() else None,
+        requires_python=table.get("requires-python", ""),
+    )
+    required = [
+        declared(table.get("dependencies", [])),
+        python,
+        _uv_bindings(sources, [*root_uv.get("index", []), *uv.get("index", [])]),
+        _uv_settings(uv, folder),
+        _uv_settings(root_uv, root),
+        poetry.indexes(tool.get("poetry", {})),
+        _pdm_indexes(tool.get("pdm", {})),
+    ]
     listed = file.beside("requirements.txt")
     if "dependencies" not in table and not needs_build and listed.path.is_file():
         required.append(parse_requirements(listed.text(), listed))
@@ -106,6 +132,8 @@ def parse_project(data: Table, file: ProjectFile) -> Project:
     points = table.get("entry-points", {}) | {_SCRIPTS[k]: table.get(k, {}) for k in _SCRIPTS}
     return Project(
         folder=folder,
+        root=root,
+        members={member: path for member, path in members.items() if member != name},
         name=name,
         version=table.get("version", "0"),
         import_roots=_import_roots(folder, name, tool.get("setuptools", {})),
@@ -135,63 +163,99 @@ def _needs_build(data: Table, table: Table, folder: Path) -> bool:
     return "ext_modules" in setup or (hidden and "dependencies" not in table)
 
 
-def _settings(table: Table, tool: Table, folder: Path) -> Declared:
-    uv, chosen = tool.get("uv", {}), ProjectFile(folder / ".python-version")
+def _workspace(folder: Path, own: Table) -> tuple[Path, Table, dict[str, Path]]:
+    """Find the top of the project's uv workspace, its ``[tool.uv]``, and the members by name."""
+    for root in (folder, *folder.parents):
+        file = ProjectFile(root / "pyproject.toml")
+        uv = own if root == folder else _read_toml(file).get("tool", {}).get("uv", {})
+        if "workspace" not in uv:
+            continue
+        listed, excluded = (
+            {
+                path.resolve()
+                for pattern in uv["workspace"].get(key, [])
+                for path in root.glob(pattern)
+            }
+            for key in ("members", "exclude")
+        )
+        if folder not in (paths := {root, *(listed - excluded)}):
+            break
+        tables = {path: _read_toml(ProjectFile(path / "pyproject.toml")) for path in sorted(paths)}
+        names = {path: data.get("project", {}).get("name") for path, data in tables.items()}
+        return root, uv, {canonicalize_name(name): path for path, name in names.items() if name}
+    return folder, {}, {}
+
+
+def _uv_settings(uv: Table, folder: Path) -> Declared:
     shared = [index for index in uv.get("index", []) if not index.get("explicit")]
     preferred = [index["url"] for index in shared if not index.get("default")]
+    building = {key: uv[key] for key in BUILD_SETTINGS if key in uv}
     return Declared(
         constraints=tuple(map(Requirement, uv.get("constraint-dependencies", []))),
         overrides=tuple(map(Requirement, uv.get("override-dependencies", []))),
-        index=next((index["url"] for index in shared if index.get("default")), ""),
+        index=next((one["url"] for one in shared if one.get("default")), uv.get("index-url", "")),
         preferred_indexes=(*preferred, *uv.get("extra-index-url", [])),
-        find_links=(
-            *(one if "://" in one else str(folder / one) for one in uv.get("find-links", [])),
-            *_poetry_pages(tool.get("poetry", {})),
+        find_links=tuple(
+            one if "://" in one else str(folder / one) for one in uv.get("find-links", [])
         ),
-        python=python_in(chosen.text()) if chosen.path.is_file() else None,
-        requires_python=table.get("requires-python", ""),
+        logins=tuple(map(uv_index_url, uv.get("index", []))),
+        build_settings=(json.dumps(building),) if building else (),
     )
 
 
-def _from_uv_source(declared: Declared, uv: Table, folder: Path) -> Declared:
-    """Follow ``[tool.uv.sources]`` for the one requirement in `declared`."""
+def _uv_sources(uv: Table, folder: Path) -> dict[str, list[Table]]:
+    """Read ``[tool.uv.sources]``, with each path made absolute."""
+    return {
+        canonicalize_name(name): [
+            {**source, "path": (folder / source["path"]).resolve()} if "path" in source else source
+            for source in (listed if isinstance(listed, list) else [listed])
+        ]
+        for name, listed in uv.get("sources", {}).items()
+    }
+
+
+def _uv_bindings(sources: dict[str, list[Table]], indexes: list[Table]) -> Declared:
+    urls, bound = {index.get("name"): index["url"] for index in indexes}, []
+    for name, listed in sources.items():
+        for source in (source for source in listed if "index" in source):
+            markers = [f"extra == {source[key]!r}" for key in ("extra", "group") if key in source]
+            markers += [f"({source['marker']})"] if "marker" in source else []
+            bound.append(Binding(name, urls[source["index"]], " and ".join(markers)))
+    return Declared(bound=tuple(bound))
+
+
+def _from_uv_source(declared: Declared, sources: dict[str, list[Table]]) -> Declared:
+    """Follow a path or an address in `sources` for the one requirement in `declared`."""
     if not declared.requirements:
         return declared
     wanted = declared.requirements[0]
     name, marker = name_of(wanted), str(wanted.marker or "")
-    sources = {canonicalize_name(key): value for key, value in uv.get("sources", {}).items()}
-    listed = sources.get(canonicalize_name(name), [])
-    for source in listed if isinstance(listed, list) else [listed]:
-        if "marker" in source and not Marker(source["marker"]).evaluate():
+    for source in sources.get(name, []):
+        if not pythons_where(source.get("marker")):
             continue
-        if "index" in source:
-            urls = (one["url"] for one in uv["index"] if one.get("name") == source["index"])
-            return replace(declared, find_links=tuple(f"{url.rstrip('/')}/{name}/" for url in urls))
-        if path := source.get("path") or (source.get("workspace") and _member(name, uv, folder)):
-            local = LocalPackage((folder / path).resolve(), tuple(wanted.extras), marker, name)
-            return Declared(local=(local,))
-        if url := source.get("url") or _git_address(source):
+        if "path" in source:
+            return Declared(local=(LocalPackage(source["path"], (*wanted.extras,), marker, name),))
+        url = source.get("url")
+        if "git" in source:
+            revision = source.get("rev") or source.get("tag") or source.get("branch")
+            url = git_address(source["git"], revision, source.get("subdirectory"))
+        if url:
             text = spell(name, wanted.extras, f"@ {url}", marker)
             return Declared(requirements=(Requirement(text),))
     return declared
 
 
-def _git_address(source: dict[str, str]) -> str:
-    if "git" not in source:
-        return ""
-    revision = source.get("rev") or source.get("tag") or source.get("branch")
-    return f"git+{source['git']}@{revision}" if revision else f"git+{source['git']}"
-
-
-def _member(name: str, uv: Table, folder: Path) -> Path:
-    """Find the folder of a workspace's member, which may be the project's child or its sibling."""
-    patterns = uv.get("workspace", {}).get("members", [])
-    members = [member for pattern in patterns for member in folder.glob(pattern)]
-    for member in members or folder.parent.iterdir():
-        table = _read_toml(ProjectFile(member / "pyproject.toml")).get("project", {})
-        if canonicalize_name(table.get("name", "")) == name:
-            return member
-    raise ValueError(f"its workspace has no member {name}")
+def _pdm_indexes(pdm: Table) -> Declared:
+    parts = []
+    for source in pdm.get("source", []):
+        url = os.path.expandvars(source.get("url", ""))
+        if source.get("type") == "find_links":
+            parts.append(Declared(find_links=(url,)))
+        elif source.get("name") == "pypi":
+            parts.append(Declared(index=url))
+        elif url:
+            parts.append(Declared(extra_indexes=(url,)))
+    return Declared.of_all(parts)
 
 
 def _import_roots(folder: Path, name: str, setuptools: Table) -> tuple[str, ...]:
@@ -204,80 +268,3 @@ def _import_roots(folder: Path, name: str, setuptools: Table) -> tuple[str, ...]
         found = (init.parents[1].name for init in sorted(folder.glob(f"*/{module}/__init__.py")))
         roots = [root for root in found if root not in ("build", "test", "tests")][:1]
     return tuple(dict.fromkeys([*roots, "."]))
-
-
-def _poetry_project(poetry: Table) -> Table:
-    """Translate ``[tool.poetry]`` to what the ``[project]`` table would hold."""
-    table: Table = {key: poetry[key] for key in ("name", "version") if key in poetry}
-    scripts = poetry.get("scripts", {})
-    table["scripts"] = {name: value for name, value in scripts.items() if isinstance(value, str)}
-    if listed := dict(poetry.get("dependencies", {})):
-        table["requires-python"] = _poetry_specifier(listed.pop("python", "*"))
-        optional = {
-            n for n, spec in listed.items() if isinstance(spec, dict) and spec.get("optional")
-        }
-        table["dependencies"] = _poetry_requirements(
-            {n: listed[n] for n in listed if n not in optional}
-        )
-        table["optional-dependencies"] = {
-            extra: _poetry_requirements({name: listed.get(name, "*") for name in names})
-            for extra, names in poetry.get("extras", {}).items()
-        }
-    return table
-
-
-def _poetry_groups(poetry: Table) -> dict[str, list[str]]:
-    tables = {name: one.get("dependencies", {}) for name, one in poetry.get("group", {}).items()}
-    if "dev-dependencies" in poetry:
-        tables["dev"] = tables.get("dev", {}) | poetry["dev-dependencies"]
-    return {name: _poetry_requirements(table) for name, table in tables.items()}
-
-
-def _poetry_pages(poetry: Table) -> list[str]:
-    """List the index page of each dependency that names its source."""
-    urls = {source["name"]: source.get("url") for source in poetry.get("source", [])}
-    return [
-        f"{url.rstrip('/')}/{canonicalize_name(name)}/"
-        for name, spec in poetry.get("dependencies", {}).items()
-        if isinstance(spec, dict) and (url := urls.get(spec.get("source")))
-    ]
-
-
-def _poetry_requirements(table: Table) -> list[str]:
-    return [_poetry_requirement(name, spec) for name, spec in table.items()]
-
-
-def _poetry_requirement(name: str, spec: str | Table | list[Table]) -> str:
-    if isinstance(spec, list):  # one for each Python or platform, of which the resolver finds one
-        return name
-    if isinstance(spec, str):
-        return name + _poetry_specifier(spec)
-    markers = [f"({spec['markers']})"] if "markers" in spec else []
-    if "platform" in spec:
-        markers.append(f"sys_platform == {spec['platform']!r}")
-    for operator, version in re.findall(
-        r"([<>=!~]+)([^,]+)", _poetry_specifier(spec.get("python", "*"))
-    ):
-        markers.append(f"python_full_version {operator} {version!r}")
-    version = _poetry_specifier(spec.get("version", "*"))
-    if address := _git_address(spec) or spec.get("url") or spec.get("path"):
-        version = f"@ {address}"
-    return spell(name, spec.get("extras", ()), version, " and ".join(markers))
-
-
-def _poetry_specifier(text: str) -> str:
-    """``^1.2`` is ``>=1.2,<2``, and ``~1.2`` is ``>=1.2,<1.3``. Alternatives have no spelling."""
-    if "|" in text:
-        return ""
-    parts = []
-    for operator, version in re.findall(r"([<>=!~^]*)\s*(\d[\w.*+!]*)", text):
-        if operator not in ("^", "~"):
-            parts.append(("==" if operator in ("", "=") else operator) + version)
-            continue
-        numbers = [int(number) for number in re.findall(r"(?:^|\.)(\d+)", version)]
-        kept = next((n for n, number in enumerate(numbers) if number), len(numbers) - 1)
-        if operator == "~":
-            kept = min(1, len(numbers) - 1)
-        limit = ".".join(map(str, [*numbers[:kept], numbers[kept] + 1]))
-        parts += [f">={version}", f"<{limit}"]
-    return ",".join(parts)

@@ -12,12 +12,14 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
+from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from torchbisect.envs.sources import local_path
 from torchbisect.model.errors import InputError
 from torchbisect.system.credentials import without_credentials
+from torchbisect.workload.project import conda
 from torchbisect.workload.project.declared import Declared, LocalPackage, python_in, spell
 from torchbisect.workload.project.project_file import ProjectFile
 
@@ -113,8 +115,12 @@ def parse_requirement(text: str, file: ProjectFile) -> Declared:
     """Read a requirement as the standard spells it, or one of pip's paths and addresses."""
     target, *marker = (part.strip() for part in re.split(r"\s;|;\s", text, maxsplit=1))
     if re.match(r"(?!file:)[\w+]+://", target):
+        filename = unquote(urlsplit(target).path.rpartition("/")[2])
+        if filename.endswith(".whl"):
+            text = spell(filename.partition("-")[0], (), f"@ {target}", *marker)
+            return Declared(requirements=(Requirement(text),))
         if not (egg := re.search(r"[#&]egg=([\w.-]+(?:\[.*\])?)", target)):
-            raise ValueError("put the package's name before the address, as in NAME @ URL")
+            return Declared(addresses=(text,))
         url = target.replace(egg[0] + "&", egg[0][0]).replace(egg[0], "")
         return Declared(requirements=(Requirement(spell(egg[1], (), f"@ {url}", *marker)),))
     try:
@@ -125,6 +131,8 @@ def parse_requirement(text: str, file: ProjectFile) -> Declared:
     else:
         if requirement.url and not re.match(r"(?!file:)[\w+]+://", requirement.url):
             path, extras = _locate(requirement.url, file), tuple(requirement.extras)
+            if not path.exists() and (built := conda.from_build_folder(requirement.name, target)):
+                return built
             local = LocalPackage(path, extras, str(requirement.marker or ""), requirement.name)
             return Declared(local=(local,))
         if not requirement.name.endswith(_ARCHIVES):
@@ -136,6 +144,7 @@ def parse_requirement(text: str, file: ProjectFile) -> Declared:
 
 def _locate(given: str, file: ProjectFile) -> Path:
     """pip looks in the current folder. A file kept elsewhere can only mean its own."""
+    given = given.replace("file:///${PROJECT_ROOT}", str(file.path.parent))  # as PDM writes it
     path = local_path(given) if given.startswith("file:") else Path(given.replace("\\", "/"))
     path = path.expanduser()
     return (path if path.exists() else file.path.parent / path).resolve()

@@ -2,51 +2,56 @@
 
 from __future__ import annotations
 
-import logging
+import functools
 import sys
 import tempfile
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-import tomli
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
+from packaging.version import Version
 
-from torchbisect.envs import torch
+from torchbisect.envs import torch, torch_index
 from torchbisect.envs.cache import Cache
+from torchbisect.envs.index import Index
 from torchbisect.envs.interpreters import Interpreters
 from torchbisect.envs.local_wheels import wheel_of
 from torchbisect.envs.machines import Python
-from torchbisect.envs.mixes import Pin, PinSet
-from torchbisect.envs.resolve import address_of, list_flags, write_lines
-from torchbisect.envs.sources import WheelSources
-from torchbisect.envs.uv import NotOnIndex, Uv
+from torchbisect.envs.mixes import PinSet
+from torchbisect.envs.resolve import write_lines
+from torchbisect.envs.sources import PYPI, WheelSources, label
+from torchbisect.envs.uv import NotOnIndex, Uv, UvFailed
 from torchbisect.model.errors import InputError
 from torchbisect.model.progress import Progress
 from torchbisect.system import units
-from torchbisect.workload.project import locks
+from torchbisect.workload.project import conda
 from torchbisect.workload.project.declared import (
+    Binding,
     Declared,
     LocalPackage,
+    allows,
     name_of,
     pinned_version,
     spell,
 )
+from torchbisect.workload.project.markers import pythons_where
+from torchbisect.workload.project.pinning import Pinner
 from torchbisect.workload.project.project import Project
 from torchbisect.workload.project.pyproject import read_project
-from torchbisect.workload.project.states import State, read_state, virtualenv_of
+from torchbisect.workload.project.states import State, read_state
+from torchbisect.workload.project.virtualenvs import python_of, virtualenv_of
 
-_log = logging.getLogger(__name__)
 # A Python that is too old would hold back what is resolved as of today.
 _PYTHONS: list[Python] = [(3, minor) for minor in (11, 12, 13, 10, 14, 9, 8, 15, 7)]
 
 
 class Resolver:
-    """Reads and resolves states. Its `sources` grow by the indexes that each file names."""
+    """Reads and resolves states, each with the project's indexes and its own."""
 
     def __init__(
         self,
@@ -58,17 +63,23 @@ class Resolver:
         requirements: Sequence[str],
         python: Python | None,
     ) -> None:
-        self.sources = sources
         self._python, self._cache, self._progress = python, cache, progress
         self._interpreters = Interpreters(progress)
-        self._resolved: dict[object, PinSet | Exception] = {}
-        self.project = self._open_project(project) if project else None
+        self._pinners: dict[tuple[State, str], Pinner] = {}
+        self._built: set[str] = set()
+        self._base = self._without_dead_extras(sources)
+        self.project: Project | None = None
+        if project:
+            self._open_project(project)
         self.given = [self.read(reference) for reference in requirements]
         """What ``-r`` names."""
+        self.sources = self._sources_of(Declared.of_all([one.declared for one in self.given]))
+        """All that the project and ``-r`` name or, after `pin`, the states that it was given."""
 
     def read(self, reference: str) -> State:
         state = read_state(reference, self.project)
-        return replace(state, declared=self._installable(state.declared))
+        declared, note = self._without_conda(state.declared, reference)
+        return replace(state, declared=self._installable(declared), note=note)
 
     def own(self) -> tuple[Declared, Declared]:
         """Return what the project requires, and what its chosen extras and groups add."""
@@ -85,59 +96,166 @@ class Resolver:
             named = {state.declared.python for state in states} - {None}
             agree = len(named) < 2 or self._python
             shared = self._on_one_python(states, without) if agree else None
-            return shared or [self._pin_alone(state, without) for state in states]
+            pinned = shared or [self._pin_alone(state, without) for state in states]
+        self.sources = functools.reduce(WheelSources.merged, (side.sources for side in pinned))
+        return pinned
 
     @property
     def excluded(self) -> tuple[str, ...]:
-        """The project's own name, unless it is installed as a wheel."""
-        project = self.project
-        return (project.name,) if project and project.name and not project.wheel else ()
+        """The project, unless it is installed as a wheel, and the members that nothing asks for.
 
-    @property
-    def _uv(self) -> Uv:
-        return Uv(self._cache, self.sources, threading.Event())
+        A package of such a name on an index is a stranger's.
+        """
+        if not (project := self.project):
+            return ()
+        own = [project.name] if project.name and not project.wheel else []
+        return *own, *sorted(project.members.keys() - self._built)
 
-    def _open_project(self, reference: str) -> Project:
+    def _sources_of(self, declared: Declared, python: Python | None = None) -> WheelSources:
+        python, project = python or self._python or _PYTHONS[0], self.project
+        if not project:
+            return declared.added_to(self._base, python, ())
+        own = Declared.of_all([project.required, project.chosen()])
+        if declared.names_sources:  # then it also says which build of torch it has
+            own = own.without_pytorch_indexes()
+        inherited = own.added_to(self._base, python, project.chosen_names)
+        return declared.added_to(inherited, python, project.chosen_names)
+
+    def _uv(self, declared: Declared, python: Python | None = None) -> Uv:
+        return Uv(self._cache, self._sources_of(declared, python), threading.Event())
+
+    def _without_dead_extras(self, sources: WheelSources) -> WheelSources:
+        """pip goes on without an extra index that is gone, so such settings stay on machines."""
+        index = Index(sources, self._cache.pages, fresh=False)
+        alive = tuple(filter(index.answers, sources.extra_indexes))
+        for extra in (extra for extra in sources.extra_indexes if extra not in alive):
+            self._progress.tell(
+                f"pip's extra index {label(extra)} can't be reached: leaving it out."
+            )
+        return replace(sources, extra_indexes=alive)
+
+    def _open_project(self, reference: str) -> None:
         project = read_project(reference)
-        self.sources = project.required.added_to(self.sources)
         if not project.required.python and (virtualenv := virtualenv_of(project.folder)):
-            required = replace(project.required, python=locks.python_of(virtualenv))
+            required = replace(project.required, python=python_of(virtualenv))
             project = replace(project, required=required)
         if project.needs_build:
-            project = project.as_built(self._wheel_of(project.folder, project.required.python))
-        return project
+            project = project.as_built(self._wheel_of(project.folder, project.required))
+        required = self._without_conda(project.required, "The project")[0]
+        self.project = replace(project, required=required)
+
+    def _without_conda(self, declared: Declared, name: str) -> tuple[Declared, str]:
+        """Put the index's wheels in place of conda's packages, and return a note that says so."""
+        if not declared.conda:
+            return declared, ""
+        index = Index(self._sources_of(declared), self._cache.pages, fresh=False)
+        packages = [one for one in declared.conda if name_of(one.requirement) not in declared.names]
+        with self._progress.during(f"resolving {name}"), ThreadPoolExecutor(8) as pool:
+            found = list(pool.map(lambda package: conda.on_index(package, index), packages))
+        note = f"{name}: conda's packages are taken from the index, in the same versions."
+        if any(package.built < date.max for package in packages):
+            note += " Where only a build's folder is named, that is the newest of the build's day."
+        lacking = [
+            one.requirement.name for one, same in zip(packages, found, strict=True) if not same
+        ]
+        if lacking:
+            note += f" It has no wheel for {units.listed(lacking)}."
+        self._progress.tell(note)
+        return replace(
+            declared, requirements=(*declared.requirements, *filter(None, found)), conda=()
+        ), note
 
     def _installable(self, declared: Declared) -> Declared:
-        """Build a wheel for each local path, and add a source for each of PyTorch's own builds."""
-        pages = tuple(self._torch_pages(declared))
-        self.sources = replace(declared, find_links=declared.find_links + pages).added_to(
-            self.sources
-        )
-        requirements = list(declared.requirements)
+        """Give each path a wheel and each address a name, and each build of torch its index."""
+        declared = self._with_local_needs(declared)
+        requirements = [
+            *declared.requirements,
+            *(self._named(a, declared) for a in declared.addresses),
+        ]
         for package in declared.local:
-            wheel = self._wheel_of(package.path, declared.python)
+            wheel = self._wheel_of(package.path, declared)
             name = parse_wheel_filename(wheel.name)[0]
+            self._built.add(name)
             text = spell(name, package.extras, f"@ {wheel.as_uri()}", package.marker)
             requirements.append(Requirement(text))
-        return replace(declared, requirements=tuple(requirements), local=())
+        declared = replace(declared, requirements=tuple(requirements), local=(), addresses=())
+        return declared if declared.names_sources else self._with_torch_index(declared)
 
-    def _torch_pages(self, declared: Declared) -> Iterator[str]:
-        """``pip freeze`` writes ``torch==2.5.1+cpu``, and not where that came from."""
-        if self.sources.named or declared.index or declared.extra_indexes or declared.find_links:
-            return
+    def _with_local_needs(self, declared: Declared) -> Declared:
+        """Take members of the workspace from their folders, with the folders that those need."""
+        members = self.project.members if self.project else {}
+
+        def folders_in(some: Declared) -> list[LocalPackage]:
+            named = (
+                LocalPackage(members[name], (*one.extras,), str(one.marker or ""), name)
+                for one in some.requirements
+                if (name := name_of(one)) in members
+            )
+            return [one for one in (*some.local, *named) if pythons_where(one.marker)]
+
+        local = folders_in(declared)
+        seen = {package.path for package in local} | (
+            {self.project.folder} if self.project else set()
+        )
+        for package in local:  # it grows
+            if (package.path / "pyproject.toml").is_file():
+                other = read_project(str(package.path))
+                needs = Declared.of_all([other.required, other.with_extras(package.extras)])
+                local += [one for one in folders_in(needs) if one.path not in seen]
+                seen |= {one.path for one in local}
+        return replace(declared.without(members), local=tuple(local))
+
+    def _named(self, address: str, declared: Declared) -> Requirement:
+        uv = self._uv(declared)
+        flags = "--quiet", "--no-deps", "--no-header", "--no-annotate", "--python", sys.executable
+        with tempfile.TemporaryDirectory(prefix="torchbisect-") as scratch:
+            write_lines(Path(scratch, "wanted.txt"), [address.partition(" ;")[0]])
+            try:
+                uv.compile("wanted.txt", "--output-file=named.txt", *flags, cwd=Path(scratch))
+            except (NotOnIndex, UvFailed) as error:
+                raise InputError(
+                    f"{label(address)} can't be read: {error.args[0].rstrip('.')}.",
+                    "Check its address, and that you may read it.",
+                ) from None
+            name = Path(scratch, "named.txt").read_text(encoding="utf-8").split()[0]
+        return Requirement(f"{name} @ {address}")
+
+    def _with_torch_index(self, declared: Declared) -> Declared:
+        """``pip freeze`` writes ``torch==2.5.1+cpu``, and not where that came from.
+
+        A plain ``torch==2.5.1`` is the default index's, whatever index the project names today.
+        """
+        bound, extra = [], []
         for requirement in declared.requirements:
-            name, flavour = name_of(requirement), (pinned_version(requirement) or "").partition("+")
-            if name in torch.FAMILY and flavour[2]:
-                yield f"{torch.index_bases()[0]}/{flavour[2]}/{name}/"
+            name, pinned = name_of(requirement), pinned_version(requirement)
+            if name not in torch.FAMILY or not pinned:
+                continue
+            version, marker = Version(pinned), str(requirement.marker or "")
+            if not version.local and not version.is_devrelease:
+                bound.append(Binding(name, PYPI, marker))
+            elif not self._base.named and torch_index.is_folder(
+                index := self._index_with(name, version)
+            ):
+                bound.append(Binding(name, index, marker))
+                extra.append(index)  # for its triton
+        return replace(declared, bound=tuple(bound), extra_indexes=tuple(dict.fromkeys(extra)))
 
-    def _wheel_of(self, source: Path, named: Python | None) -> Path:
-        wanted = self._python or named
-        python = self._interpreters.get(self._uv, wanted, fetch=False) if wanted else None
+    def _index_with(self, name: str, version: Version) -> str:
+        """Name the flavour's folder on PyTorch's index, or on the project's mirror of it."""
+        sources = self._sources_of(Declared())
+        for known in (dict(sources.bound).get(name, ""), *sources.extra_indexes):
+            if torch_index.is_folder(known):
+                return torch_index.folder_with(version, known.rpartition("/whl")[0] + "/whl")
+        return torch_index.folder_with(version, torch.index_bases()[-1])
+
+    def _wheel_of(self, source: Path, declared: Declared) -> Path:
+        uv, wanted = self._uv(declared), self._python or declared.python
+        python = self._interpreters.get(uv, wanted, fetch=False) if wanted else None
         with self._progress.during(f"resolving {source}"):
-            return wheel_of(self._uv, source, python.path if python else sys.executable)
+            return wheel_of(uv, source, python.path if python else sys.executable)
 
     def _on_one_python(self, states: Sequence[State], without: str) -> list[PinSet] | None:
-        for python, sdists in self._pythons_to_try(states):
+        for python, sdists in self._pythons_to_try(states, without):
             found = []
             for state in states:
                 result = self._attempt(state, python, sdists, without)
@@ -151,7 +269,7 @@ class Resolver:
     def _pin_alone(self, state: State, without: str) -> PinSet:
         if found := self._on_one_python([state], without):
             return found[0]
-        python = next(self._pythons_to_try([state]))[0]
+        python = next(self._pythons_to_try([state], without))[0]
         reason = self._attempt(state, python, True, without)
         raise InputError(
             f"{state.name} does not install on Python 3.{python[1]}: {str(reason).rstrip('.')}.",
@@ -159,7 +277,9 @@ class Resolver:
             " --index or --find-links.",
         )
 
-    def _pythons_to_try(self, states: Sequence[State]) -> Iterator[tuple[Python, bool]]:
+    def _pythons_to_try(
+        self, states: Sequence[State], without: str
+    ) -> Iterator[tuple[Python, bool]]:
         """Yield each Python, and whether packages may be built. Wheels go first."""
         own = self.project.required if self.project else Declared()
         named = [state.declared.python for state in states if state.declared.python]
@@ -175,7 +295,9 @@ class Resolver:
         ] or _PYTHONS
         installed = []
         for python in allowed:
-            if self._interpreters.get(self._uv, python, fetch=False):
+            if any(self._pinner(state, without).lacks_wheels(python) for state in states):
+                continue
+            if self._interpreters.get(self._uv(own), python, fetch=False):
                 installed.append(python)
                 yield python, False
         yield from ((python, False) for python in allowed if python not in installed)
@@ -184,57 +306,11 @@ class Resolver:
     def _attempt(
         self, state: State, python: Python, sdists: bool, without: str
     ) -> PinSet | Exception:
-        key = state, python, sdists
-        if key not in self._resolved:
+        uv = self._uv(state.declared, python)
+        return self._pinner(state, without).pin(uv, python, build_any=sdists)
+
+    def _pinner(self, state: State, without: str) -> Pinner:
+        if (state, without) not in self._pinners:
             excluded = [*self.excluded, without] if without else self.excluded
-            try:
-                self._resolved[key] = _pin_all(
-                    self._uv,
-                    state.declared,
-                    python,
-                    day=state.day,
-                    excluded=excluded,
-                    sdists=sdists,
-                )
-            except NotOnIndex as error:
-                _log.debug("%s does not resolve on Python %s: %s", state.name, python, error)
-                self._resolved[key] = error
-        return self._resolved[key]
-
-
-def allows(requires_python: str, python: Python) -> bool:
-    spelled = f"3.{python[1]}"
-    return any(SpecifierSet(requires_python).contains(f"{spelled}.{n}") for n in range(30))
-
-
-def _pin_all(
-    uv: Uv,
-    declared: Declared,
-    python: Python,
-    *,
-    day: date | None,
-    excluded: Collection[str],
-    sdists: bool,
-) -> PinSet:
-    """Resolve without installing, for a Python that need not be here. Raises `NotOnIndex`."""
-    flags = ["--quiet", "--python", sys.executable, f"--python-version=3.{python[1]}.99"]
-    flags += [flag for flag in uv.source_flags() if not (sdists and flag == "--no-build")]
-    if declared.complete:
-        flags.append("--no-deps")
-    if day and day < date.today():
-        flags.append(f"--exclude-newer={day}T23:59:59Z")
-    with tempfile.TemporaryDirectory(prefix="torchbisect-") as scratch:
-        folder = Path(scratch)
-        write_lines(folder / "wanted.txt", declared.requirements)
-        flags += list_flags(folder, declared.constraints, declared.overrides, excluded)
-        uv.compile("wanted.txt", "--output-file=pylock.toml", *flags, cwd=folder)
-        lock = tomli.loads((folder / "pylock.toml").read_text(encoding="utf-8"))
-    entries = lock.get("packages", [])
-    pins = {one["name"]: Pin(one.get("version", "0"), address_of(one)) for one in entries}
-    unbuilt = (one["name"] for one in entries if not one.get("wheels"))
-    return PinSet(
-        python=python,
-        pins=pins,
-        sdists=frozenset(name for name in unbuilt if not pins[name].url.endswith(".whl")),
-        extras={name_of(one): one.extras for one in declared.requirements if one.extras},
-    )
+            self._pinners[state, without] = Pinner(state, excluded)
+        return self._pinners[state, without]
