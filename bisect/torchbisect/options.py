@@ -25,6 +25,7 @@ from torchbisect.envs.bounds import parse_bound
 from torchbisect.envs.machines import Python
 from torchbisect.model.errors import InputError
 from torchbisect.model.records import Metric
+from torchbisect.model.study_messages import WATCHED_LINE
 from torchbisect.system import credentials, units
 from torchbisect.system.addresses import is_remote
 
@@ -167,7 +168,8 @@ class Options:
                 "--ask can't be combined with a predicate, --metric, --repeat, --shrink or --fix.",
                 "Leave one out.",
             )
-        check_expression("--watch", self.watch)
+        if not WATCHED_LINE.fullmatch(self.watch or ""):
+            check_expression("--watch", self.watch)
         return self
 
     @property

@@ -30,7 +30,7 @@ from . import origins, torch_study
 Part = Tuple[str, Tuple[int, ...], str, str, bytes]
 """This is one array or column: its name within the value, shape, dtype, encoding and bytes."""
 
-_DEEPEST, _MOST_PARTS = 8, 20_000
+_DEEPEST, _MOST_PARTS, _MOST_CONSTANTS = 8, 20_000, 5000
 _SPELLED = (datetime.date, datetime.time, datetime.timedelta, enum.Enum, range)
 _SPELLED_NAMES = ("Decimal", "Fraction", "UUID", "Period", "Interval", "NAType", "NaTType")
 _STATELESS = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
@@ -47,6 +47,7 @@ class Fingerprint:
         self.digest = ""
         """This stays empty if the value could not be read."""
         self.size = 0
+        self.is_mutable = False
 
 
 class Reader:
@@ -54,10 +55,23 @@ class Reader:
         self._temporary = os.environ.get("TMPDIR") or run_folder
         self._places = {self._temporary: "<tmp>", run_folder: "<run>", sys.prefix: "<venv>"}
         self._handles: dict[object, tuple[object, int]] = {}
+        self._constants: dict[tuple[type, object], Fingerprint] = {}
         self._last_handle = 0
         self._found = Fingerprint()
 
     def read(self, value: Any) -> Fingerprint:
+        """Most operands are names, small constants and modules, which are read only once."""
+        kind = type(value)
+        is_small = kind in (int, bool, type(None)) or (kind is str and len(value) < 100)
+        if not is_small and kind is not types.ModuleType:
+            return self._read(value)
+        if (kind, value) not in self._constants:
+            if len(self._constants) == _MOST_CONSTANTS:
+                self._constants.clear()
+            self._constants[kind, value] = self._read(value)
+        return self._constants[kind, value]
+
+    def _read(self, value: Any) -> Fingerprint:
         found = self._found = Fingerprint()
         try:
             self._add("", value, 0)
@@ -65,9 +79,8 @@ class Reader:
             found.parts = []
             self._opaque("", value)
             return found
-        digest = hashlib.sha1()
+        digest = hashlib.sha1(repr([part[:4] for part in found.parts]).encode())
         for part in found.parts:
-            digest.update(repr(part[:4]).encode())
             digest.update(part[4])
             found.size += len(part[4])
         found.digest = digest.hexdigest()[:12]
@@ -81,6 +94,7 @@ class Reader:
             raise OverflowError
         kind: Any = type(value)
         how = _way_to_read(kind) if depth < _DEEPEST else "opaque"
+        self._found.is_mutable |= how not in ("number", "text", "spelled", "dtype", "opaque")
         if how == "number":
             self._items(name, [value], (), kind.__name__, depth)
         elif how == "text":
@@ -175,7 +189,8 @@ class Reader:
 
     def _array(self, name: str, value: Any, depth: int) -> None:
         numpy = sys.modules["numpy"]
-        dtype = _dtype_name(value.dtype)
+        dtype = value.dtype
+        dtype = _numpy_name(dtype) if isinstance(dtype, numpy.dtype) else str(dtype)
         if type(value) is not numpy.ndarray:
             if hasattr(value, "tz") and hasattr(value, "asi8"):
                 value = numpy.asarray(value, dtype=value.dtype.base)
@@ -268,15 +283,13 @@ def _way_to_read(kind: Any) -> str:
     return next((way for way, names in ways.items() if bases.intersection(names)), "opaque")
 
 
-def _dtype_name(dtype: Any) -> str:
-    return _numpy_name(dtype) if isinstance(dtype, sys.modules["numpy"].dtype) else str(dtype)
-
-
 _numpy_name = functools.lru_cache(maxsize=200)(str)
 
 
 def _spelled(value: Any) -> str:
     """Unlike a repr, this is the same in every release of numpy and pandas."""
+    if type(value) is str:
+        return value
     if isinstance(value, (tuple, frozenset)):
         items: Iterable[str] = map(_spelled, value)
         return f"({', '.join(items if isinstance(value, tuple) else sorted(items))})"

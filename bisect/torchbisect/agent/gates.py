@@ -12,7 +12,7 @@ import re
 from typing import Any
 
 from ..model.study_messages import Site, StudyOrders
-from .rewriting import Rewriter, hook, is_constant, variables_in
+from .rewriting import HANDLE, Rewriter, hook, is_constant, variables_in
 
 _DEFERRED = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _COMPILED = re.compile(r"jit|vectorize")
@@ -73,9 +73,13 @@ class GatedRewriter(Rewriter):
 
     def _operand(self, node: Any) -> Any:
         if isinstance(node, ast.FormattedValue):
-            node.value = super()._operand(node.value)
+            node.value = self._operand(node.value)
             return node
-        return super()._operand(node)
+        node = super()._operand(node)
+        if _hook_name(node) == "operand" and _hook_name(node.args[0]) == "end":
+            node = node.args[0]  # its value need not be read twice
+            node.func.attr = "end_as_operand"
+        return node
 
     def _label(self, node: Any) -> str:
         return "formatting" if isinstance(node, ast.JoinedStr) else super()._label(node)
@@ -95,6 +99,12 @@ class GatedRewriter(Rewriter):
         start = getattr(node, "col_offset", 0) if getattr(node, "lineno", 0) == line else 0
         end = node.end_col_offset if getattr(node, "end_lineno", 0) == line else None
         return text[start:end].decode("utf-8", "replace").strip()[:300]
+
+
+def _hook_name(node: Any) -> str:
+    function: Any = node.func if isinstance(node, ast.Call) else None
+    is_hook = isinstance(function, ast.Attribute) and getattr(function.value, "id", "") == HANDLE
+    return function.attr if is_hook else ""
 
 
 def line_of(node: Any) -> int:

@@ -46,7 +46,9 @@ class Layers:
                 return self._torch.get_rng_state().numpy().tobytes()
         return None
 
-    def share_draws(self, operation: Operation, value: Any) -> None:
+    def share_draws(self, operation: Operation, value: Any) -> bool:
+        """Return whether `value` holds tensors to share."""
+        tensors = []
         with contextlib.suppress(Exception):
             tensors = self._leaves(value)
             key = self._log.scope, operation.site, operation.count
@@ -57,6 +59,7 @@ class Layers:
                 self._drawn_bytes += len(content)
                 with self._draws.open("ab") as file:
                     file.write(pickle.dumps((key, len(content)), 4) + content)
+        return bool(tensors)
 
     def watch_gradients(self, operation: Operation, value: Any) -> None:
         """Give the backward steps that lead to `value`, and have no owner yet, to `operation`."""
@@ -93,9 +96,9 @@ class Layers:
             name = f"{self._paths[id(module)]}: {type(module).__name__}".lstrip(": ")
             operation = Operation(around.site, around.count, module=name, step=self._step)
             entry = log.push(operation, sys._getframe())
-            operation.inputs = [
-                log.read(entry, it, operation.handles) for it in (module, arguments, named)
-            ]
+            given = [log.read(entry, it) for it in (module, arguments, named)]
+            operation.inputs = [it.digest for it in given]
+            operation.handles = [handle for it in given for handle in it.handles]
             try:
                 result = call(module, *arguments, **named)
             finally:
@@ -115,7 +118,7 @@ class Layers:
                 around = log.open[-1].operation
                 operation = Operation(around.site, around.count, module=LOSS, step=self._step)
                 entry = log.push(operation, sys._getframe())
-                operation.inputs = [log.read(entry, tensors, operation.handles)]
+                operation.inputs = [log.read(entry, tensors).digest]
                 log.pop(tensors)
             return backward(tensors, *arguments, **named)
 
@@ -128,7 +131,7 @@ class Layers:
             operation = Operation(forward.site, forward.count, handles=[MODEL], backward=label)
             operation.module, operation.step = forward.module, forward.step
             entry = log.push(operation, sys._getframe())
-            operation.inputs = [log.read(entry, gradient, [])]
+            operation.inputs = [log.read(entry, gradient).digest]
             log.pop(result)
 
     def _leaves(self, value: Any) -> list[Any]:

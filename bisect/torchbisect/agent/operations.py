@@ -44,6 +44,7 @@ class Entry:
         """This has the names of the variables that it could change, by the ids of their values."""
         self.printed: list[str] = []
         self.draws: object = None
+        self.skipped = 0
         self.is_composite = False
         """A layer ran inside it, or another operation that drew random numbers."""
 
@@ -52,7 +53,7 @@ class OperationLog:
     def __init__(self, orders: Orders, study: StudyOrders, hooks: Hooks) -> None:
         self.sites: dict[str, Site] = {}
         self.open: list[Entry] = []
-        self._effort, self._keep = study.effort, study.keep
+        self._effort, self._keep, self._thorough = study.effort, study.keep, study.thorough
         self._folder = Path(orders.results)
         self._reader = Reader(str(self._folder.parent))
         self._layers = Layers(self, self._folder)
@@ -68,6 +69,7 @@ class OperationLog:
         self._kept: set[str] = set()
         self._places: dict[str, int] = {}
         self._written = self._sites_written = self._kept_bytes = self._entropy = 0
+        self._skipped, self._is_thorough = 0, False
         self._written_files: set[object] = set()
         self._enter_scope("")
         self._watch_process()
@@ -84,8 +86,11 @@ class OperationLog:
             return False
         count = self._counts[gate] = self._counts.get(gate, 0) + 1
         work = self._work.get(gate, 0)
-        if work < self._effort or (not count & (count - 1) and work < 4 * self._effort):
+        if work < self._effort or (not count & (count - 1) and work < 2 * self._effort):
             return True
+        if self._is_thorough or (count == 1 and not self.open):
+            return True
+        self._skipped += 1
         self._thinned.add(gate)
         return False
 
@@ -97,36 +102,18 @@ class OperationLog:
 
     def operand(self, value: Any) -> Any:
         if self.open and self.open[-1].frame is sys._getframe(1):
-            entry = self.open[-1]
-            operation, site = entry.operation, self.sites[entry.operation.site]
-            digest = self.read(entry, value, operation.handles)
-            operation.inputs.append(digest)
-            if id(value) in entry.variables:
-                operation.changed[entry.variables[id(value)]] = [digest]
-            if site.name == "print" and len(operation.inputs) > 1:
-                with contextlib.suppress(Exception), self._unseen():
-                    entry.printed.append(str(value))
-            elif site.is_statement and len(operation.inputs) < 4 and _may_be_view(value):
-                for name, other in _data_in(entry.frame).items():
-                    if name not in operation.changed:
-                        operation.changed[name] = [self.read(entry, other, [])]
+            self._note_operand(value, self.read(self.open[-1], value))
         return value
 
     def end(self, site: str, value: Any, variables: dict[str, Any]) -> Any:
-        while self.open and self.open[-1].operation.site != site:
-            self.open.pop()
-        if self.open:
-            entry = self.open[-1]
-            changed = entry.operation.changed
-            if changed.keys() - variables.keys():
-                variables = {**_data_in(entry.frame), **variables}
-            self.note_draws(entry)
-            if entry.operation.drew and not entry.is_composite:
-                self._layers.share_draws(entry.operation, value)
-                self._work[self.sites[site].gate] = 0  # a draw that is not traced is not shared
-            for name in changed.keys() & variables.keys():
-                changed[name].append(self.read(entry, variables[name], []))
-            self.pop("\n".join(entry.printed) if entry.printed else value)
+        self._end(site, value, variables)
+        return value
+
+    def end_as_operand(self, site: str, value: Any, variables: dict[str, Any]) -> Any:
+        found = self._end(site, value, variables)
+        if found and self.open and self.open[-1].frame is sys._getframe(1):
+            self._store(self.open[-1], found)
+            self._note_operand(value, found)
         return value
 
     def each(self, site: str, items: Any) -> Any:
@@ -152,43 +139,77 @@ class OperationLog:
 
     def push(self, operation: Operation, frame: FrameType) -> Entry:
         entry = Entry(operation, frame, self._written, operation.site in self._kept_sites)
-        entry.draws = self._draws(entry)
+        entry.draws, entry.skipped = self._draws(entry), self._skipped
         self.open.append(entry)
         return entry
 
-    def pop(self, result: Any) -> None:
+    def pop(self, result: Any) -> Fingerprint:
         entry = self.open.pop()
-        operation = entry.operation
-        if not operation.raised:
-            operation.result = self.read(entry, result, operation.made)
-        if MODEL in operation.made and not operation.backward:
+        operation, found = entry.operation, self.read(entry, result)
+        operation.result, operation.made = found.digest, found.handles
+        if MODEL in found.handles and not operation.backward:
             self._layers.watch_gradients(operation, result)
         operation.inside = self._written - entry.written
+        operation.is_thinned = self._skipped != entry.skipped
         if self.open and (operation.drew or operation.module or entry.is_composite):
             self.open[-1].is_composite = True
         self._written += 1
         self._batch.append(operation)
         if len(self._batch) == _BATCH:
             self._flush()
+        return found
 
-    def read(self, entry: Entry, value: Any, handles: list[int]) -> str:
+    def read(self, entry: Entry, value: Any) -> Fingerprint:
         thread, self._thread = self._thread, None  # as `_unseen` does, which is too slow for here
         try:
             found = self._reader.read(value)
         finally:
             self._thread = thread
-        handles += found.handles
-        entry.operation.drew |= found.is_random
         if not entry.operation.module:
             gate = self.sites[entry.operation.site].gate
             work = len(found.parts) + found.size // _BYTES_PER_UNIT
             self._work[gate] = self._work.get(gate, 0) + work
-        if entry.keep and found.digest and found.digest not in self._kept:
-            self._store(found)
-        return found.digest
+        self._store(entry, found)
+        return found
 
     def note_draws(self, entry: Entry) -> None:
         entry.operation.drew |= self._draws(entry) != entry.draws
+
+    def _note_operand(self, value: Any, found: Fingerprint) -> None:
+        entry = self.open[-1]
+        operation, site = entry.operation, self.sites[entry.operation.site]
+        operation.inputs.append(found.digest)
+        operation.handles += found.handles
+        operation.drew |= found.is_random
+        if id(value) in entry.variables and (found.is_mutable or site.is_statement):
+            operation.changed[entry.variables[id(value)]] = [found.digest]
+        if site.name == "print" and len(operation.inputs) > 1:
+            with contextlib.suppress(Exception), self._unseen():
+                entry.printed.append(str(value))
+        elif site.is_statement and _may_be_view(value):
+            for name, other in _data_in(entry.frame).items():
+                if name not in operation.changed:
+                    operation.changed[name] = [self.read(entry, other).digest]
+
+    def _end(self, site: str, value: Any, variables: dict[str, Any]) -> Fingerprint | None:
+        while self.open and self.open[-1].operation.site != site:
+            self.open.pop()
+        if not self.open:
+            return None
+        entry = self.open[-1]
+        self.note_draws(entry)
+        if (
+            entry.operation.drew
+            and not entry.is_composite
+            and self._layers.share_draws(entry.operation, value)
+        ):
+            self._work[self.sites[site].gate] = 0  # a draw that is not traced is not shared
+        changed = entry.operation.changed
+        if changed.keys() - variables.keys():
+            variables = {**_data_in(entry.frame), **variables}
+        for name in changed.keys() & variables.keys():
+            changed[name].append(self.read(entry, variables[name]).digest)
+        return self.pop("\n".join(entry.printed) if entry.printed else value)
 
     def _draws(self, entry: Entry) -> object:
         """Return the state of the generators. Most are slow to read, and matter only if kept."""
@@ -227,7 +248,9 @@ class OperationLog:
             self.open[-1].operation.raised = _described(error)
             self.pop(None)
 
-    def _store(self, found: Fingerprint) -> None:
+    def _store(self, entry: Entry, found: Fingerprint) -> None:
+        if not entry.keep or not found.digest or found.digest in self._kept:
+            return
         self._kept_bytes += found.size + 200 * len(found.parts)
         if self._kept_bytes > _MOST_KEPT_BYTES:
             return
@@ -259,6 +282,7 @@ class OperationLog:
     def _enter_scope(self, test: str) -> None:
         self.scope, self._counts, self._thinned = test, {}, set()
         self._kept_sites = set(self._keep.get(test, ()))
+        self._is_thorough = test in self._thorough
         self._reader.forget_types()
 
     def _as_test(self, run: Any, name_of: Any) -> Any:

@@ -18,6 +18,7 @@ from ..model.study_messages import Spent, Statement, StudyOrders, StudyRecord
 from . import instrument, meter, origins, rewriting, torch_study
 from .gates import GatedRewriter
 from .imports import Hooks
+from .line_watch import LineWatch
 from .operands import OperandRecorder
 from .operations import OperationLog
 from .stopwatch import Stopwatch
@@ -25,6 +26,8 @@ from .survey import Survey
 from .tracer import Tracer
 from .trail import Trail
 from .watch import Watcher
+
+_WATCHED = "watched_line"
 
 
 class Study:
@@ -40,8 +43,12 @@ class Study:
         self._rewrites = bool(traces or self._orders.trail or self._orders.argument)
         self._log: OperationLog | None = None
         if self._orders.effort:
-            self._log = OperationLog(orders, self._orders, hooks)
+            self._log = (LineWatch if self._orders.line else OperationLog)(
+                orders, self._orders, hooks
+            )
             self._rewrites = True
+        if self._orders.line:
+            orders.watch = _WATCHED
         self._stopwatch: Stopwatch | None = None
         if self._orders.costs and not self._orders.survey:
             self._stopwatch = Stopwatch(in_memory or time.perf_counter)
@@ -76,6 +83,8 @@ class Study:
                 exec(code, names)
         finally:
             (self._log or self._tracer).finish(sys.exc_info()[1])
+            if isinstance(self._log, LineWatch) and self._log.values:
+                names[_WATCHED] = self._log.values
 
     def findings(self) -> StudyRecord:
         if self._orders.costs:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from torchbisect.cli import allocator, cache, doctor, exit_codes, signals, subcommands
+from torchbisect.cli import allocator, cache, diff, doctor, exit_codes, signals, subcommands
 from torchbisect.model.errors import Failure, MachineError
 from torchbisect.system import scratch
 from torchbisect.system.files import reader_may_leave
@@ -78,6 +78,7 @@ Examples:
   torchbisect issue.md --device cpu        search back from the newest release
   torchbisect repro.py --package numpy --from 1.26 --to 2.0
   torchbisect deps --from old.txt --command pytest      which upgrade broke my project?
+  torchbisect diff --from old.txt --command pytest      what does an upgrade silently change?
   torchbisect run --help                   every option of a bisection
 
 \b
@@ -91,6 +92,7 @@ def main() -> None:
 
 main.add_command(subcommands.run)
 main.add_command(subcommands.deps)
+main.add_command(diff.diff)
 main.add_command(subcommands.support)
 main.add_command(subcommands.triage)
 main.add_command(subcommands.releases)

@@ -68,7 +68,7 @@ _COMPARING = [
     Flag("expect-output", "RE", "A regular expression that the output should match."),
     Flag("expect-error", "RE", "A regular expression that the error should match."),
     Flag("exit-code", "", "Judge by the exit code, as git bisect run does: 125 skips."),
-    Flag("watch", "EXPR", "The tensor to judge. Default: the last one shown or assigned."),
+    Flag("watch", "EXPR", "The tensor to judge, or FILE:LINE. Default: the last one shown."),
     Flag("rtol", "X", "Floats this close are equal; 0 is exact. Default: by dtype.", type=float),
     _choice("metric", ["time", "memory"], "Find where this cost changed."),
 ]

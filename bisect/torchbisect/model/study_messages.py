@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Tuple
 
@@ -11,6 +12,9 @@ PackageLine = Tuple[str, int]
 """This is a file in site-packages, and a line of a function in it."""
 OWN, MODEL, FILES = -1, -2, -3
 """These handles stand for the workload's own code, all weights, and all files that it writes."""
+EVERY_REPEAT = 10**15
+"""No operation reaches this `StudyOrders.effort`."""
+WATCHED_LINE = re.compile(r"[^\n]+\.py:\d+")
 LOSS = "loss"
 """This takes the place of a module's name for the tensor that a backward pass starts from."""
 TEXT = "text"
@@ -70,6 +74,10 @@ class StudyOrders:
     """Write down every operation, until each has read about this many small values."""
     keep: dict[str, list[str]] = field(default_factory=dict)
     """For each test, write the values at these sites whole, and not only their digests."""
+    thorough: tuple[str, ...] = ()
+    """Write down every repeat in these tests."""
+    line: str = ""
+    """Trace only this line, given as ``FILE:LINE``, and have the run judged by its outcomes."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +134,8 @@ class Operation:
     """It drew random numbers."""
     inside: int = 0
     """This many of the operations before it ran as part of it."""
+    is_thinned: bool = False
+    """Others ran as part of it, and were not traced."""
     module: str = ""
     step: int = 0
     backward: str = ""

@@ -25,6 +25,7 @@ from torchbisect.model.messages import Orders, Record, encode
 from torchbisect.model.output import Capture
 from torchbisect.model.records import Output, Overlay, Run, Setting
 from torchbisect.model.skips import Reason, Skip
+from torchbisect.model.study_messages import EVERY_REPEAT, WATCHED_LINE, StudyOrders
 from torchbisect.run import outcome, project_path, sandbox, siblings, workspace
 from torchbisect.run.artifacts import Artifacts, Results
 from torchbisect.run.isolation import Isolation, standard_library
@@ -112,6 +113,8 @@ class _Launch:
         self._stack_file = cleanup.enter_context((self._folder / "stack").open("w+b"))
         for name in ("work", "tmp", "home", "results"):
             (self._folder / name).mkdir()
+        if request.draws:  # a copy, since the workload could write to it
+            shutil.copyfile(request.draws.path, self._folder / "draws")
         self._work = self._folder / "work"
         self._script = _place_workload(request, self._work)
         self._workspace = isolation.workspace(env, request, self._folder)
@@ -172,6 +175,7 @@ class _Launch:
             array=kept.values.get("array"),
             container=kept.values.get("container"),
             files=kept.files,
+            traces=kept.values if self._request.study and self._request.study.effort else {},
             cut=[*cut, *kept.cut],
             escaped=[outcome.shorten(name, paths) for name in escaped],
             elsewhere=self._ran_elsewhere(run, record),
@@ -235,7 +239,7 @@ class _Launch:
             metric=request.metric,
             seed=0 if request.seeding == "fixed" else request.seed,
             seeding=request.seeding,
-            study=request.study,
+            study=request.study or _line_orders(request.watch),
             record=str(self._folder / "record"),
             stack=str(self._folder / "stack"),
             results=str(self._folder / "results"),
@@ -330,6 +334,11 @@ class _Launch:
         if not words or run.exit_code is None or record.exit_code is not None:
             return False
         return words[0] not in {path.stem for path in self._env.interpreter.parent.iterdir()}
+
+
+def _line_orders(watch: str | None) -> StudyOrders | None:
+    is_line = watch and WATCHED_LINE.fullmatch(watch)
+    return StudyOrders(effort=EVERY_REPEAT, line=watch) if watch and is_line else None
 
 
 def _glibc() -> tuple[int, ...]:
