@@ -209,6 +209,13 @@ def test_no_later_run_finds_a_file_in_shared_memory(folder, harmless):
         path.unlink(missing_ok=True)
 
 
+@pytest.mark.parametrize("way", ["overlay"])
+def test_a_disk_that_can_have_no_overlay_sends_the_run_to_a_copy(folder, harmless, monkeypatch):
+    plan = {**overlays.plan_for([folder]), folder.parent / "disk": False}
+    monkeypatch.setattr(overlays, "plan_for", lambda _: plan)
+    assert written(harmless("open('data/new', 'w').write('x')")) == {"../disk/new": ["x"]}
+
+
 @both
 def test_a_download_is_fetched_once_and_what_is_made_of_it_is_not_handed_on(folder, harmless):
     requests = []

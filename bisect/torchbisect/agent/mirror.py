@@ -82,7 +82,8 @@ class Mirror:
             self.note("moved" if change == "move onto" else "created", real)
             return 0
         if change == "link to":
-            return errno.EXDEV  # after which programs make a copy
+            self.note("not linked", real)
+            return errno.EXDEV  # after which most programs make a copy
         self.note("refused", real)
         return errno.EACCES
 

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import functools
 import os
 import sys
@@ -57,10 +56,6 @@ class Observer:
         record.skip = failures.skip(error, self._orders.module)
         record.omission = failures.omission(error, script)
         record.error, record.exit_code = failures.describe(error, script), 1
-        # An overlay can't rename or copy up every folder, and some disks can't have one.
-        refusals = errno.EROFS, errno.EOVERFLOW, errno.EXDEV
-        if self._orders.folders and isinstance(error, OSError) and error.errno in refusals:
-            record.escaped += [error.filename] if isinstance(error.filename, str) else []
 
     def finish(self) -> None:
         orders, record = self._orders, self._record

@@ -85,12 +85,14 @@ class Copy(Private):
                 yield self._real(path), None
         yield from ((path, path) for path in self._left_outside() if path.is_file())
 
-    def escaped(self, stderr: str) -> list[Path]:
+    def escaped(self, output: str) -> list[Path]:
         found = list(map(Path, self._mirror.noted("refused")))
+        if os.strerror(errno.EXDEV) in output:
+            found += map(Path, self._mirror.noted("not linked"))
         if self._denial is Denial.NONE:
             found += [path for path, before in self._originals.items() if _state(path) != before]
         elif not self._supervisor:
-            found += self._denied_in(stderr)
+            found += self._denied_in(output)
         return found
 
     def close(self) -> None:
@@ -119,10 +121,10 @@ class Copy(Private):
             paths.update(() if moved.is_symlink() else moved.rglob("*"))
         return paths
 
-    def _denied_in(self, stderr: str) -> list[Path]:
+    def _denied_in(self, output: str) -> list[Path]:
         """The system does not say what it has denied to native code, but programs mostly do."""
         reasons = "|".join(re.escape(os.strerror(code)) for code in (errno.EACCES, errno.EPERM))
-        lines = [line for line in stderr.splitlines() if re.search(reasons, line)]
+        lines = [line for line in output.splitlines() if re.search(reasons, line)]
         words = re.findall(r"[^\s:'\"‘’\0]{1,255}", " ".join(lines))
         paths = (realpath(self.inside(self.start) / word) for word in words)
         outside = (path for path in paths if not within(path, [self._folders.run]))

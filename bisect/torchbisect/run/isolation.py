@@ -26,7 +26,7 @@ class Isolation:
 
     def __init__(self, progress: Progress) -> None:
         self.refused: set[Path] = set()
-        """The real files that runs in a copy wanted to change."""
+        """The real files that runs could not change, which a copy can be made ready for."""
         self._progress, self._asking = progress, threading.Lock()
         self._consent: bool | None = True if os.getenv(_CONSENT) == "1" else None
         self._downloads: dict[tuple[str, Path | None], Downloads] = defaultdict(Downloads)
@@ -59,7 +59,7 @@ class Isolation:
         ]
         shared = [folder for folder in shared if not any(p.is_relative_to(folder) for p in own)]
         folders = Folders(str(run), originals=sorted(set(map(str, own))), shared=shared)
-        if plan := overlays.plan_for(own):
+        if not self.refused and (plan := overlays.plan_for(own)):
             return overlays.Mounted(plan, needed, folders, request.device == "cpu")
 
         from torchbisect.run import copies, denial

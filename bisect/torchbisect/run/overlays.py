@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import logging
 import os
@@ -71,6 +72,14 @@ class Mounted(Private):
             for path, status in walk(layer / "upper"):
                 deleted = stat.S_ISCHR(status.st_mode)  # how an overlay notes that a file is gone
                 yield folder / path.relative_to(layer / "upper"), None if deleted else path
+
+    def escaped(self, output: str) -> list[Path]:
+        """An overlay can't rename or copy up every folder, and some disks can't have one.
+
+        The signs of that only send the workload to a copy, where it is seen what it does.
+        """
+        signs = map(os.strerror, (errno.EROFS, errno.EOVERFLOW, errno.EXDEV))
+        return [self.start] if any(sign in output for sign in signs) else []
 
 
 def plan_for(own: Sequence[Path]) -> Plan | None:

@@ -51,7 +51,7 @@ class Workspace:
     def written(self) -> Written:
         return iter(())
 
-    def escaped(self, stderr: str) -> list[Path]:
+    def escaped(self, output: str) -> list[Path]:
         """Return the real files that the run wanted to change, which could not be kept apart."""
         return []
 
