@@ -9,6 +9,8 @@ import pytest
 
 from support import sandboxed
 from support.wheels import pytest_wheel
+from torchbisect.cli.commands.loading import require_command
+from torchbisect.model.errors import InputError
 from torchbisect.model.skips import Reason
 from torchbisect.run.request import RunRequest
 from torchbisect.workload import from_command, load
@@ -92,6 +94,7 @@ def test_each_test_has_an_outcome_and_some_can_run_alone(command, line):
         ("pytest", {"conftest.py": "import absent"}, Reason.MISSING_IMPORT, "absent"),
         ("python -m unittest", {"test_a.py": "import absent"}, Reason.MISSING_IMPORT, "absent"),
         ("pytest -k nothing", {"test_a.py": SUITE}, Reason.NO_TESTS, ""),
+        ("python -m unittest", {"test_a.py": ""}, Reason.NO_TESTS, ""),
     ],
 )
 def test_a_command_that_cannot_start_says_nothing_of_the_release(
@@ -99,6 +102,37 @@ def test_a_command_that_cannot_start_says_nothing_of_the_release(
 ):
     skip = command(line, files).skip
     assert (skip.reason, skip.subject, skip.stops_search) == (reason, subject, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("python absent.py", "runs absent.py, which does not exist"),
+        ("pytest --nope", "pytest refused its arguments with x: unrecognized arguments: --nope"),
+        pytest.param("cd nope && pytest", "failed before it started Python: .*nope", marks=posix),
+    ],
+)
+def test_a_wrong_command_is_refused_with_its_cause(command, line, message):
+    with pytest.raises(InputError, match=message):
+        require_command([command(line)], "x")
+
+
+@pytest.mark.parametrize(
+    ("line", "scope", "wanted"),
+    [
+        ("pytest", "test_b.py", "test_a.py::Test::test_passes"),
+        ("pytest -p xdist.plugin -n 1", "test_b.py", ""),
+        ("python -m unittest", "test_b", "test_a.Test.test_passes"),
+    ],
+)
+def test_an_error_on_import_is_the_modules_own(command, line, scope, wanted):
+    files = {"test_a.py": SUITE, "test_b.py": "\nfrom json import Model"}
+    blocked = command(line, files).tests[scope]
+    assert (blocked.status, blocked.error.type) == ("blocked", "ImportError")
+    assert blocked.error.message.startswith("cannot import name 'Model'")
+    assert 'test_b.py", line 2' in blocked.error.traceback
+    if wanted:
+        assert list(command(line, only=(wanted,)).tests) == [wanted]
 
 
 SHELL = """\

@@ -1,8 +1,13 @@
 """Noting each test's outcome under pytest and unittest, and running only the tests asked for."""
 
+# pathlib is slow to import.
+# ruff: noqa: PTH100
+
 from __future__ import annotations
 
 import functools
+import os
+import re
 import sys
 
 from ..model.messages import Obstacle, Omission, Orders, Record, TestOutcome, Uncaught
@@ -15,12 +20,18 @@ if TYPE_CHECKING:
 
 _MOST_TRACEBACKS = 20
 _PYTEST_FOUND_NOTHING = (4, 5)
+_PYTEST_WRAPPERS = ("CollectError", "ConftestImportFailure")
 
 
 class Outcomes:
+    """An error that keeps tests from running is noted as ``blocked``, for their module or class."""
+
     def __init__(self, orders: Orders, record: Record, hooks: Hooks) -> None:
         self._orders, self._record = orders, record
-        self._failures = 0
+        self._only = set(orders.only_tests)
+        self._described: set[str] = set()
+        self._import_errors: dict[str, Any] = {}
+        self._in_pytest = self._ran_nothing = False
         hooks.after("unittest", self._watch_unittest)
         hooks.after("_pytest.config", self._watch_pytest)
 
@@ -30,20 +41,19 @@ class Outcomes:
         if not (known and known.error):
             self._record.tests[test] = TestOutcome(status, error)
 
-    def _failed(self, test: str, error: BaseException) -> None:
+    def _failed(self, test: str, error: BaseException, status: str = "failed") -> None:
+        if test in self._described:
+            return
+        self._described.add(test)
         described = failures.describe(error, "")
-        self._failures += 1
-        if self._failures > _MOST_TRACEBACKS:
+        if len(self._described) > _MOST_TRACEBACKS:
             described.traceback = ""
-        self._note(test, "failed", described)
+        self._record.tests[test] = TestOutcome(status, described)
 
-    def _import_failed(self, *_: Any, **__: Any) -> None:
-        """The runner is handling an error from importing tests, which may lack a package."""
-        self._note_skip(sys.exc_info()[1])
-
-    def _note_skip(self, error: BaseException | None) -> None:
-        if error and not self._record.skip:
-            self._record.skip = failures.skip(error, self._orders.module)
+    def _not_imported(self, scope: str, error: BaseException) -> None:
+        """The tests may only lack a package."""
+        self._record.skip = self._record.skip or failures.skip(error, self._orders.module)
+        self._failed(scope, error, "blocked")
 
     def _watch_unittest(self, unittest: Any) -> None:
         def ended(result: Any, test: Any, *details: Any) -> None:
@@ -52,19 +62,35 @@ class Outcomes:
                 self._note(test.id(), "passed")
             elif isinstance(raised, str):
                 self._note(test.id(), "skipped")
-            else:
+            elif isinstance(test, unittest.loader._FailedTest):
+                module = test._testMethodName
+                self._not_imported(module, self._import_errors.get(module) or raised[1])
+            elif isinstance(test, unittest.TestCase):
                 self._failed(test.id(), raised[1])
+            else:  # it is described like "setUpClass (module.Class)"
+                self._failed(test.id().rpartition("(")[2].rstrip(")"), raised[1], "blocked")
+
+        def import_failed(module: str, *_: Any) -> None:
+            self._import_errors[module] = sys.exc_info()[1]
+
+        def stopped(result: Any) -> None:
+            self._ran_nothing = not result.testsRun
 
         for name in ("addSuccess", "addSkip", "addError", "addFailure", "addSubTest"):
             _also(unittest.TestResult, name, ended)
-        _also(unittest.loader, "_make_failed_import_test", self._import_failed)
-        add, only = unittest.BaseTestSuite.addTest, set(self._orders.only_tests)
+        _also(unittest.TestResult, "stopTestRun", stopped)
+        _also(unittest.loader, "_make_failed_import_test", import_failed)
+        add = unittest.BaseTestSuite.addTest
 
         def add_test(suite: Any, test: Any) -> None:
-            if not isinstance(test, unittest.TestCase) or test.id() in only:
+            if isinstance(test, unittest.loader._FailedTest):
+                wanted = any(f".{test._testMethodName}." in f".{one}." for one in self._only)
+            else:
+                wanted = not isinstance(test, unittest.TestCase) or test.id() in self._only
+            if wanted or self._in_pytest:
                 add(suite, test)
 
-        if only:
+        if self._only:
             unittest.BaseTestSuite.addTest = add_test
 
     def _watch_pytest(self, module: Any) -> None:
@@ -72,42 +98,58 @@ class Outcomes:
 
         def with_plugin(*arguments: Any, **named: Any) -> Any:
             config = get_config(*arguments, **named)
-            config.pluginmanager.register(self)
+            if not self._in_pytest:  # a pytest that a test runs is that test's business
+                self._in_pytest = True
+                # pytest refuses a hook that it does not have, and this one was renamed in 6.0.
+                is_recent = hasattr(config.hook, "pytest_warning_recorded")
+                hook = "pytest_warning_recorded" if is_recent else "pytest_warning_captured"
+                setattr(self, hook, self._warned)
+                config.pluginmanager.register(self)
             return config
 
         module.get_config = with_plugin
         _also(module.ConftestImportFailure, "__init__", self._conftest_failed)
 
     def _conftest_failed(self, *_: Any, **__: Any) -> None:
-        self._import_failed()
-        self._failed("conftest.py", sys.exc_info()[1] or ImportError())
+        self._not_imported("conftest.py", sys.exc_info()[1] or ImportError())
+
+    def pytest_unconfigure(self) -> None:
+        self._in_pytest = False
+
+    def pytest_make_collect_report(self, collector: Any) -> Any:
+        """Files without a wanted test are not imported, since an error there would stop the run."""
+        if not self._only or type(collector).__name__ != "Module":
+            return None
+        if any(test.startswith(collector.nodeid) for test in self._only):
+            return None
+        return sys.modules["_pytest.reports"].CollectReport(collector.nodeid, "passed", None, [])
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        only = set(self._orders.only_tests)
-        if only:
-            items[:] = [item for item in items if item.nodeid in only]
+        if self._only:
+            items[:] = [item for item in items if item.nodeid in self._only]
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self._note(report.nodeid, "blocked", _from_report(report))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.failed:
-            # This is all that comes from an xdist worker. Otherwise the exception follows.
-            crash = getattr(report.longrepr, "reprcrash", None)
-            kind, _, message = str(crash.message if crash else report.longrepr).partition(": ")
-            self._note(report.nodeid, "failed", Uncaught(kind[:100], message[:4000]))
+            self._note(report.nodeid, "failed", _from_report(report))
         elif report.skipped or report.when == "call":
             self._note(report.nodeid, report.outcome)
 
     def pytest_exception_interact(self, node: Any, call: Any) -> None:
-        error, known = call.excinfo.value, self._record.tests.get(node.nodeid)
+        error = call.excinfo.value
         if type(error).__name__ == "FixtureLookupError":
             self._record.omission = Omission("fixture", str(error.argname), None)
+        if type(error).__name__ in _PYTEST_WRAPPERS:
+            error = error.__cause__ or error.__context__ or error
         if call.when == "collect":
-            self._note_skip(error.__cause__ or error)
-            self._failed(node.nodeid, error.__cause__ or error)
-        elif not (known and known.error and known.error.traceback):
-            self._record.tests.pop(node.nodeid, None)
+            self._not_imported(node.nodeid, error)
+        else:
             self._failed(node.nodeid, error)
 
-    def pytest_warning_recorded(self, warning_message: Any, when: str) -> None:
+    def _warned(self, warning_message: Any, when: str) -> None:
         text = f"{warning_message.category.__name__}: {warning_message.message}"[:1000]
         found = self._record.warnings
         if when == "runtest" and text not in found and len(found) < 50:
@@ -115,12 +157,22 @@ class Outcomes:
 
     def finish(self) -> None:
         record = self._record
-        if (
-            "pytest" in sys.modules
-            and not record.tests
-            and record.exit_code in _PYTEST_FOUND_NOTHING
-        ):
+        found_nothing = "pytest" in sys.modules and record.exit_code in _PYTEST_FOUND_NOTHING
+        if not record.tests and (found_nothing or self._ran_nothing):
             record.skip = Obstacle("NO_TESTS")
+
+
+def _from_report(report: Any) -> Uncaught:
+    """Read an error from pytest's text, which is all that comes from an xdist worker."""
+    text, crash = str(report.longrepr), getattr(report.longrepr, "reprcrash", None)
+    last = crash.message if crash else "".join(re.findall(r"(?m)^E   (\S.*)", text)[-1:]) or text
+    raised = re.fullmatch(r"(?:\w+\.)*(\w+)(?:: (.*))?", last, re.DOTALL)
+    kind, message = raised.groups("") if raised else ("AssertionError", last)
+    frames = "".join(
+        f'  File "{os.path.abspath(file)}", line {line}, in {function or "?"}\n'
+        for file, line, function in re.findall(r"(?m)^(\S.*\.py):(\d+):(?: in (\S+))?", text)
+    )
+    return Uncaught(kind, message[:4000], f"{frames}{last[:4000]}\n")
 
 
 def _also(owner: Any, name: str, action: Callable[..., None]) -> None:

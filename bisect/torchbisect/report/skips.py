@@ -36,7 +36,7 @@ _WORDS = {
     ),
     Reason.OTHER_COPY_IMPORTED: "the script imported {subject} from {detail}, not from the release",
     Reason.COMMAND_NOT_FOUND: "{subject} was not found: check its name, or add it with --with",
-    Reason.NO_TESTS: "pytest found no test to run: check its arguments",
+    Reason.NO_TESTS: "the command ran no test: check its arguments",
     Reason.NO_COMPILER: "torch.compile needs a C++ compiler, and there is none",
     Reason.NO_GPU: "the script needs a GPU that this run does not have: choose one with --device",
     Reason.EXITED_125: "the script exited with 125",

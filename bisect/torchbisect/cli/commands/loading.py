@@ -12,12 +12,15 @@ from torchbisect.model.errors import InputError
 from torchbisect.model.records import Run
 from torchbisect.model.skips import Reason
 from torchbisect.options import Options
+from torchbisect.system.colours import uncoloured
 from torchbisect.workload import Workload, from_command, load
 from torchbisect.workload.privacy import remember_secrets
 from torchbisect.workload.project.pyproject import around, read_project
 
 _PROVIDED = re.compile(r"python[\d.]*|pytest|uv|poetry|pdm|pipenv")
 _TO_FIND_IT = "Check its name, add its package with --with, or run it with `python -m`."
+_FROM_HERE = "Correct the command. Its paths start from the current folder."
+_PYTEST_USAGE_ERROR = 4
 
 
 def load_workload(reference: str, options: Options) -> Workload:
@@ -51,11 +54,24 @@ def with_default_project(options: Options) -> Options:
 
 
 def require_command(runs: list[Run], where: str) -> None:
-    """`runs` are all that were made in `where`."""
-    skips = [run.skip for run in runs if run.skip]
-    missing = [skip.subject for skip in skips if skip.reason is Reason.COMMAND_NOT_FOUND]
-    if missing and len(skips) == len(runs):
-        raise InputError(f"The command {missing[0]} was not found with {where}.", _TO_FIND_IT)
+    """Refuse a command that can't get to its work. `runs` are all that were made in `where`."""
+    if not runs or not all(run.skip or (run.elsewhere and run.error) for run in runs):
+        return
+    for run in runs:
+        reason, subject = (run.skip.reason, run.skip.subject) if run.skip else (None, "")
+        said = [line.strip() for line in uncoloured(run.stderr).splitlines() if line.strip()]
+        if reason is Reason.COMMAND_NOT_FOUND and (subject.endswith(".py") or "/" in subject):
+            raise InputError(f"The command runs {subject}, which does not exist.", _FROM_HERE)
+        if reason is Reason.COMMAND_NOT_FOUND:
+            raise InputError(f"The command {subject} was not found with {where}.", _TO_FIND_IT)
+        if reason is Reason.NO_TESTS and run.exit_code == _PYTEST_USAGE_ERROR:
+            why = "".join(re.findall(r"(?i).*error: (.*)", "\n".join(said))[-1:])
+            raise InputError(
+                f"pytest refused its arguments with {where}: {why}",
+                "Correct the command or pytest's settings, or add a missing plugin with --with.",
+            )
+        if not reason and said:
+            raise InputError(f"The command failed before it started Python: {said[-1]}", _FROM_HERE)
 
 
 def _may_be_found(program: str, workload: Workload, options: Options) -> bool:
