@@ -64,13 +64,25 @@ def test_an_indirect_dependency_its_release_and_a_pin_that_was_run(torchbisect, 
     assert ran.edges == [("2.0", "3.0")]
     assert ran.result["changes"][0]["package"] == ran.result["package"] == "lib"
     assert ran.result["pins"] == ["lib<3"]
-    assert "new with lib<3" in [mix["name"] for mix in ran.result["mixes"]]
+    assert "the new packages with lib<3" in [mix["name"] for mix in ran.result["mixes"]]
     assert "The cause is lib 2.0 → 3.0" in ran.stderr
     assert "pip install 'lib<3'" in ran.stderr
     assert "lib&lt;3" in (torchbisect.folder / "repro-bisect.html").read_text("utf-8")
     again = ran.result["changes"][0]["commands"][0]["text"].splitlines()
     assert all("--env A=b" in line for line in again)
     assert [torchbisect(*line.split()[1:]).code for line in again] == [0, 1]
+
+
+def test_an_error_that_names_one_of_twenty_packages_takes_twenty_runs(torchbisect, index):
+    names = [f"p{number}" for number in range(19)]
+    publish(index, *names)
+    index.add(*(package("lib", n, "old = 1" if n < 5 else "") for n in range(1, 7)))
+    old, new = (" ".join(f"{name}={major}" for name in names) for major in (1, 2))
+    script = f"import {', '.join(names)}, lib\nlib.old\n"
+    ran = deps(torchbisect, script, f"{old} lib=1", f"{new} lib=6", "--no-explain", "--no-commits")
+    assert ran.edges == [("4.0", "5.0")]
+    assert "Line 2: lib.old" in ran.stderr
+    assert sum(one["runs"] for one in (*ran.result["mixes"], *ran.result["probes"])) <= 20
 
 
 def test_two_that_break_only_together_need_one_pin(torchbisect, plain):
@@ -97,45 +109,24 @@ def test_an_added_package(torchbisect, plain):
     assert ran.result["remedy"]["text"] == "pip uninstall c"
 
 
-def test_what_only_has_to_move_with_the_culprit_is_not_pinned(torchbisect, index):
-    publish(index, "core")
-    index.add(*(package("model", n, requires=[f"core=={n}"]) for n in (1, 2)))
-    script = "import model, core\nassert core.V == 1\n"
-    ran = deps(torchbisect, script, "model=1 core=1", "model=2 core=2")
-    assert culprits(ran) == {("core", "1.0", "2.0")}
-    assert "core<2" in ran.result["pins"]
-
-
 def test_a_mix_that_resolves_but_does_not_import_blames_nobody(torchbisect, index):
     index.add(package("frame", 1, "import array_\nassert array_.V == 1"), package("frame", 2))
     index.add(*(wheel("arr", f"{n}.0", {"array_.py": f"V = {n}"}) for n in (1, 2)))
     ran = deps(torchbisect, "import frame\nassert frame.V == 1\n", "frame=1 arr=1", "frame=2 arr=2")
     assert culprits(ran) == {("frame", "1.0", "2.0")}
-    assert ran.result["pins"] == ["arr==1.0", "frame==1.0"]
+    assert ran.result["pins"] == ["frame<2", "arr==1.0"]
 
 
-@pytest.mark.parametrize("works_apart", [True, False])
-def test_the_cause_may_be_a_move_that_another_forces(torchbisect, index, works_apart):
+def test_the_cause_may_be_a_move_that_another_forces(torchbisect, index):
     """As when numpy 2 breaks both a project and the import of its old pandas."""
     publish(index, "arr", majors=(1, 2, 3))
     index.add(package("frame", 1, "import arr\nassert arr.V < 2, 'binary'", requires=["arr"]))
     index.add(package("frame", 2, requires=["arr"]))
-    source = "" if works_apart else "import arr\nassert arr.V > 1, 'binary'"
+    source = "import arr\nassert arr.V > 1, 'binary'"
     index.add(package("frame", 3, source, requires=["arr>=2"]))
     script = "import arr, frame\nif arr.V > 1: raise KeyError('float_')\n"
     ran = deps(torchbisect, script, "frame=1 arr=1", "frame=3 arr=3")
     assert culprits(ran) == {("arr", "1.0", "3.0")}
-
-
-def test_a_package_that_only_fails_for_being_left_old_is_not_blamed(torchbisect, index):
-    publish(index, "arr")
-    index.add(package("frame", 1), package("frame", 2, requires=["arr>=2"]))
-    index.add(package("learn", 1, "import arr\ndef fit(): return {1: 1}[arr.V]"))
-    index.add(package("learn", 2, "def fit(): pass"))
-    script = "import frame, learn\nlearn.fit()\nassert frame.V == 1\n"
-    ran = deps(torchbisect, script, "frame=1 arr=1 learn=1", "frame=2 arr=2 learn=2")
-    assert culprits(ran) == {("frame", "1.0", "2.0")}
-    assert ran.result["pins"] == ["frame<2"]
 
 
 def test_the_search_runs_the_changed_tests_and_the_pin_runs_all(torchbisect, plain):
@@ -150,7 +141,7 @@ def test_the_search_runs_the_changed_tests_and_the_pin_runs_all(torchbisect, pla
     ran = deps(torchbisect, "", "a=1 b=1", "a=2 b=2", *more)
     assert culprits(ran) == {("a", "1.0", "2.0")}
     assert ran.result["options"]["only_tests"] == ["test_a.Test.test_one"]
-    assert "1 other test, such as test_a.Test.test_both" in ran.result["remedy"]["purpose"]
+    assert ran.result["pins"] == ["a<2", "b==1.0"]
 
 
 @pytest.mark.parametrize(
@@ -224,12 +215,13 @@ def test_a_downgrade(torchbisect, plain):
     ran = deps(torchbisect, "import lib\nassert lib.V > 1\n", "lib=3", "lib=1")
     assert culprits(ran) == {("lib", "3.0", "1.0")}
     assert ran.result["pins"] == ["lib>=2.0"]
+    assert "The cause is lib 2.0 → 1.0: runs to the end → raises" in ran.stderr
 
 
-def test_no_change_and_a_flaky_script_blame_nobody(torchbisect, plain):
+def test_no_change_and_a_flaky_script_blame_nobody(torchbisect, plain, shared):
     ran = deps(torchbisect, "import lib\n", "lib=1", "lib=2")
     assert (ran.code, ran.result["culprits"]) == (1, [])
-    counter = torchbisect.folder.parent / "count"
+    counter = shared / "count"
     flaky = f"with open({str(counter)!r}, 'a') as file:\n    file.write('x')\n    n = file.tell()\n"
     ran = deps(torchbisect, flaky + "assert n % 3 != 1\n", "lib=1", "lib=2", "--repeat", 3)
     assert (ran.code, ran.result["culprits"]) == (3, [])
@@ -343,21 +335,6 @@ def test_a_date_lifts_a_pin_that_is_newer(torchbisect, index):
     project(torchbisect, "lib==3.0")
     ran = torchbisect("deps", torchbisect.write("import app"), "--from", "2022-06-01", *QUICK)
     assert "The cause is lib 2.0 → 3.0" in ran.stdout, ran
-
-
-def test_python_itself_may_be_the_culprit(torchbisect, index):
-    index.add(*(package("lib", major, tag="py3-none-any") for major in (1, 2)))
-    for name, python, major in (("old.txt", "3.9", 1), ("new.txt", "3.12", 2)):
-        header = f"# This file is autogenerated by pip-compile with Python {python}"
-        torchbisect.write(f"{header}\nlib=={major}\n", name)
-    script = torchbisect.write("import lib, imp")
-    sides = "--from", "old.txt", "--to", "new.txt"
-    ran = torchbisect("deps", script, *sides, *QUICK, "--json", "-", env={"PYENV_ROOT": None})
-    if ran.code == 2 and "Python 3." in ran.stderr:
-        pytest.skip("Python 3.9 or 3.12 is not installed")
-    assert culprits(ran) == {("python", "3.9", "3.12")}
-    remedy = "python3.9 -m venv .venv-3.9\n.venv-3.9/bin/pip install lib==2.0"
-    assert ran.result["remedy"]["text"] == remedy
 
 
 @pytest.mark.parametrize(

@@ -91,10 +91,10 @@ def torch(
     return wheel("torch", version, {**own, **(files or {})}, requires=requires, tag=tag)
 
 
-def pytest_wheel() -> Wheel:
+def pytest_wheel(version: str = "9") -> Wheel:
     """Its console script, and a path to the pytest that runs these tests."""
     files = {
         "real_pytest.pth": str(Path(pytest.__file__).parents[1]),
-        "pytest-9.dist-info/entry_points.txt": "[console_scripts]\npytest = pytest:main\n",
+        f"pytest-{version}.dist-info/entry_points.txt": "[console_scripts]\npytest = pytest:main\n",
     }
-    return wheel("pytest", "9", files)
+    return wheel("pytest", version, files)

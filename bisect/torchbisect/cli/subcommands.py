@@ -64,6 +64,7 @@ def run(
     cls=CommandWithArguments,
     epilog="""\b
 Examples:
+  torchbisect deps --command pytest
   torchbisect deps --from HEAD~20:uv.lock --command pytest
   torchbisect deps --from 2024-04-15 tests/test_train.py::test_accuracy
   torchbisect deps --from old.txt --to new.txt --command 'python -m app'""",
@@ -79,8 +80,8 @@ Examples:
     *OUTPUTS,
     "minimal",
     "fix",
-    required="from",
-    from_="The old side: a requirements or lock file, a virtualenv, REV:FILE from git, or a date.",
+    from_="The old side: a requirements or lock file, a virtualenv, REV:FILE from git, or a date."
+    " Default: a past in which it passes.",
     to="The new side. Default: the project's lock file, else its virtualenv, else today.",
     project="The project. Default: the one around the current folder.",
     requirements="Add these to both sides.",
@@ -90,7 +91,7 @@ Examples:
 )
 def deps(
     repro: str,
-    from_: str,
+    from_: str | None,
     to: str | None,
     report: str | None,
     markdown: str | None,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -49,6 +50,11 @@ class PinSet:
             return f"3.{self.python[1]}"
         return self.pins[name].version if name in self.pins else None
 
+    def roots(self) -> set[str]:
+        """Return the packages that no other one requires."""
+        needed = (one for name in self.pins for one in self.needs(name, self.python))
+        return {*self.pins} - {canonicalize_name(one.name) for one in needed}
+
     def meets(self, requirement: Requirement) -> bool:
         version = self.version(canonicalize_name(requirement.name))
         return version is not None and requirement.specifier.contains(version, prereleases=True)
@@ -74,11 +80,15 @@ class Mixes:
         self, old: PinSet, new: PinSet, installs: Callable[[str, Pin, Python], bool]
     ) -> None:
         """`installs` says whether a pin has a wheel for a Python."""
-        self.old, self.new = old, new
+        self.old, self.new, self.installs = old, new, installs
         names = {
             name for name in (*old.pins, *new.pins) if old.pins.get(name) != new.pins.get(name)
         }
         self.everything: Mix = frozenset(names if old.python == new.python else {*names, PYTHON})
+
+    @cached_property
+    def _forced(self) -> dict[str, Mix]:
+        old, new, installs = self.old, self.new, self.installs
         forces: dict[str, set[str]] = {name: set() for name in self.everything}
         for mover, forced in (
             *_conflicts(new, old, installs),
@@ -86,7 +96,7 @@ class Mixes:
         ):
             if {mover, forced} <= self.everything:
                 forces[mover].add(forced)
-        self._forced = {name: _reached(name, forces) for name in forces}
+        return {name: _reached(name, forces) for name in forces}
 
     def moving(self, names: Iterable[str]) -> Mix:
         """Return the smallest mix in which `names` are moved."""
@@ -100,6 +110,8 @@ class Mixes:
         """Group the moves that force each other, in the order of `names`, forced ones first."""
         ordered: dict[str, None] = {}
         for name in names:
+            if name in ordered:  # and so is all that it forces
+                continue
             forced = sorted(self._forced[name], key=lambda one: (len(self._forced[one]), one))
             ordered |= dict.fromkeys(forced)
         tied = (
@@ -115,6 +127,11 @@ class Mixes:
             python=(self.new if PYTHON in mix else self.old).python,
             pins=kept | moved,
             sources=self._sources(mix),
+            requires={
+                name: (self.new if name in mix else self.old).requires.get(name, ())
+                for name in kept | moved
+            },
+            extras={**self.old.extras, **self.new.extras},
             sdists=(self.old.sdists - mix) | (self.new.sdists & mix),
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import date
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
@@ -41,3 +42,8 @@ def too_new(wheel: Wheel, python: Python) -> bool:
         return False
     # Python 3.N comes out in October of 2011 + N, and wheels for it follow within months.
     return python > OLDEST and (wheel.uploaded or "9") < f"{2012 + python[1]}-03"
+
+
+def of_day(day: date) -> Python:
+    """Return the newest Python that had been out for a year by then."""
+    return max((3, day.year - (2012 if day.month >= 10 else 2013)), OLDEST)

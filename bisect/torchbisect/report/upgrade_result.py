@@ -2,81 +2,79 @@
 
 from __future__ import annotations
 
+import os
 import shlex
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from torchbisect.envs.mixes import PYTHON, Mixes
-from torchbisect.model.records import Setup
+from torchbisect.model.records import Run
 from torchbisect.model.result import Advice, Change, Command, Culprit, Fix, Probe, Result, TriedMix
 from torchbisect.report import findings, redact, upgrades
-from torchbisect.report.behaviour import change_text, run_text
+from torchbisect.report.answer import sentence
+from torchbisect.report.behaviour import change_text, run_text, side_texts
 from torchbisect.report.release_result import blank_result
 from torchbisect.report.remarks import remark_text
-from torchbisect.search.upgrade_plan import UpgradePlan
-from torchbisect.search.upgrades import NEW, OLD, FoundCulprit
+from torchbisect.search import failures, tracebacks
+from torchbisect.search.criterion import FoundChange
+from torchbisect.search.upgrade_plan import NEW, OLD, FoundCulprit, UpgradeFindings, UpgradePlan
 from torchbisect.workload.project.declared import name_of, pinned_version
 
 _TOOLS = {"uv.lock": "uv", "poetry.lock": "poetry"}
 _USES_PYTHON = {"uv": "uv python pin {}\nuv sync", "poetry": "poetry env use {}\npoetry install"}
 
 
-def upgrade_result(
-    plan: UpgradePlan, inner: Mapping[str, Result], side_effects: list[str], *, interrupted: bool
-) -> Result:
-    """`inner` has each culprit's own bisection, and `side_effects` the tests that a pin changes."""
-    found, sides = plan.search.found, plan.sides
-    options = replace(plan.lab.options, from_=sides.old.name, to=sides.new.name)
+def upgrade_result(plan: UpgradePlan, found: UpgradeFindings, *, interrupted: bool) -> Result:
+    sides = plan.sides
+    given = plan.given.name if plan.given else None
+    options = replace(plan.lab.options, from_=given, to=sides.new.name)
+    workload = replace(plan.lab.workload, only_tests=tuple(dict.fromkeys(found.only_tests)))
+    first = {culprit.package: culprit for culprit in reversed(found.culprits)}
+    packages = dict.fromkeys(culprit.package for culprit in found.culprits)
     result = replace(
-        blank_result(options, plan.lab.workload, [plan.machine]),
+        blank_result(options, workload, [plan.machine]),
         command=options.command_line(plan.reference, "deps"),
         interrupted=interrupted,
-        culprits=[_culprit(culprit, sides.mixes) for culprit in found.culprits],
+        culprits=[_culprit(first[name], sides.mixes, {*packages}) for name in packages],
         mixes=_tried(plan),
     )
     for culprit in found.culprits:
-        result = _with_changes(result, plan, culprit, inner.get(culprit.package))
+        result = _with_changes(result, plan, culprit)
     if not found.culprits:
-        ends = (name for name in (OLD, NEW) if plan.search.evidence.of(Setup(name)))
-        result = replace(result, probes=[_probe(plan, name, name) for name in ends])
-    if found.culprits and not interrupted:
-        result = _with_remedy(replace(result, verdict="changed"), plan, side_effects)
-    elif found.ends and not found.ends.changes and not found.doubts:
-        result = replace(result, verdict="unchanged")
-    elif interrupted:
+        ends = {"old": OLD, "new": NEW}.items()
+        probes = [_probe(plan, plan.first_run(name), name, version) for version, name in ends]
+        result = replace(result, probes=probes)
+    if interrupted:
         result = replace(result, commands=[Command(purpose="Go on from here", text=result.command)])
-    return redact(
-        replace(
-            result,
-            summary=upgrades.headline(result, found, sides.old.name, sides.new.name),
-            notes=[*upgrades.notes(found, sides.mixes, interrupted), *result.notes],
-        )
-    )
+    elif found.culprits:
+        result = _with_remedy(replace(result, verdict="changed"), plan, found)
+    elif found.alike and (plan.first_run(NEW).status == "ok" or options.predicate):
+        result = replace(result, verdict="unchanged")
+    notes = [] if interrupted else upgrades.notes(plan, found)
+    summary = upgrades.headline(result, plan, found)
+    return redact(replace(result, summary=summary, notes=[*notes, *result.notes]))
 
 
-def _culprit(found: FoundCulprit, mixes: Mixes) -> Culprit:
+def _culprit(found: FoundCulprit, mixes: Mixes, culprits: set[str]) -> Culprit:
     return Culprit(
         package=found.package,
         from_=mixes.old.version(found.package),
         to=mixes.new.version(found.package),
         partners=list(found.partners),
-        inseparable=list(found.inseparable),
-        forces=list(found.forces),
+        inseparable=sorted(found.inseparable),
+        forces=[name for name in found.forces if name not in culprits],
     )
 
 
-def _with_changes(
-    result: Result, plan: UpgradePlan, culprit: FoundCulprit, inner: Result | None
-) -> Result:
-    """Those among its releases or, if none was found there, the one between its two versions."""
-    package, found, mixes = culprit.package, culprit.change, plan.sides.mixes
-    evidence = upgrades.confirmation(culprit, plan.search.found, plan.search.name)
-    if inner and inner.changes:
-        changes = [replace(one, evidence=[*evidence, *one.evidence]) for one in inner.changes]
-        probes, notes = inner.probes, inner.notes
+def _with_changes(result: Result, plan: UpgradePlan, culprit: FoundCulprit) -> Result:
+    """Add those among its releases or, if none was found there, the one between its versions."""
+    package, releases = culprit.package, culprit.releases
+    if releases and releases.changes:
+        inner = releases.result
+        changes = [_from_releases(inner, one) for one in releases.changes]
+        found, probes, notes = releases.changes, inner.probes, inner.notes
         result = replace(
             result,
             commands=[*result.commands, *inner.commands],
@@ -85,59 +83,131 @@ def _with_changes(
         if not result.changes:  # the strip of releases is the first culprit's
             result = replace(result, releases=inner.releases, behaviours=inner.behaviours)
     else:
-        before, after = (upgrades.place(side, package) for side in (mixes.old, mixes.new))
-        change = Change(
-            package=package,
-            before=before,
-            after=after,
-            kind=found.kind,
-            summary=change_text(found),
-            device=plan.lab.device,
-            evidence=[*evidence, *map(remark_text, found.evidence[1:])],
-            basis=found.basis,
-        )
-        if plan.lab.options.fix:
-            why = "There is no patch and no test, because no one release was found to bring it."
-            change = replace(change, fix=Fix(), advice=Advice(not_written=[why]))
-        changes = [change]
-        probes = [_probe(plan, found.before, before), _probe(plan, found.after, after)]
-        notes = upgrades.not_bisected(package, mixes, inner) if not result.interrupted else []
+        assert culprit.change
+        change, probes = _between_mixes(plan, culprit, culprit.change)
+        changes, found, notes = [change], [culprit.change], upgrades.not_bisected(culprit)
+    known = {(change.package, change.after) for change in result.changes}
+    confirmed = upgrades.confirmation(culprit)
+    changes = [
+        _with_line(replace(change, evidence=[confirmed, *change.evidence]), plan, one)
+        for change, one in zip(changes, found, strict=True)
+        if (package, change.after) not in known
+    ]
+    # Each failure had its own tests, so a release's run is shown beside the change that it is of.
+    edges = {version for change in changes for version in (change.before, change.after)}
+    shown = {(probe.package, probe.version): probe for probe in result.probes}
+    for probe in probes:
+        if probe.version in edges or (package, probe.version) not in shown:
+            shown[package, probe.version] = replace(probe, package=package)
     return replace(
         result,
         package=result.package or package,
         changes=[*result.changes, *changes],
-        probes=[*result.probes, *(replace(probe, package=package) for probe in probes)],
+        probes=list(shown.values()),
         notes=list(dict.fromkeys([*result.notes, *notes])),
     )
 
 
-def _with_remedy(result: Result, plan: UpgradePlan, side_effects: list[str]) -> Result:
-    """The pins that were tried or else, exactly, what was held back to clear the new side."""
-    found, mixes = plan.search.found, plan.sides.mixes
+def _from_releases(inner: Result, found: FoundChange) -> Change:
+    """A bisection goes from older releases to newer ones, and a downgrade the other way."""
+    ends = {found.before, found.after}
+    change = next(one for one in inner.changes if {one.before, one.after} == ends)
+    if change.after == found.after:
+        return change
+    cause, witness = change.explanation, change.basis.witness
+    witness = witness and replace(witness, before=witness.after, after=witness.before)
+    order = f"The cause and the commits are told from {change.before} to {change.after}."
+    return replace(
+        change,
+        before=found.before,
+        after=found.after,
+        kind=found.kind,
+        summary=change_text(found),
+        outcomes=side_texts(found),
+        explanation=replace(cause, before=cause.after, after=cause.before),
+        evidence=[*change.evidence, *([order] if cause.summary or change.commits else [])],
+        basis=replace(change.basis, witness=witness),
+        pictures=[
+            replace(
+                one,
+                old_png=one.new_png,
+                new_png=one.old_png,
+                old_size=one.new_size,
+                new_size=one.old_size,
+            )
+            for one in change.pictures
+        ],
+        curves=[
+            replace(c, old=c.new, new=c.old, lowest=c.new, highest=c.new) for c in change.curves
+        ],
+        advice=Advice(not_written=change.advice.not_written),
+        commands=change.commands[:1],
+    )
+
+
+def _between_mixes(
+    plan: UpgradePlan, culprit: FoundCulprit, found: FoundChange
+) -> tuple[Change, list[Probe]]:
+    package, runs = culprit.package, (found.sides.old, found.sides.new)
+    ends = culprit.before.pinned, culprit.after.pinned
+    before, after = (upgrades.place(side, package) for side in ends)
+    untested = []
+    if package == PYTHON:
+        before, after = (run.setting.python for run in runs)
+        low, high = sorted(side.python[1] for side in ends)
+        untested = [f"3.{minor}" for minor in range(low + 1, high)]
+    change = Change(
+        package=package,
+        before=before,
+        after=after,
+        kind=found.kind,
+        summary=change_text(found),
+        untested=untested,
+        device=plan.lab.device,
+        evidence=[sentence(remark_text(remark)) for remark in found.evidence],
+        basis=found.basis,
+    )
+    if plan.lab.options.fix:
+        why = "There is no patch and no test, because no one release was found to bring it."
+        change = replace(change, fix=Fix(), advice=Advice(not_written=[why]))
+    sides = zip(runs, (found.before, found.after), (before, after), strict=True)
+    return change, [_probe(plan, *side) for side in sides]
+
+
+def _with_line(change: Change, plan: UpgradePlan, found: FoundChange) -> Change:
+    """Where no explanation names the user's line, the traceback does."""
+    errors = failures.regressions(found.sides.old, found.sides.new)
+    error = next(iter((errors or failures.errors(found.sides.new)).values()), None)
+    if change.explanation.line or not error or not (frames := tracebacks.own_frames(error)):
+        return change
+    workload, file = plan.lab.workload, frames[-1].file
+    if file.startswith("<"):
+        return change
+    if file == workload.name and not workload.command:
+        file = ""
+    elif workload.folder and Path(file).is_relative_to(workload.folder):
+        file = os.path.relpath(file, workload.folder)
+    place = replace(
+        change.explanation, file=file, line=frames[-1].line, code=tracebacks.own_code(error)
+    )
+    return replace(change, explanation=place)
+
+
+def _with_remedy(result: Result, plan: UpgradePlan, found: UpgradeFindings) -> Result:
+    """Give the pins that were run, with what they forced to move."""
     if found.cleared is None:
         return result
-    old, new = mixes.old.pins, mixes.new.pins
+    new, kept = plan.sides.mixes.new, found.cleared.pins
     tool = _TOOLS.get(Path(plan.sides.new.name).name)
-    if tried := plan.search.remedies.get(found.remedy):
-        ran = plan.search.evidence.of(Setup(found.remedy)) or plan.search.evidence.of(
-            Setup(found.remedy, "fixed")
-        )
-        moved = (
-            f"{name}=={version}"
-            for name, version in ran[0].setting.packages.items()
-            if name in new and version != new[name].version
-            if not any(culprit.package == name for culprit in found.culprits)
-        )
-        # uv and Poetry move the others themselves, and would make dependencies of them.
-        pins, removed, python = [*tried, *(() if tool else moved)], [], None
-    else:
-        back = sorted(mixes.everything - found.cleared)
-        pins = [old[name].requirement(name) for name in back if name in old]
-        removed = [name for name in back if name not in old and name != PYTHON]
-        python = mixes.old.version(PYTHON) if PYTHON in back else None
+    pins = [pin for pin in found.pins.values() if pin]
+    removed = [name for name, pin in found.pins.items() if not pin]
+    python = found.cleared.version(PYTHON) if found.cleared.python != new.python else None
+    # uv and Poetry move the others themselves, and would make dependencies of them.
+    if not tool and not python:
+        moved = (name for name in kept if name in new.pins and kept[name] != new.pins[name])
+        pins += (kept[name].requirement(name) for name in moved if name not in found.pins)
     if python and not tool:
-        kept = mixes.pinned(found.cleared).pins
-        everything = shlex.join(pin.requirement(name) for name, pin in kept.items())
+        everything = shlex.join(pin.requirement(name) for name, pin in sorted(kept.items()))
         lines = [f"python{python} -m venv .venv-{python}"]
         if everything:
             lines.append(f".venv-{python}/bin/pip install {everything}")
@@ -149,8 +219,8 @@ def _with_remedy(result: Result, plan: UpgradePlan, side_effects: list[str]) -> 
             lines.append(f"pip install {shlex.join(pins)}")
         if removed:
             lines.append(f"pip uninstall {shlex.join(removed)}")
-    remedy = Command(purpose=upgrades.remedy(python, side_effects), text="\n".join(lines))
-    return replace(result, pins=pins, remedy=remedy)
+    purpose = upgrades.remedy(python, pins if python and not tool else [], found.remaining)
+    return replace(result, pins=pins, remedy=Command(purpose=purpose, text="\n".join(lines)))
 
 
 def _with_own_bounds(pin: str, plan: UpgradePlan) -> str:
@@ -166,19 +236,19 @@ def _with_own_bounds(pin: str, plan: UpgradePlan) -> str:
     return str(wanted)
 
 
-def _probe(plan: UpgradePlan, name: str, version: str) -> Probe:
-    runs, predicate = plan.search.evidence.of(Setup(name)), plan.lab.options.predicate
-    runs = runs or plan.search.evidence.of(Setup(name, "fixed"))
-    failures = [run for run in runs if predicate.fails(run)]
-    probe = findings.probe_of((failures or runs)[0], version)
-    return replace(probe, device=plan.lab.device, runs=len(runs), failures=len(failures))
+def _probe(plan: UpgradePlan, run: Run, name: str, version: str) -> Probe:
+    runs = plan.runs(name)
+    failed = sum(map(plan.lab.options.predicate.fails, runs))
+    probe = findings.probe_of(run, version)
+    return replace(probe, device=plan.lab.device, runs=len(runs), failures=failed)
 
 
 def _tried(plan: UpgradePlan) -> list[TriedMix]:
-    names = dict.fromkeys(setup.version for setup, _ in plan.search.evidence.log)
-    tried = []
-    for name in names:
-        runs = [run for setup, run in plan.search.evidence.log if setup.version == name]
-        moved = sorted(plan.search.named.get(name, ()))
-        tried.append(TriedMix(name=name, moved=moved, summary=run_text(runs[0]), runs=len(runs)))
+    tried, sides = [], plan.sides.mixes
+    for name, trial in plan.trials.items():
+        if runs := plan.runs(name):
+            moved = sorted(Mixes(sides.old, trial.pinned, sides.installs).everything)
+            tried.append(
+                TriedMix(name=name, moved=moved, summary=run_text(runs[0]), runs=len(runs))
+            )
     return tried

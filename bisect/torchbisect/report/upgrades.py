@@ -2,53 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 
+from torchbisect.envs.machines import Python
 from torchbisect.envs.mixes import PYTHON, Mix, Mixes, PinSet
+from torchbisect.model.records import Run
 from torchbisect.model.result import Result
 from torchbisect.report.answer import sentence
-from torchbisect.report.behaviour import clause
+from torchbisect.report.behaviour import clause, run_text
 from torchbisect.report.doubts import doubt_text
 from torchbisect.report.remarks import part_name, remark_text
 from torchbisect.report.skips import skip_text
+from torchbisect.report.text import abridged
+from torchbisect.search import failures
 from torchbisect.search.doubts import Doubt, Untestable
-from torchbisect.search.upgrades import FoundCulprit, UpgradeFindings
+from torchbisect.search.upgrade_plan import NEW, OLD, FoundCulprit, UpgradeFindings, UpgradePlan
 from torchbisect.system import units
 
-
-def headline(result: Result, found: UpgradeFindings, old: str, new: str) -> str:
-    moves = [_move(result, culprit.package) for culprit in result.culprits]
-    if result.interrupted:
-        return (
-            f"Interrupted: so far the cause is {units.listed(moves)}." if moves else "Interrupted."
-        )
-    if result.verdict == "unchanged":
-        probe = result.probes[-1]
-        if probe.status != "ok":
-            failure = clause(probe.summary, probe.failed_tests)
-            return f"Not a regression: {failure} with both {old} and {new}."
-        return f"No change between {old} and {new}."
-    if not moves:
-        reason = _doubt(found.doubts[0]) if found.doubts else "no mix of their packages shows why"
-        return sentence(f"Inconclusive: {reason}")
-    first, summary = result.culprits[0], result.changes[0].summary
-    if len(moves) == 1:
-        return sentence(f"The cause is {moves[0]}: {summary}")
-    if len(moves) == len(first.partners) + 1:
-        return sentence(f"The cause is {units.listed(moves)} together: {summary}")
-    if len(moves) == len(first.inseparable) + 1:
-        return sentence(f"The cause is {' or '.join(moves)}, which only move together: {summary}")
-    return f"There are {len(moves)} causes: {units.listed(moves)}."
+_MOST_NAMED = 4
 
 
-def _move(result: Result, package: str) -> str:
-    culprit = next(culprit for culprit in result.culprits if culprit.package == package)
-    if culprit.from_ is None:
-        return f"the addition of {package} {culprit.to}"
-    if culprit.to is None:
-        return f"the removal of {package} {culprit.from_}"
-    changes = [change for change in result.changes if change.package == package]
-    return f"{part_name(package)} {changes[0].before} → {changes[-1].after}"
+def mix_name(mixes: Mixes, mix: Mix, old: str, new: str) -> str:
+    """Describe a mix from the side that it is nearer to. `old` and `new` are the sides' names."""
+    base, names, source = old, mix, mixes.new
+    if len(mixes.everything - mix) < len(mix):
+        base, names, source = new, mixes.everything - mix, mixes.old
+    return _with(base, [_at(source, name) for name in sorted(names)])
+
+
+def pinned_name(pins: Mapping[str, str], python: Python, usual: Python) -> str:
+    base = NEW if python == usual else f"{NEW} for Python 3.{python[1]}"
+    return _with(base, [pin or f"no {name}" for name, pin in pins.items()])
+
+
+def _with(base: str, changes: list[str]) -> str:
+    if not changes:
+        return base
+    return f"{base}{', and' if ' with ' in base else ''} with {abridged(changes, _MOST_NAMED)}"
+
+
+def _at(side: PinSet, package: str) -> str:
+    return (
+        f"{part_name(package)} {place(side, package)}" if side.version(package) else f"no {package}"
+    )
 
 
 def place(side: PinSet, package: str) -> str:
@@ -59,54 +55,116 @@ def place(side: PinSet, package: str) -> str:
     return side.version(package) or "absent"
 
 
-def confirmation(
-    culprit: FoundCulprit, found: UpgradeFindings, name: Callable[[Mix], str]
-) -> list[str]:
-    change = culprit.change
-    text = f"Confirmed both ways: `{change.after}` shows the change and `{change.before}` doesn't"
-    if found.cleared is None:
-        return [f"`{change.after}` shows the change, and `{change.before}` doesn't."]
-    if name(found.cleared) == change.before:
-        return [f"{text}."]
-    return [f"{text}, and `{name(found.cleared)}` behaves as `old`."]
+def move(mixes: Mixes, package: str) -> str:
+    return _moved(package, place(mixes.old, package), place(mixes.new, package))
 
 
-def notes(found: UpgradeFindings, mixes: Mixes, interrupted: bool) -> list[str]:
-    if interrupted:
-        return []
+def _moved(package: str, before: str, after: str) -> str:
+    if before == "absent":
+        return f"the addition of {package} {after}"
+    if after == "absent":
+        return f"the removal of {package} {before}"
+    return f"{part_name(package)} {before} → {after}"
+
+
+def headline(result: Result, plan: UpgradePlan, found: UpgradeFindings) -> str:
+    moves = []
+    for culprit in result.culprits:
+        changes = [change for change in result.changes if change.package == culprit.package]
+        moves.append(_moved(culprit.package, changes[0].before, changes[-1].after))
+    if result.interrupted:
+        return (
+            f"Interrupted: so far the cause is {units.listed(moves)}." if moves else "Interrupted."
+        )
+    if result.verdict == "unchanged":
+        return f"No change between {plan.sides.old.name} and {plan.sides.new.name}."
+    if not moves:
+        return sentence(f"Inconclusive: {_why_not(plan, found)}")
+    first, summary = result.culprits[0], result.changes[0].summary
+    if len(moves) == 1:
+        return sentence(f"The cause is {moves[0]}: {summary}")
+    if len(moves) == len(first.partners) + 1:
+        return sentence(f"The cause is {units.listed(moves)} together: {summary}")
+    if len(moves) == len(first.inseparable) + 1:
+        return sentence(f"The cause is {' or '.join(moves)}, which only move together: {summary}")
+    return f"There are {len(moves)} causes: {units.listed(moves)}."
+
+
+def _why_not(plan: UpgradePlan, found: UpgradeFindings) -> str:
+    if found.doubts:
+        return _doubt(found.doubts[0])
+    old, new = plan.first_run(OLD), plan.first_run(NEW)
+    if old.status == "ok" or new.status == "ok" or failures.regressions(old, new):
+        return "no mix of their packages shows why"
+    return (
+        f"no past was found in which it passes. With {plan.sides.new.name} {_outcome(new)}."
+        " For --from, give a lock file, a virtualenv or a date from when it worked"
+    )
+
+
+def _outcome(run: Run | None) -> str:
+    if not run:
+        return "the packages do not install"
+    return skip_text(run.skip) if run.skip else clause(run_text(run), run.failed_tests)
+
+
+def confirmation(culprit: FoundCulprit) -> str:
+    return sentence(f"{culprit.after.name} show the change, and {culprit.before.name} don't")
+
+
+def notes(plan: UpgradePlan, found: UpgradeFindings) -> list[str]:
+    mixes = plan.sides.mixes
     unsaid = found.doubts if found.culprits else found.doubts[1:]
-    texts = [sentence(_doubt(doubt)) for doubt in unsaid]
+    texts = [*_about_the_past(plan, found), *(sentence(_doubt(doubt)) for doubt in unsaid)]
     if found.culprits and found.cleared is None:
         texts.append(
             "The new side with the cause held back could not be shown to behave as the old, so"
             " there may be another cause."
         )
-    if found.ends and not found.ends.changes:
-        texts += map(remark_text, found.ends.notes)
-    python = f"Both sides ran on Python {mixes.old.version(PYTHON)}"
-    if PYTHON in mixes.everything:
-        python = "Python is one of them"
-    count = units.plural(len(mixes.everything), "difference")
-    return [*texts, f"The sides have {count}. {python}."]
+    texts += map(remark_text, found.notes)
+    texts += filter(None, (plan.sides.old.note, plan.sides.new.note))
+    old, new = (side.version(PYTHON) for side in (mixes.old, mixes.new))
+    python = f"Both ran on Python {old}" if old == new else f"Python goes from {old} to {new}"
+    return [
+        *texts,
+        f"The sides have {units.plural(len(mixes.everything), 'difference')}. {python}.",
+    ]
 
 
-def not_bisected(package: str, mixes: Mixes, inner: Result | None) -> list[str]:
-    if inner:
-        return [f"The releases of {package} in between were not narrowed down. {inner.summary}"]
-    if package in mixes.old.pins and package in mixes.new.pins:
-        return [f"{package} has no wheels on an index to bisect between these two."]
+def _about_the_past(plan: UpgradePlan, found: UpgradeFindings) -> list[str]:
+    chosen, texts = plan.sides.old.name, []
+    is_given = plan.given is not None and plan.given.name == chosen
+    if found.culprits and not is_given:
+        texts.append(f"The old side is {chosen}, a past that torchbisect chose.")
+    tried: dict[str, list[str]] = {}
+    for past in plan.passed_over:
+        if past.name != chosen or not found.culprits:
+            tried.setdefault(_outcome(past.run), []).append(past.name)
+    texts += (sentence(f"With {units.listed(names)} {what}") for what, names in tried.items())
+    old, new = (failures.errors(plan.first_run(side)) for side in (OLD, NEW))
+    if found.culprits and (both := [name for name in new if name and name in old]):
+        texts.append(f"No upgrade is blamed for what fails on both sides: {abridged(both, 3)}.")
+    return texts
+
+
+def not_bisected(culprit: FoundCulprit) -> list[str]:
+    package = culprit.package
+    if culprit.releases:
+        return [f"No one release of {package} in between was found to bring the change."]
+    if package in culprit.before.pinned.pins and package in culprit.after.pinned.pins:
+        return [f"The releases of {package} in between were not bisected."]
     return []
 
 
-def remedy(python: str | None, side_effects: list[str]) -> str:
-    what = f"Go back to Python {python}" if python else "To get going"
-    if side_effects:
-        others = units.plural(len(side_effects), "other test")
-        return f"{what} (it undid the change, but changed {others}, such as {side_effects[0]})"
+def remedy(python: str | None, pins: list[str], remaining: list[str]) -> str:
+    what = _with(f"Go back to Python {python}", pins) if python else "To get going"
+    if remaining:
+        tests = f"{units.plural(len(remaining), 'test')} still failed"
+        return f"{what} (it undid the change, but {tests}, such as {remaining[0]})"
     return f"{what} (the new side ran like this, and behaved as the old)"
 
 
 def _doubt(doubt: Doubt) -> str:
     if isinstance(doubt, Untestable):
-        return f"`{doubt.version}` can't be tested: {skip_text(doubt.skip)}"
+        return f"{doubt.version} can't be tested: {skip_text(doubt.skip)}"
     return doubt_text(doubt, "")

@@ -1,17 +1,23 @@
-"""The search of `torchbisect deps`, with the two sides and the lab that it works on."""
+"""What `torchbisect deps` works on, and what it finds."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torchbisect.envs.machines import Machine
-from torchbisect.envs.mixes import Mixes
+from torchbisect.envs.mixes import Mixes, PinSet
 from torchbisect.model.records import Run
+from torchbisect.model.result import Result
 from torchbisect.run.lab import Lab
-from torchbisect.search import tracebacks
-from torchbisect.search.upgrades import UpgradeSearch
+from torchbisect.search.criterion import FoundChange
+from torchbisect.search.doubts import Doubt
+from torchbisect.search.evidence import Evidence
+from torchbisect.search.plan import Plan
+from torchbisect.search.remarks import Remark
 from torchbisect.workload.project.states import State
+
+OLD, NEW = "the old packages", "the new packages"
+"""The names of the two sides' setups."""
 
 
 @dataclass(frozen=True)
@@ -24,21 +30,82 @@ class UpgradeSides:
     direct: set[str]
     """The packages that the project or the workload names itself."""
 
-    def suspects(self, runs: Sequence[Run]) -> list[str]:
-        """The packages that raised, innermost first, then those that were imported."""
-        texts = [error.traceback for run in runs for error in tracebacks.errors_of(run)]
-        raising = [name for text in texts for name in tracebacks.raised_in(text)]
-        imported = [name for run in runs for name in run.modules]
-        imported.sort(key=lambda name: self.owners.get(name) not in self.direct)
-        modules = (name for name in (*raising, *imported) if name in self.owners)
-        return list(dict.fromkeys(self.owners[name] for name in modules))
+
+@dataclass(frozen=True)
+class Trial:
+    """A set of packages that was run, under a name that says what it is."""
+
+    name: str
+    pinned: PinSet
 
 
 @dataclass(frozen=True)
+class Releases:
+    """The bisection of one package's releases."""
+
+    plan: Plan
+    result: Result
+    changes: list[FoundChange]
+    """Those that matter to the user, from the old side towards the new."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoundCulprit:
+    package: str
+    before: Trial
+    after: Trial
+    change: FoundChange | None = None
+    """The change between those two, confirmed, unless `releases` has confirmed one."""
+    releases: Releases | None = None
+    partners: tuple[str, ...] = ()
+    """Other culprits, without which its move does nothing."""
+    inseparable: tuple[str, ...] = ()
+    """Packages that can't be tried apart from it, so that any of them may be the cause."""
+    forces: tuple[str, ...] = ()
+    """The innocent moves that come with it."""
+
+
+@dataclass
+class UpgradeFindings:
+    culprits: list[FoundCulprit] = field(default_factory=list)
+    """A package is here once for each failure that it brings."""
+    pins: dict[str, str] = field(default_factory=dict)
+    """The requirement that holds each package back. It is empty for one that is left out."""
+    cleared: PinSet | None = None
+    """The new side with those pins, once the changes that were traced are gone from it."""
+    remaining: list[str] = field(default_factory=list)
+    """The tests that pass on the old side, and still fail there."""
+    only_tests: list[str] = field(default_factory=list)
+    alike: bool = False
+    """The two sides were seen to behave alike."""
+    doubts: list[Doubt] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Past:
+    """An old side that was tried and passed over. It has no run if it did not install."""
+
+    name: str
+    run: Run | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class UpgradePlan:
     reference: str
     """This is what a command in the report calls the repro."""
+    given: State | None
+    """The old side that the user asked for."""
     machine: Machine
     sides: UpgradeSides
-    search: UpgradeSearch
+    passed_over: list[Past]
     lab: Lab
+    trials: dict[str, Trial]
+    evidence: list[Evidence]
+    """That of the whole workload, and then that of each selection of its tests."""
+
+    def runs(self, name: str) -> list[Run]:
+        return [run for one in self.evidence for setup, run in one.log if setup.version == name]
+
+    def first_run(self, name: str) -> Run:
+        return self.runs(name)[0]

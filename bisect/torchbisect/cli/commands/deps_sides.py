@@ -29,39 +29,41 @@ from torchbisect.run.lab import request_for
 from torchbisect.search.upgrade_plan import UpgradeSides
 from torchbisect.system import logs
 from torchbisect.workload import Workload
-from torchbisect.workload.project.declared import Declared, name_of
+from torchbisect.workload.project.declared import Declared, allows, name_of
 from torchbisect.workload.project.states import State
 
 _log = logging.getLogger(__name__)
+METADATA = ["*.dist-info/METADATA", "*.dist-info/RECORD"]
 
 
 def prepare_sides(
     resources: Resources,
     options: Options,
-    old: str,
-    new: str,
+    old: str | State,
+    new: str | State,
     workload: Workload,
     machine: Machine,
     device: str,
 ) -> UpgradeSides:
     """Both are installed here, so that one that can't be is named before the search."""
-    states = [resources.resolver.read(reference) for reference in (old, new)]
+    read = resources.resolver.read
+    states = [read(side) if isinstance(side, str) else side for side in (old, new)]
     index = Index(resources.sources, resources.cache.pages, fresh=False)
-    pinned = _pin(resources, options, index, states, workload)
+    pinned = _pin(resources, options, index, _with_pythons(resources, options, *states), workload)
     index = Index(resources.sources, resources.cache.pages, fresh=False)  # now with both sides'
     owners: dict[str, str] = {}
     for place, (state, side) in enumerate(zip(states, pinned, strict=True)):
         candidate = candidate_of(resources, side, state.name)
         request = request_for(options, workload, candidate, device)
         try:
-            files = resources.runner.read(request, ["*.dist-info/METADATA", "*.dist-info/RECORD"])
+            files = resources.runner.read(request, METADATA)
         except Skipped as problem:
             raise InputError(
                 f"{state.name} does not install: {skip_text(problem.skip)}.",
                 "Correct its versions, or choose another Python with --python.",
             ) from None
-        pinned[place] = replace(side, requires=_requires(files))
-        owners |= _owners(files)
+        pinned[place] = replace(side, requires=requires_in(files))
+        owners |= owners_in(files)
 
     def installs(name: str, pin: Pin, python: Python) -> bool:
         return bool(pin.url) or any(
@@ -86,6 +88,34 @@ def candidate_of(resources: Resources, pinned: PinSet, name: str) -> Candidate:
     )
 
 
+def _with_pythons(resources: Resources, options: Options, old: State, new: State) -> list[State]:
+    """Give each date a Python of its time. A file that names none shares the other side's."""
+    resolver = resources.resolver
+    if options.interpreter or not (old.day or (new.day and old.declared.python)):
+        return [old, new]
+    own = resolver.project.required if resolver.project else Declared()
+    allowed = [python for python in pythons.PREFERRED if allows(own.requires_python, python)]
+    allowed = sorted(allowed or pythons.PREFERRED, reverse=True)
+
+    def of_day(day: date, limit: Python | None) -> Python | None:
+        """An installed one serves for today, and where the right one can't be had."""
+        newest = min(filter(None, (limit, pythons.of_day(day))))
+        if limit and day >= date.today():
+            return limit
+        ranked = sorted(allowed, key=lambda python: max(python, newest))
+        for python in ranked:
+            if resolver.has_python(python, fetch=python == ranked[0] and day < date.today()):
+                return python
+        return None
+
+    def on(state: State, python: Python | None) -> State:
+        declared = state.declared
+        return replace(state, declared=replace(declared, python=declared.python or python))
+
+    new = on(new, of_day(new.day, own.python) if new.day else resolver.pin([new])[0].python)
+    return [on(old, of_day(old.day, new.declared.python)) if old.day else old, new]
+
+
 def _pin(
     resources: Resources, options: Options, index: Index, states: list[State], workload: Workload
 ) -> list[PinSet]:
@@ -99,7 +129,10 @@ def _pin(
         required = _listed(sorted({name for state in states for name in state.declared.names}))
     files = Declared.of_all([state.declared for state in resolver.given])
     states = [
-        _with(state, _as_of(state.day, required, index)) if state.day else state for state in states
+        _with(state, _as_of(state.day, required.without(state.declared.names), index))
+        if state.day
+        else state
+        for state in states
     ]
     asked = _listed(options.with_)
     states = [replace(_with(s, asked, force=True), undated=(*sorted(asked.names),)) for s in states]
@@ -149,7 +182,7 @@ def _listed(requirements: Iterable[str]) -> Declared:
     return Declared(requirements=tuple(map(Requirement, requirements)))
 
 
-def _requires(files: dict[str, str]) -> dict[str, list[Requirement]]:
+def requires_in(files: dict[str, str]) -> dict[str, list[Requirement]]:
     found: dict[str, list[Requirement]] = {}
     for path, text in files.items():
         if path.endswith("METADATA"):
@@ -160,7 +193,7 @@ def _requires(files: dict[str, str]) -> dict[str, list[Requirement]]:
     return found
 
 
-def _owners(files: dict[str, str]) -> dict[str, str]:
+def owners_in(files: dict[str, str]) -> dict[str, str]:
     return {
         re.split(r"[/.]", row[0])[0]: _package(path)
         for path, text in files.items()
@@ -172,3 +205,8 @@ def _owners(files: dict[str, str]) -> dict[str, str]:
 
 def _package(path: str) -> str:
     return canonicalize_name(path.partition("-")[0])
+
+
+def versions_in(files: dict[str, str]) -> dict[str, str]:
+    metadata = {path: text for path, text in files.items() if path.endswith("METADATA")}
+    return {_package(path): HeaderParser().parsestr(metadata[path])["Version"] for path in metadata}

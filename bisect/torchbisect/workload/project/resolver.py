@@ -28,6 +28,7 @@ from torchbisect.envs.sources import PYPI, WheelSources, label
 from torchbisect.envs.uv import NotOnIndex, Uv, UvFailed
 from torchbisect.model.errors import InputError
 from torchbisect.model.progress import Progress
+from torchbisect.model.skips import Skipped
 from torchbisect.system import units
 from torchbisect.workload.project import conda
 from torchbisect.workload.project.declared import (
@@ -99,6 +100,12 @@ class Resolver:
             pinned = shared or [self._pin_alone(state, without) for state in states]
         self.sources = functools.reduce(WheelSources.merged, (side.sources for side in pinned))
         return pinned
+
+    def has_python(self, python: Python, *, fetch: bool) -> bool:
+        try:
+            return bool(self._interpreters.get(self._uv(Declared()), python, fetch=fetch))
+        except Skipped:
+            return False
 
     @property
     def excluded(self) -> tuple[str, ...]:

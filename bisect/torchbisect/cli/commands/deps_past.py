@@ -1,0 +1,226 @@
+"""Finding a past in which the workload passed, to be the old side of `torchbisect deps`."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date, timedelta
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from torchbisect.cli.commands.deps_sides import prepare_sides
+from torchbisect.cli.commands.deps_trials import Trials
+from torchbisect.cli.commands.loading import require_command
+from torchbisect.cli.commands.resources import Resources
+from torchbisect.envs.index import Index
+from torchbisect.envs.machines import Machine
+from torchbisect.model.errors import InputError
+from torchbisect.model.records import Run
+from torchbisect.options import Options
+from torchbisect.search import failures, soundness, tracebacks
+from torchbisect.search.upgrade_plan import NEW, OLD, Past, UpgradeSides
+from torchbisect.system import logs, units
+from torchbisect.workload import Workload
+from torchbisect.workload.needs import DISTRIBUTIONS
+from torchbisect.workload.project.declared import Declared, name_of, pinned_version
+from torchbisect.workload.project.project import Project
+from torchbisect.workload.project.project_file import git
+from torchbisect.workload.project.states import State
+
+_log = logging.getLogger(__name__)
+_VERSIONS_BACK = (0, 1, 3, 7, 15)
+_DAYS_BACK = (90, 365, 730, 1460)
+_FIRST_DAY = date(2018, 10, 1)
+"""Before this, few packages had wheels for Python 3.7."""
+_MOST_FOR_A_BETTER = 2
+"""So many more pasts are tried once one explains a part of the failures."""
+_NAMING_PACKAGES = ("*requirements*", "requirements/*", "*.toml", "*.ini", "setup*", "Pipfile")
+
+
+class PastSearch:
+    def __init__(
+        self,
+        resources: Resources,
+        options: Options,
+        workload: Workload,
+        machine: Machine,
+        device: str,
+    ) -> None:
+        self.passed_over: list[Past] = []
+        self._resources, self._options, self._workload = resources, options, workload
+        self._machine, self._device = machine, device
+
+    def choose(self, given: State | None, new: State) -> Trials:
+        """Take the given side unless it fails as the new one does, and else the best past."""
+        best: Trials | None = None
+        refusal: InputError | None = None
+        most, patience = 0, _MOST_FOR_A_BETTER
+        for old in _pasts(self._resources, given, new):
+            try:
+                trials = self._trials(old, new)
+            except _DoesNotInstall as problem:
+                if old is given and not old.day:
+                    raise problem.error from None
+                _log.debug("%s is no side: %s", old.name, problem.error.message)
+                if not refusal:  # this raises if it is the new side's fault
+                    self._sides(new, new)
+                refusal = refusal or problem.error
+                self.passed_over.append(Past(old.name, None))
+                continue
+            if not trials and old is given:
+                raise InputError(
+                    f"{old.name} and {new.name} give the same packages.",
+                    "For --from, give a lock file or a date from before the change. If the files"
+                    " pin nothing, or the index has no upload times, both sides get today's"
+                    " versions.",
+                )
+            if not trials:
+                continue
+            before, after = trials.whole.run(OLD), trials.whole.run(NEW)
+            if not given and not best and not self._fails(after) and not after.skip:
+                raise InputError(
+                    f"The workload passes with {new.name}, so there is no failure to trace.",
+                    "To compare it with an earlier state all the same, give that with --from.",
+                )
+            explained = len(failures.regressions(before, after))
+            if not best or explained > most or self._is_enough(before, after):
+                best, most = trials, explained
+            if self._is_enough(before, after):
+                break
+            self.passed_over.append(Past(old.name, before))
+            trials.close_journals(finished=True)
+            if most and (patience := patience - 1) < 0:
+                break
+        if not best:
+            raise refusal or InputError("There is no past to try.", "Give one with --from.")
+        return best
+
+    def _fails(self, run: Run) -> bool:
+        return self._options.predicate.fails(run)
+
+    def _is_enough(self, old: Run, new: Run) -> bool:
+        """Tell whether no other past could say more about what the new side does."""
+        if not self._fails(new) or new.skip or (failures.works(old) and not self._fails(old)):
+            return bool(new.skip) or not old.skip
+        if soundness.of_ends(old, new):
+            return True
+        if failing := failures.errors(new):
+            return len(failures.regressions(old, new)) == len(failing)
+        return failures.works(old)
+
+    def _trials(self, old: State, new: State) -> Trials | None:
+        """Run both sides, with the packages that they turn out to lack, unless they are equal."""
+        resources = self._resources
+        while True:
+            try:
+                sides = self._sides(old, new)
+            except InputError as error:
+                raise _DoesNotInstall(error) from None
+            if not sides.mixes.everything:
+                return None
+            differences = units.plural(len(sides.mixes.everything), "difference")
+            resources.progress.tell(f"From {old.name} (old) to {new.name} (new): {differences}.")
+            trials = Trials(resources, self._options, self._workload, self._device, sides)
+            after = trials.whole.run(NEW)
+            require_command([after], new.name)
+            before = trials.whole.run(OLD)
+            lacking = tracebacks.missing_modules(before)
+            added = [
+                name
+                for name in self._packages_for(lacking)
+                if name not in (*self._workload.requirements, *trials.old.pinned.pins)
+                and name not in trials.new.pinned.pins
+            ]
+            if added:
+                resources.progress.tell(f"Both sides also get {units.listed(added)}.")
+                requirements = (*self._workload.requirements, *added)
+                self._workload = replace(self._workload, requirements=requirements)
+            elif _came_with_setuptools(trials, lacking):
+                more = Declared(requirements=(Requirement("setuptools"),))
+                old = replace(old, declared=Declared.of_all([old.declared, more]))
+            else:
+                return trials
+            trials.close_journals(finished=True)
+
+    def _sides(self, old: State, new: State) -> UpgradeSides:
+        parts = self._workload, self._machine, self._device
+        return prepare_sides(self._resources, self._options, old, new, *parts)
+
+    def _packages_for(self, modules: list[str]) -> list[str]:
+        """A module's name is taken for a package's only if the project's own files list that."""
+        project = self._resources.resolver.project
+        if not project or not modules:
+            return []
+        listed = set()
+        for file in (path for name in _NAMING_PACKAGES for path in project.folder.glob(name)):
+            with logs.suppressed(OSError):
+                words = re.findall(r"[\w.-]+", file.read_text("utf-8", "replace"))
+                listed |= {canonicalize_name(word) for word in words}
+        own = {project.name, "setuptools", *map(canonicalize_name, project.modules())}
+        spellings = (canonicalize_name(module) for module in modules)
+        found = [DISTRIBUTIONS[module] for module in modules if module in DISTRIBUTIONS]
+        return sorted({*found, *(name for name in spellings if name in listed)} - own)
+
+
+class _DoesNotInstall(Exception):
+    def __init__(self, error: InputError) -> None:
+        self.error = error
+
+
+def _came_with_setuptools(trials: Trials, lacking: list[str]) -> bool:
+    """Every virtualenv had it until Python 3.12, so projects did not ask for it."""
+    old = trials.old.pinned
+    is_needed = "pkg_resources" in lacking or "setuptools" in lacking
+    has_it = "setuptools" in {*old.pins, *trials.sides.old.declared.names}
+    return is_needed and old.python < (3, 12) and not has_it
+
+
+def _pasts(resources: Resources, given: State | None, new: State) -> Iterator[State]:
+    """Yield the given side, the pins in git's history, the last commit's date, and earlier ones."""
+    project = resources.resolver.project
+    if given:
+        yield given
+    if given and not given.day and not project:
+        return
+    start = (given and given.day) or new.day or date.today()
+    if project:
+        yield from _pins_in_git(resources, project)
+        for _, day in _commits(project, ".", 1):
+            if day < start:
+                yield State(day.isoformat(), Declared(), day)
+                start = day
+    earlier = (max(start - timedelta(days), _FIRST_DAY) for days in _DAYS_BACK)
+    for day in dict.fromkeys(day for day in earlier if day < start):
+        yield State(day.isoformat(), Declared(), day)
+
+
+def _pins_in_git(resources: Resources, project: Project) -> Iterator[State]:
+    """What a requirements file leaves open is resolved as of its commit's day."""
+    file = project.lock_file or project.folder / "requirements.txt"
+    commits = _commits(project, str(file), _VERSIONS_BACK[-1] + 1)
+    places = dict.fromkeys(min(place, len(commits) - 1) for place in _VERSIONS_BACK if commits)
+    for commit, day in (commits[place] for place in places):
+        try:
+            state = resources.resolver.read(f"{commit}:{os.path.relpath(file)}")
+        except InputError:
+            continue
+        pinned = [name_of(one) for one in state.declared.requirements if pinned_version(one)]
+        if project.lock_file:
+            yield state
+        elif pinned:
+            index = Index(resources.sources, resources.cache.pages, fresh=False)
+            has_dates = any(wheel.uploaded for name in pinned[:3] for wheel in index.wheels(name))
+            yield replace(state, day=day) if has_dates else state
+
+
+def _commits(project: Project, path: str, most: int) -> list[tuple[str, date]]:
+    """List the last commits that changed `path`, if the project is in a repository."""
+    with logs.suppressed(InputError):
+        words = "log", f"-{most}", "--format=%h %ct", "--", path
+        lines = git("-C", str(project.folder), *words, about=path).decode().splitlines()
+        return [(name, date.fromtimestamp(int(time))) for name, time in map(str.split, lines)]
+    return []
