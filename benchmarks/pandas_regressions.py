@@ -17,19 +17,24 @@ from pathlib import Path
 
 from common import CASES, bisect
 
-_SHIMMED = "import pandas_fix, runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
+_SEEDED = """
+import numpy, runpy, sys
+numpy.random.seed(0)
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
 
 
 def shim_works(script: Path, shims: Path, broken: str, fixed: str) -> bool:
     """Judge by exit status and output under plain Python, without the agent or the comparator."""
 
-    def outcome(version: str, *words: object) -> tuple[int, str]:
+    def outcome(version: str, first: str = "") -> tuple[int, str]:
         line = [sys.executable, "-m", "torchbisect", "exec", version, "--package", "pandas", "--"]
-        done = subprocess.run([*line, *map(str, words)], cwd=shims, capture_output=True, text=True)
+        line += ["-c", first + _SEEDED, str(script)]
+        done = subprocess.run(line, cwd=shims, capture_output=True, text=True)
         return done.returncode, done.stdout.replace(version, "")
 
-    wanted = outcome(fixed, script)
-    return outcome(broken, "-c", _SHIMMED, script) == wanted != outcome(broken, script)
+    wanted = outcome(fixed)
+    return outcome(broken, "import pandas_fix") == wanted != outcome(broken)
 
 
 def main(clone: str, issues: list[str]) -> None:

@@ -92,7 +92,8 @@ def _offer_of_fix(change: Change, result: Result) -> list[Point]:
     command = f"{result.command} --fix fix"
     if " -- " in command:  # what follows is the script's
         command = re.sub(r"^torchbisect( deps(?= ))?", r"\g<0> --fix fix", result.command)
-    text = "To get the proved lines as a patch and a shim, with a regression test, run:"
+    test = "" if result.metric else ", with a regression test"
+    text = f"To get the proved lines as a patch and a shim{test}, run:"
     return [Point(text, command=command)]
 
 
