@@ -154,7 +154,7 @@ def test_harmless_variables_damage_nothing(monkeypatch, tmp_path):
         **{"LANG": "en_US.UTF-8", "LOCALE": "de_DE", "DATA": str(tmp_path / "new"), "MODE": "fast"},
         **{"WANTED": "2.1.0+cpu", "PRECISION": "float32", "TORCH_LOGS": "recompiles"},
         **{"GITHUB_SERVER_URL": "https://github.com", "PIP_INDEX_URL": "https://a.test/simple"},
-        "PACKAGE": "pandas",
+        **{"PACKAGE": "pandas", "https_proxy": "http://proxy.test:3128"},
     }
     for name, value in variables.items():
         monkeypatch.setenv(name, value)

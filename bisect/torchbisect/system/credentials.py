@@ -123,7 +123,7 @@ def of_variable(name: str, value: str) -> frozenset[Secret]:
     if is_named:
         is_switch = harmless.is_setting(value) and (value.isalpha() or value in "01")
         return frozenset(() if is_switch else _of_value(value, name, is_certain=True))
-    if re.search(r"(INDEX|FIND_LINKS)(_URL)?$", name) and _ADDRESS.search(value):
+    if re.search(r"(?i)(INDEX|FIND_LINKS|PROXY)(_URL)?$", name) and _ADDRESS.search(value):
         return frozenset(_of_index(value))
     if harmless.is_public_variable(name, value):
         return frozenset()
