@@ -31,7 +31,6 @@ class Reason(Enum):
     NOT_IMPORTABLE = auto()
     IMPORT_FAILED = auto()
     KERNEL_FAILED = auto()
-    NO_KERNEL_IMAGE = auto()
     SYNTAX_TOO_NEW = auto()
     NO_DEFAULT_DEVICE = auto()
     COMPILE_UNSUPPORTED = auto()
@@ -45,6 +44,8 @@ class Reason(Enum):
     EXITED_125 = auto()
     ANSWERED_SKIP = auto()
     NOT_MEASURED = auto()
+    NOT_IMPORTED = auto()
+    ALL_TESTS_SKIPPED = auto()
     OTHER_DRAWS = auto()
 
 
@@ -55,6 +56,7 @@ _OF_THE_WORKLOAD = (
     Reason.COMMAND_NOT_FOUND,
     Reason.NO_TESTS,
     Reason.NO_GPU,
+    Reason.NOT_IMPORTED,
 )
 
 

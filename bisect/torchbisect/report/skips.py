@@ -15,7 +15,6 @@ _WORDS = {
     Reason.MACOS_TOO_OLD: "its MPS needs macOS {subject}",
     Reason.DRIVER_TOO_OLD: "{build} needs driver {subject}, and this one is {detail}",
     Reason.NO_CODE_FOR_GPU: "{build} has no code for this GPU ({subject})",
-    Reason.NO_KERNEL_IMAGE: "this build has no code for this GPU",
     Reason.NO_PYTHON: "Python {subject} is not installed and could not be fetched ({detail})",
     Reason.NO_COMPANION: "no {subject} matches it",
     Reason.UNSOLVABLE: "its requirements can't be met: {detail}",
@@ -42,6 +41,8 @@ _WORDS = {
     Reason.EXITED_125: "the script exited with 125",
     Reason.ANSWERED_SKIP: "the person who judged it chose to skip it",
     Reason.NOT_MEASURED: "there is nothing to measure, as the script ended early: {detail}",
+    Reason.NOT_IMPORTED: "nothing imported {subject}: name another package with --package",
+    Reason.ALL_TESTS_SKIPPED: "every test was skipped",
     Reason.OTHER_DRAWS: "it draws other random numbers, so its values can't be compared",
 }
 

@@ -8,12 +8,13 @@ from itertools import groupby
 from packaging.specifiers import SpecifierSet
 
 from torchbisect.model.result import Result
+from torchbisect.report.text import abridged
 from torchbisect.search.support import series_of
 from torchbisect.system import units
 
 
 def specifier(passes: Mapping[str, bool], *, reaches_newest: bool) -> str:
-    """`passes` is in the order of the releases. Empty if none passes."""
+    """`passes` has every release of the range, in order. The result is empty if none passes."""
     versions = list(passes)
     passing = [version for version in versions if passes[version]]
     if not passing:
@@ -43,7 +44,19 @@ def headline(result: Result, passes: Mapping[str, bool], flaky: list[str]) -> st
         return f"Inconclusive: no release can be tested. In {probe.version}, {probe.summary}."
     if not result.supported:
         return f"It passes on no release of {package} from {versions[0]} to {versions[-1]}."
-    return f"It passes on {package}{result.supported}."
+    answer = f"It passes on {package}{result.supported}"
+    inferred = [mark for mark in result.releases if mark.state == "inferred"]
+    if count := sum(passes[mark.version] for mark in inferred):
+        return f"{answer}. For {units.plural(count, 'release')} that is inferred, and was not run."
+    return f"{answer}."
+
+
+def left_out(result: Result) -> list[str]:
+    reasons: dict[str, list[str]] = {}
+    for probe in result.probes:
+        if probe.status == "skipped":
+            reasons.setdefault(probe.summary, []).append(probe.version)
+    return [f"It leaves out {abridged(versions)}: {reason}" for reason, versions in reasons.items()]
 
 
 def against_declared(package: str, declared: str | None, passes: Mapping[str, bool]) -> list[str]:

@@ -27,18 +27,20 @@ def support_result(
     interrupted: bool,
 ) -> Result:
     options, found, behaviours = lab.options, search.found, list[str]()
-    passes, flaky = search.passes(), search.flaky()
+    passes, flaky, broken = search.passes(), search.flaky(), search.broken()
+    probes = findings.probes(found, search.evidence, options.predicate, lab.device)
     result = replace(
         blank_result(options, lab.workload, [machine]),
         command=options.command_line(reference, "support"),
         interrupted=interrupted,
-        probes=findings.probes(found, search.evidence, options.predicate, lab.device),
+        probes=[replace(p, failures=1) if p.version in broken else p for p in probes],
         releases=findings.marks(found, search.evidence, lab.device, behaviours),
         behaviours=behaviours,
     )
     notes = [
         *answer.not_run(result),
-        *answer.notes(result, nightly=False),
+        *(support.left_out(result) if passes else ()),
+        *answer.notes(replace(result, probes=[]), nightly=False),
         *answer.moved_pins(result, releases.needs.dependencies.held),
     ]
     if passes and not flaky and not interrupted:
@@ -55,16 +57,17 @@ def support_result(
             for change in found.changes
         ]
         newest = releases.catalog.versions(None, None)[-1]
+        claimed = {version: passes.get(version, False) for version in found.versions}
         result = replace(
             result,
             verdict="changed" if changes else "unchanged",
             changes=changes,
-            supported=support.specifier(passes, reaches_newest=newest in passes),
+            supported=support.specifier(claimed, reaches_newest=newest in claimed),
             commands=[_explaining(options, reference, change) for change in changes],
         )
-        notes[:0] = support.against_declared(
-            options.package, _declared(lab.workload.project, options.package), passes
-        )
+        known = {v: claimed[v] for v in claimed if v in passes or v in broken}
+        declared = _declared(lab.workload.project, options.package)
+        notes[:0] = support.against_declared(options.package, declared, known)
     notes = list(map(answer.sentence, notes))
     return redact(replace(result, summary=support.headline(result, passes, flaky), notes=notes))
 

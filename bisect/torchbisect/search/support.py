@@ -1,19 +1,21 @@
 """The search for the releases on which a workload passes.
 
-It runs both ends of every series, and bisects wherever two neighbours disagree. Like the other
-searches, it keeps no state but its evidence.
+It runs every release. Where that would take too long, it runs both ends of every series, and
+bisects wherever two neighbours disagree. It keeps no state but its evidence.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import groupby
+from statistics import median
 
 from packaging.version import Version
 
 from torchbisect.compare.comparator import FAILURES, Comparator
 from torchbisect.compare.sides import Sides
 from torchbisect.model.records import Run, Setup
+from torchbisect.model.skips import Reason, Skip
 from torchbisect.search.bisect import Bisection
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.evidence import Evidence, Purpose, Wanted, gains
@@ -21,6 +23,7 @@ from torchbisect.search.narrowing import Findings
 from torchbisect.search.question import Question
 
 _CONFIRMING_RUNS = 3
+_INSTALL_SECONDS, _AFFORDABLE_SECONDS = 5, 30 * 60
 _FAILURES_ONLY = Comparator(kinds=FAILURES)
 
 
@@ -42,12 +45,17 @@ class SupportSearch:
         return None
 
     def passes(self) -> dict[str, bool]:
-        """For each release that ran, and each between two that agree."""
+        """Return the outcome of each release that ran, and of each between two that agree."""
         known = {setup.version: not self._fails(self._first(setup)) for setup in self.found.tested}
         for first, last in self.found.alike:
             between = self._versions[self._versions.index(first) : self._versions.index(last)]
             known |= {v: known[first] for v in between if v not in self.found.skipped}
         return {version: known[version] for version in self._versions if version in known}
+
+    def broken(self) -> list[str]:
+        """Return the releases that were installed, and with which an import fails."""
+        skips = self.found.skipped.items()
+        return [version for version, skip in skips if skip.reason is Reason.IMPORT_FAILED]
 
     def flaky(self) -> list[str]:
         outcomes = {s.version: {*map(self._fails, self.evidence.of(s))} for s in self.found.tested}
@@ -57,7 +65,7 @@ class SupportSearch:
         found, setups = self.found, [Setup(version) for version in self._versions]
         bisection = Bisection(setups, self._disagree)
         for setup in setups:
-            if skip := next(filter(None, map(self._question.skip, self.evidence.of(setup))), None):
+            if skip := next(filter(None, map(self._skip, self.evidence.of(setup))), None):
                 found.skipped[setup.version] = skip
                 bisection.skip(setup)
             elif self.evidence.of(setup):
@@ -65,7 +73,7 @@ class SupportSearch:
                 bisection.record(setup, self._first(setup))
         if not found.tested and any(skip.stops_search for skip in found.skipped.values()):
             return
-        if waiting := [setup for setup in self._samples(setups) if not self.evidence.of(setup)]:
+        if waiting := [setup for setup in self._to_run(setups) if not self.evidence.of(setup)]:
             raise Wanted(
                 {waiting[0]: 1},
                 soon=tuple(waiting[1:2]),
@@ -86,13 +94,27 @@ class SupportSearch:
                 change.untested = [setup.version for setup in gap.untestable]
                 found.changes.append(change)
 
-    def _samples(self, setups: list[Setup]) -> list[Setup]:
-        """The newest first."""
+    def _to_run(self, setups: list[Setup]) -> list[Setup]:
+        """The ends of the series go first, from the newest, and show what the rest would cost."""
         usable = [setup for setup in reversed(setups) if setup.version not in self.found.skipped]
-        if self._question.everything:
-            return usable
         groups = [list(group) for _, group in groupby(usable, lambda s: series_of(s.version))]
-        return list(dict.fromkeys(end for group in groups for end in (group[0], group[-1])))
+        ends = list(dict.fromkeys(end for group in groups for end in (group[0], group[-1])))
+        rest = [setup for setup in usable if setup not in ends]
+        seconds = [self._first(end).seconds for end in ends if self.evidence.of(end)]
+        cost = len(rest) * (median(seconds or [0]) + _INSTALL_SECONDS)
+        return ends + rest if self._question.everything or cost <= _AFFORDABLE_SECONDS else ends
+
+    def _skip(self, run: Run) -> Skip | None:
+        """A run that passes without putting the release to the test says nothing for it."""
+        if (skip := self._question.skip(run)) or self._fails(run):
+            return skip
+        if run.tests and all(test.status == "skipped" for test in run.tests.values()):
+            return Skip(Reason.ALL_TESTS_SKIPPED)
+        if run.imported is False or run.elsewhere:
+            return Skip(Reason.NOT_IMPORTED, run.setting.module)
+        if run.omission and run.omission.kind == "device":
+            return Skip(Reason.NO_GPU)
+        return None
 
     def _change(self, before: Setup, after: Setup) -> FoundChange:
         old, new = self._first(before), self._first(after)

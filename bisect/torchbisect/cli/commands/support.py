@@ -17,6 +17,7 @@ from torchbisect.run.lab import Lab
 from torchbisect.search.loop import drive
 from torchbisect.search.question import question_for
 from torchbisect.search.support import SupportSearch
+from torchbisect.workload import on_device
 
 
 def find_support(reference: str, options: Options, progress: Progress, outputs: Outputs) -> Result:
@@ -29,6 +30,8 @@ def find_support(reference: str, options: Options, progress: Progress, outputs: 
         outputs = outputs.with_report_for(workload.name)
         outputs.check(filter(None, (reference, *options.requirements)), workload)
         device, held = (options.device or [workload.device])[0], resources.dependencies
+        if options.device:
+            workload = on_device(workload, device)
         machine, releases = release_range(resources, options, held, workload, device)
         search = SupportSearch(releases.versions, question_for(options))
         search.evidence.record_skips(releases.skips)
