@@ -31,7 +31,7 @@ class Summaries:
     def add(self, value: Any, *, tables: bool = True) -> int:
         """Inside a package a data frame may be half built, so there `tables` is false."""
         try:
-            summary = self._table_of(value) if tables and _is_table(value) else self._of(value, 3)
+            summary = self._whole(value) if tables else self._of(value, 3)
         except Exception:
             summary = Summary()
         text = repr(summary)
@@ -40,6 +40,15 @@ class Summaries:
             self._table.append(summary)
             self.size += len(text)
         return self._indices[text]
+
+    def _whole(self, value: Any) -> Summary:
+        if _is_table(value):
+            return self._table_of(value)
+        # An image that is not yet loaded has to stay so, and has its file open until then.
+        if has_pixels(value) and not getattr(value, "tile", None):
+            checksum = zlib.crc32(value.__array_interface__["data"])
+            return Summary("object", f"{type(value).__name__} with checksum {checksum:x}")
+        return self._of(value, 3)
 
     def _of(self, value: Any, depth: int) -> Summary:
         # Only the type is asked, because a proxy or a mock answers to every attribute.
@@ -96,6 +105,11 @@ def is_array(value: Any) -> bool:
     except (AttributeError, TypeError):
         return False
     return "shape" in own and ("dtype" in own or hasattr(kind, "dtype"))
+
+
+def has_pixels(value: Any) -> bool:
+    """Tell whether it is no array and yet shows its data as one, as an image does."""
+    return hasattr(type(value), "__array_interface__") and not is_array(value)
 
 
 def _is_table(value: Any) -> bool:

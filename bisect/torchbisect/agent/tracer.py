@@ -16,7 +16,7 @@ import threading
 import time
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Iterator
 
@@ -30,7 +30,7 @@ from ..model.study_messages import (
 )
 from . import defaults, origins, torch_study
 from .rewriting import Rewriter
-from .summaries import Summaries, is_array
+from .summaries import Summaries, has_pixels, is_array
 from .survey import Survey
 
 _REPEATS = 50  # of one operation that are recorded; after that, only changes of shape
@@ -55,6 +55,8 @@ class _Open:
     call: OwnCall | None = None
     """This is set while the defaults that the operation leaves out are being followed."""
     followed: int = 0
+    images: dict[str, int] = field(default_factory=dict)
+    """These are the summaries of the variables that another object may draw on."""
 
 
 class Tracer:
@@ -87,6 +89,7 @@ class Tracer:
                 node = self._add(entry, Node(self._record.sites[site].name, key=key))
                 node.module = torch_study.module_path(entry.frame)
                 node.inputs = {name: self._summaries.add(it) for name, it in variables.items()}
+                entry.images = self._images(entry.frame) if variables else {}
         self._follow_calls()
         return site
 
@@ -128,6 +131,7 @@ class Tracer:
                     now = self._summaries.add(variables[name])
                     if now != entry.node.inputs[name]:
                         entry.node.changed[name] = now
+                self._note_drawing(entry, entry.node, for_effect=value is None)
         self._follow_calls()
         return value
 
@@ -183,6 +187,19 @@ class Tracer:
                 node = Node(name, self._open[-1].index, inputs={"gradient": add(gradient)})
                 node.result = add(result)
                 self._record.nodes.append(node)
+
+    def _note_drawing(self, entry: _Open, node: Node, *, for_effect: bool) -> None:
+        """A call that is made for its effect may draw on an image in the other release only."""
+        after = self._images(entry.frame) if entry.images else {}
+        for name, before in entry.images.items():
+            now = after.get(name, before)
+            if now != before or (for_effect and node.name != "print"):
+                node.inputs[name], node.changed[name] = before, now
+
+    def _images(self, frame: FrameType) -> dict[str, int]:
+        # Reading a function's variables would keep their values alive, so only globals are read.
+        found = ((name, it) for name, it in list(frame.f_globals.items()) if has_pixels(it))
+        return {name: self._summaries.add(image) for name, image in found}
 
     def _is_off(self) -> bool:
         return self._stopped or self._busy or threading.get_ident() != self._thread

@@ -79,9 +79,7 @@ def explanation(cause: Cause, old: Side, new: Side) -> Explanation:
     elif cause.native:
         sentences.append(_NATIVE)
     # A proof needs no trace, so what kept the trace from finding the call hardly matters then.
-    located = location.line or location.problem is Problem.TRACES_AGREE
-    quiet = cause.proof and located and not location.mismatch
-    problems = cause.problem, None if quiet else location.problem
+    problems = () if cause.proof else (cause.problem, location.problem)
     return Explanation(
         summary=" ".join(filter(None, sentences)),
         proved=bool(cause.proof),
@@ -135,6 +133,8 @@ def _results(cause: Cause, old: Side, new: Side) -> tuple[str, str]:
         return "", ""
     if cause.location.missing:
         return ("present", "missing") if cause.worse else ("missing", "present")
+    if cause.location.shows_on:
+        return "", ""
     if cause.location.mismatch:
         return _values(cause.location.mismatch)
     return (run_text(old.typical), run_text(new.typical)) if cause.location.line else ("", "")
@@ -145,6 +145,12 @@ def _parting(cause: Cause, old: Side, new: Side) -> str:
     operation = f"`{location.operation}`"
     if location.missing:
         return f"{operation} {'is gone from' if cause.worse else 'first exists in'} {new.version}."
+    if location.shows_on:
+        later = f", and the difference shows on line {location.shows_on}"
+        later = "" if location.shows_on == location.line else later
+        return f"{operation} runs the changed code on {_line(location)}{later}."
+    if location.mismatch and (location.only_shows or (cause.proof and location.problem)):
+        return ""  # it would only say the symptom again, or blame a call that may be innocent
     if location.mismatch:
         did, does = _verbs(location.mismatch)
         return f"{operation} {did} in {old.version} and {does} in {new.version}."
@@ -186,6 +192,8 @@ def _verbs(mismatch: Mismatch) -> tuple[str, str]:
         return f"raises {old}" if old else "returns", f"raises {new}" if new else "returns"
     if mismatch.aspect == "warned":
         return f"gives a {old}" if old else "gives no warning", f"a {new}" if new else "no warning"
+    if mismatch.variable and mismatch.after.type == "object":
+        return f"changes `{mismatch.variable}` in one way", "in another"
     if mismatch.variable:
         return f"leaves `{mismatch.variable}{mismatch.item}` as {before}", f"as {after}"
     return f"gives{f', at `{mismatch.item}`,' if mismatch.item else ''} {before}", after

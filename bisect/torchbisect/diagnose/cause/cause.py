@@ -52,6 +52,10 @@ class Location:
     """These are the warnings that the line gave on each side."""
     missing: bool = False
     """The operation is a name that one side's module lacks."""
+    shows_on: int | None = None
+    """The operation made or changed an object, whose difference is seen only on this line."""
+    only_shows: bool = False
+    """The operation merely prints a value, so it is the symptom and no cause."""
     surfaced: Location | None = None
     """A failed kernel that nothing waits for raises its error on this later line."""
     problem: Problem | None = None

@@ -38,6 +38,8 @@ _NOISE = re.compile(
 )
 _MOST_SYMPTOMS = 200
 _MOST_OTHERS = 5
+_MOST_MAKERS = 12
+_PRINTERS = {"print", "pprint", "display", "displayhook"}
 _Found = tuple[CallPair, Mismatch]
 
 
@@ -60,6 +62,23 @@ class Divergence:
 
 def needs_numbers(kind: str) -> bool:
     return kind not in ("shape", "dtype", "strides", "warnings")
+
+
+def only_prints(pair: CallPair) -> bool:
+    """Tell whether it is a step of the workload that just shows a value."""
+    return bool(pair.after.key) and pair.after.short in _PRINTERS
+
+
+def makers_of_objects(root: CallPair, reader: CallPair) -> list[CallPair]:
+    """List the last steps before `reader` that may have made or changed an object unseen."""
+    earlier = takewhile(lambda pair: pair is not reader, root.walk())
+    found = {
+        pair.after.key[0]: pair
+        for pair in earlier
+        if pair.after.key
+        and (pair.after.result.type == "object" or pair.after.result.text == "None")
+    }
+    return list(found.values())[-_MOST_MAKERS:]
 
 
 def other_origins(root: CallPair) -> list[Divergence]:
@@ -90,6 +109,8 @@ def find(root: CallPair, kind: str) -> Divergence | None:
                 pair, mismatch = search.origin(*symptom)
                 if is_slight(mismatch) and not draws_differ:
                     pair, mismatch = _first_rounding(root, pair) or (pair, mismatch)
+                if only_prints(pair) or search.inputs(pair, mismatch):
+                    pair, mismatch = search.warning_before(pair) or (pair, mismatch)
                 if not _is_noise(pair):
                     numbers = mismatch.aspect == "numbers" or of_inputs(*pair.calls, ["numbers"])
                     unsure = (
@@ -151,6 +172,14 @@ class _OriginSearch:
                 break
             pair, mismatch = onward
         return pair, mismatch
+
+    def warning_before(self, reader: CallPair) -> _Found | None:
+        """Find a call that warns on one side only, since the workload may record its warnings."""
+        for pair, found in self.results.items():
+            warned = [mismatch for mismatch in found if mismatch.aspect == "warned"]
+            if warned and pair.after.key and self._ended[pair] < self._ended[reader]:
+                return self.origin(pair, warned[0])
+        return None
 
     def inputs(self, pair: CallPair, mismatch: Mismatch) -> list[Mismatch]:
         """Return the differing inputs that could account for `mismatch`, the likeliest first."""

@@ -15,7 +15,7 @@ from torchbisect.diagnose.cause.proof import Unproved, prove
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.model.records import Run
 from torchbisect.model.stacks import frames
-from torchbisect.model.study_messages import StudyOrders, StudyRecord
+from torchbisect.model.study_messages import OperationKey, StudyOrders, StudyRecord
 
 _log = logging.getLogger(__name__)
 
@@ -59,6 +59,9 @@ class _Investigation:
             location = located
         elif detailed and detailed.divergence:
             location = detailed.location(proof, located)
+            if proof and (makers := detailed.unseen_makers(proof)):
+                traces = self._focused(makers)
+                location = (traces and traces.maker(proof, location)) or location
         else:
             location = locations.from_stack(worse, Problem.TRACES_AGREE)
         shown_by = [name for name, run in self._backends.items() if worse.shows(run)]
@@ -109,12 +112,15 @@ class _Investigation:
         focus = traces.operations_to_focus_on()
         if not focus or (traces.divergence and not any(r.functions for r in traces.records)):
             return traces
+        detailed = self._focused(focus)
+        return detailed if detailed and detailed.divergence else traces
+
+    def _focused(self, focus: tuple[OperationKey, ...]) -> Traces | None:
         runs = [side.study(replace(self._orders(), focus=focus)) for side in self._sides]
         old, new = (run.study for run in runs)
         if not old or not new or not all(map(Side.shows, self._sides, runs)):
-            return traces
-        detailed = Traces.of(old, new, self._kind)
-        return detailed if detailed.divergence else traces
+            return None
+        return Traces.of(old, new, self._kind)
 
     def _compiled(self, index: int, uncompiled: Run, asked: list[str]) -> Location:
         """Try the backends on a side that loses its behaviour with compilation off."""

@@ -9,7 +9,13 @@ from pathlib import Path
 
 from torchbisect.compare.sides import Likeness
 from torchbisect.diagnose.cause.cause import Location, Problem, Proof
-from torchbisect.diagnose.cause.divergence import Divergence, find, other_origins
+from torchbisect.diagnose.cause.divergence import (
+    Divergence,
+    find,
+    makers_of_objects,
+    only_prints,
+    other_origins,
+)
 from torchbisect.diagnose.cause.mismatches import ALARMS, ASPECTS, of_results
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.cause.trace import CallPair, align, call_tree
@@ -87,7 +93,29 @@ class Traces:
             calls=[node.name for node in path if not node.key],
             mismatch=divergence.of(shown),
             warnings=(old, new),
+            only_shows=only_prints(shown) and divergence.mismatch.aspect not in ALARMS,
             problem=problem if divergence.inputs_agree else Problem.INPUTS_DIFFER,
+        )
+
+    def unseen_makers(self, proof: Proof) -> tuple[OperationKey, ...]:
+        """Return the steps to look into, if the proved code ran in none of those that differ."""
+        if not self.divergence or any(_holds(one.pair.step, proof) for one in self._origins()):
+            return ()
+        makers = makers_of_objects(self.root, self.divergence.pair.step)
+        return tuple(pair.after.key for pair in makers if pair.after.key)
+
+    def maker(self, proof: Proof, reader: Location) -> Location | None:
+        """Return the last step in which the proved code ran, whose effect `reader` shows."""
+        steps = [pair for pair in self.root.walk() if pair.after.key and _holds(pair, proof)]
+        if not steps or not (key := steps[-1].after.key):
+            return None
+        site = self.records[1].sites[key[0]]
+        return Location(
+            file=site.file,
+            line=site.line,
+            code=site.code,
+            operation=site.name,
+            shows_on=reader.line,
         )
 
     def _origins(self) -> list[Divergence]:
