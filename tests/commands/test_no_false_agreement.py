@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.history import EDGE, ENDS, QUICK, history
+from support.wheels import pytest_wheel
 
 TWO_REPROS = """
 This is refused, as it should be:
@@ -124,3 +125,31 @@ def test_a_notebook_that_writes_a_module(torchbisect):
     sources = "%%writefile util.py\nfrom torch import NEW", "import util\nprint(util.NEW)"
     notebook = json.dumps({"cells": [{"cell_type": "code", "source": one} for one in sources]})
     assert torchbisect(torchbisect.write(notebook, "a.ipynb"), *ENDS, *QUICK).edges == EDGE
+
+
+@pytest.mark.parametrize("folder", ["'.results'", "tempfile.mkdtemp()"])
+def test_a_result_in_a_hidden_or_a_temporary_folder(torchbisect, folder):
+    source = f"""
+        import os, tempfile, torch
+        os.makedirs(folder := {folder}, exist_ok=True)
+        print(torch.NEW, file=open(os.path.join(folder, "result.txt"), "w"))
+    """
+    ran = torchbisect(torchbisect.write(source), *ENDS, *QUICK)
+    assert ran.edges == EDGE and "False → True" in ran.stdout, ran
+
+
+def test_a_test_that_always_fails_does_not_hide_one_that_broke(torchbisect, index):
+    index.add(pytest_wheel())
+    source = "import torch\ndef test_a():\n    assert 0\ndef test_b():\n    assert not torch.NEW"
+    torchbisect.write(source, "test_it.py")
+    ran = torchbisect("run", "--command", "pytest -x", "--with", "pytest", *ENDS, *QUICK)
+    assert ran.edges == EDGE and "test_b" in ran.result["summary"], ran
+
+
+def test_rounding_is_reported_and_rtol_makes_it_a_change(torchbisect):
+    script = torchbisect.write("import torch\nx = 0.1 + 0.2 if torch.NEW else 0.3")
+    ran = torchbisect(script, *ENDS, *QUICK)
+    assert ran.code == 1 and "within rounding: by at most 1.9e-16" in ran.stdout, ran
+    ran = torchbisect(script, *ENDS, *QUICK, "--rtol", "0")
+    assert "value x = 0.3 → 0.30000000000000004" in ran.stdout, ran
+    assert ran.result["options"]["rtol"] == "0.0"

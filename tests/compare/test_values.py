@@ -19,7 +19,7 @@ def holding(value):
 
 
 def difference(old, new):
-    found = values.first_difference(holding(old), holding(new))
+    found = next(values.differences(holding(old), holding(new)), None)
     return found and (found.where, found.aspect, found.before, found.after)
 
 
@@ -68,4 +68,4 @@ def test_a_nan_anywhere_is_seen():
 
 def test_a_run_with_only_a_sample_is_compared_by_that():
     old, new = (Run(status="ok", values=[1.0, last]) for last in (2.0, 3.0))
-    assert values.first_difference(old, new).after == "3"
+    assert next(values.differences(old, new)).after == "3"

@@ -1,6 +1,6 @@
 import pytest
 
-from torchbisect.compare import values
+from torchbisect.compare.comparator import Comparator
 
 START = "import torch\na = torch.ones(1)\nb = torch.ones(2, 3)\n"
 
@@ -57,10 +57,9 @@ def test_a_very_long_expression_still_runs(run):
     [
         ("x", "[3001]"),
         ("", "[3001]"),
-        ("print({'x': x}.copy())", "['x'][3001]"),
-        ("{'x': (x, 'text')}", "['x'][0][3001]"),
-        ("x.tolist()", "[3001]"),
-        ("losses = x.tolist()", "[3001]"),
+        ("print({'x': x}.copy())\ndel x", "printed on line 5['x'][3001]"),
+        ("held = [x]\ndel x\n{'x': (held.pop(), 'text')}", "the last expression['x'][0][3001]"),
+        ("losses = x.tolist()\ndel x", "losses[3001]"),
     ],
 )
 def test_every_element_of_an_array_or_a_container_is_kept(run, ending, where):
@@ -68,4 +67,4 @@ def test_every_element_of_an_array_or_a_container_is_kept(run, ending, where):
     if "x" in ending[1:]:  # only the container is to hold it
         start += "y = torch.ones(1)\n"
     old, new = (run(start.format(number) + ending) for number in (1.0, 2.0))
-    assert values.first_difference(old, new).where == where
+    assert Comparator().difference(old, new).at == where

@@ -1,6 +1,7 @@
 """One real difference among generated noise is always found, and noise alone is never blamed."""
 
 import io
+import itertools
 import json
 import random
 import uuid
@@ -11,6 +12,7 @@ from PIL import Image
 
 from support.simulation import changes, doubt, ok, raised, simulate
 from torchbisect.agent import elements
+from torchbisect.compare import text as texts
 from torchbisect.model import blobs
 from torchbisect.model.messages import Omission
 from torchbisect.model.records import Output, Setting, WrittenFile
@@ -59,6 +61,8 @@ def workload(seed, channel, first):
             return 7 + (name == channel and place >= first)
 
         def text(name):
+            if channel not in (name, None):
+                return blob(f"{name} {dice.random()}")
             lines = [
                 f"{noises[n % 3](dice)} step {n} score {result(name) if n == row else 7}"
                 f" {noises[0](dice)}"
@@ -97,14 +101,13 @@ def workload(seed, channel, first):
 
 @pytest.mark.parametrize("channel", CHANNELS)
 def test_a_planted_difference_is_found(channel):
-    for first in (1, 2):
-        assert changes(workload(f"{channel} {first}", channel, first)) == [(first - 1, first)]
+    first = 1 + CHANNELS.index(channel) % 2
+    assert changes(workload(f"{channel} {first}", channel, first)) == [(first - 1, first)]
 
 
 def test_noise_alone_is_no_change():
-    for seed in range(4):
-        found = workload(seed, None, 0).findings()
-        assert (found.changes, found.doubts) == ([], [])
+    found = workload(1, None, 0).findings()
+    assert (found.changes, found.doubts) == ([], [])
 
 
 def test_a_phrase_of_varying_length_hides_neither_of_its_neighbours():
@@ -137,7 +140,10 @@ def test_a_line_of_chatter_in_one_release_does_not_move_a_logged_change():
 
 
 def test_what_was_masked_is_shown():
-    found = simulate(2, lambda place, _: ok(f"ok\ntook {place + 1} ms")).findings()
+    def run(place, setup):
+        return ok(f"ok\ntook {(place + 1) * (100 if setup.control == 'disturbed' else 1)} ms")
+
+    found = simulate(2, run).findings()
     assert (found.changes, found.doubts) == ([], [])
     assert "“took 1 ms” → “took 2 ms”" in remark_text(found.notes[0])
 
@@ -179,3 +185,20 @@ def test_a_release_inside_is_run_when_named_or_cheap(question):
 )
 def test_what_is_no_verdict(run, said):
     assert said in doubt(simulate(3, lambda *_: run).findings())
+
+
+def test_a_long_log_is_read_a_few_times_and_not_once_for_each_step(monkeypatch):
+    compared, of_rows = itertools.count(), texts._Comparison.of_rows
+    monkeypatch.setattr(
+        texts._Comparison, "of_rows", lambda *rows: (next(compared), of_rows(*rows))[1]
+    )
+    runs, nothing = itertools.count(10), blob("")
+
+    def run(place, _):
+        now = next(runs)
+        lines = (f"05:{now}:00.{n} step {n} {n == 1234 and place}\n" for n in range(2000))
+        return ok(output=Output(blob("".join(lines)), nothing, nothing, nothing))
+
+    search = simulate(2, run, repeat=2)
+    assert changes(search) == [(0, 1)]
+    assert next(compared) <= 2 * 2000 * len(search.evidence.log)

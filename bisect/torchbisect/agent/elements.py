@@ -13,10 +13,12 @@ import sys
 from array import array
 from collections import deque
 from collections.abc import Mapping
+from enum import Enum
 from itertools import islice
 
 from ..model.messages import Header as Header
 from . import arrays
+from .imports import SITE, STANDARD_LIBRARY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,15 +28,20 @@ MOST_ELEMENTS = 1_000_000_000
 TEXT, UNREAD = "text", "unread"
 _CHUNK = 1 << 20
 _DEEPEST = 20
-_MANY = 16
 _NUMBERS = (bool, int, float, complex)
+_BLOCK = 1024
+_PLAIN: tuple[Any, ...] = (type(None), *_NUMBERS, str, bytes, bytearray, range)
+_SCALAR = re.compile(
+    r"(datetime|decimal|fractions|uuid|pathlib|ipaddress|enum|pandas\._libs\.(tslibs|missing))\."
+    r"|(numpy\.(generic|dtype)|torch\.dtype)$"
+)
 _ADDRESS = re.compile(r" at 0x\w+")
 
 
-def write(value: Any, file: IO[bytes]) -> bool:
-    """Returns whether all of it fitted."""
+def write(value: Any, file: IO[bytes], name: str = "", *, summed: bool = False) -> bool:
+    """Return whether all of it fitted. With `summed`, only sums of blocks of it are written."""
     room = MOST_ELEMENTS
-    for name, leaf in leaves(value):
+    for path, leaf in leaves(value, name):
         for suffix, part in _parts(leaf):
             layout = arrays.layout(part)
             shape = [size or 0 for size in layout.shape] if layout else [len(part)]
@@ -42,20 +49,50 @@ def write(value: Any, file: IO[bytes]) -> bool:
             if room < 0:
                 return False
             dtype = layout.dtype or "" if layout else ""
-            _write_part(Header(name + suffix, shape, dtype, UNREAD), part, file)
+            _write_part(Header(path + suffix, shape, dtype, UNREAD), part, file, summed)
     return True
 
 
+def size(leaf: Any) -> int:
+    if is_image(leaf):
+        return _count(leaf.size)
+    layout = arrays.layout(leaf)
+    return _count(size or 0 for size in layout.shape) if layout else len(leaf)
+
+
+def is_scalar(value: Any) -> bool:
+    """Tell whether it is one piece of data, whose text depends on no library's internals."""
+    kind = type(value)
+    if kind in _PLAIN:
+        return True
+    if kind.__module__ == "numpy" and kind.__name__ == "float16":  # text would lose its dtype
+        return False
+    return any(
+        base in _PLAIN or _SCALAR.match(f"{base.__module__}.{base.__name__}")
+        for base in kind.__mro__
+    )
+
+
+def is_own_class(kind: type) -> bool:
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    is_bag = kind.__name__ in ("SimpleNamespace", "Namespace", "_AttributeHolder")
+    return is_bag or bool(file and not file.startswith((SITE, STANDARD_LIBRARY)))
+
+
+def spelled(scalar: Any) -> str:
+    """Return text for a scalar that is the same in every release of Python and numpy."""
+    if isinstance(scalar, Enum):
+        return str(scalar.name)
+    if type(scalar).__module__ == "numpy" and scalar.shape == () and hasattr(scalar, "item"):
+        scalar = str(scalar) if scalar.dtype.kind in "mM" else scalar.item()
+    for kind in _PLAIN:
+        if isinstance(scalar, kind):
+            return str(kind.__repr__(scalar))
+    return repr(str(scalar))
+
+
 def holds_arrays(value: Any) -> bool:
-    return any(hasattr(leaf, "shape") or _is_image(leaf) for _, leaf in leaves(value))
-
-
-def holds_results(value: Any) -> bool:
-    """A few whole numbers are more likely settings, or the parts of a version."""
-    for _, leaf in leaves(value):
-        if holds_arrays(leaf) or len(leaf) >= _MANY or any(isinstance(x, float) for x in leaf):
-            return True
-    return False
+    return any(hasattr(leaf, "shape") or is_image(leaf) for _, leaf in leaves(value))
 
 
 def leaves(value: Any, name: str = "", within: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -64,9 +101,9 @@ def leaves(value: Any, name: str = "", within: tuple[int, ...] = ()) -> Iterator
         return
     if type(value) in _NUMBERS:
         yield name, [value]
-    elif arrays.layout(value) or _is_image(value):
+    elif arrays.layout(value) or is_image(value):
         yield name, value
-    elif isinstance(value, (list, tuple, deque, array, set, frozenset)) and _all_numbers(value):
+    elif isinstance(value, (list, tuple, deque, array, set, frozenset)) and all_numbers(value):
         yield name, sorted(value, key=repr) if isinstance(value, (set, frozenset)) else value
     else:
         for step, item in _items(value):
@@ -88,19 +125,19 @@ def _key(key: object) -> str:
     return repr(str(key)) if isinstance(key, str) else _ADDRESS.sub("", str(key))
 
 
-def _all_numbers(items: Any) -> bool:
+def all_numbers(items: Any) -> bool:
     scalar = getattr(sys.modules.get("numpy"), "number", ())
     return all(issubclass(kind, (*_NUMBERS, scalar)) for kind in set(map(type, items)))
 
 
-def _is_image(value: Any) -> bool:
+def is_image(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
 def _parts(value: Any) -> list[tuple[str, Any]]:
     """What is not one dense array is taken apart into several."""
     with contextlib.suppress(Exception):
-        if _is_image(value):
+        if is_image(value):
             return [(".size", value.size), (".tobytes()", value.tobytes())]
         if hasattr(value, "iloc") and hasattr(value, "columns"):
             columns = [(f"[{_key(key)}]", column) for key, column in value.items()]
@@ -123,10 +160,14 @@ def _parts(value: Any) -> list[tuple[str, Any]]:
     return [("", value)]
 
 
-def _write_part(header: Header, part: Any, file: IO[bytes]) -> None:
+def _write_part(header: Header, part: Any, file: IO[bytes], summed: bool) -> None:
     start = file.tell()
     try:
         encoding, chunks = _encoded(part)
+        if summed and encoding[1] in "biuf":
+            encoding, chunks = _block_sums(encoding, chunks)
+            name = f"{header.name} of shape {header.shape}, sum of block "
+            header = Header(name, [sum(map(len, chunks)) // 8], header.dtype, UNREAD)
         _write_body(Header(header.name, header.shape, header.dtype, encoding), chunks, file)
     except OSError:
         raise
@@ -134,6 +175,13 @@ def _write_part(header: Header, part: Any, file: IO[bytes]) -> None:
         file.seek(start)
         file.truncate()
         _write_body(header, (), file)
+
+
+def _block_sums(encoding: str, chunks: Iterable[bytes]) -> tuple[str, list[bytes]]:
+    numpy, wide = sys.modules["numpy"], "<f8" if encoding[1] == "f" else "<i8"
+    blocks = (numpy.frombuffer(chunk, encoding) for chunk in chunks)
+    sums = (numpy.add.reduceat(one, range(0, len(one), _BLOCK), dtype=wide) for one in blocks)
+    return wide, [one.tobytes() for one in sums]
 
 
 def _write_body(header: Header, chunks: Iterable[bytes], file: IO[bytes]) -> None:
@@ -166,13 +214,27 @@ def _encoded(part: Any) -> tuple[str, Iterable[bytes]]:
 
 
 def _encoded_items(items: Any) -> tuple[str, Iterable[bytes]]:
-    if _all_numbers(items):
+    if all_numbers(items):
         for encoding, code in (("=i8", "q"), ("=f8", "d")):
             with contextlib.suppress(TypeError, OverflowError):
                 if code == "q" or not _has_exact_items(items):
                     return encoding, [array(code, items).tobytes()]
-    lines = (json.dumps(_ADDRESS.sub("", str(item))) + "\n" for item in items)
+    lines = (json.dumps(_item_text(item)) + "\n" for item in items)
     return TEXT, iter(lambda: "".join(islice(lines, 10_000)).encode(), b"")
+
+
+def _item_text(item: Any) -> str:
+    """An array of objects may hold a library's own, such as the axes of a figure."""
+    if is_scalar(item):
+        return str(item).replace(sys.prefix, "<venv>")
+    if isinstance(item, (list, tuple)) or hasattr(type(item), "__array__"):
+        items = item.tolist() if hasattr(item, "tolist") else item
+        if isinstance(items, (list, tuple)):
+            return f"[{', '.join(map(_item_text, items))}]"
+        return _item_text(items) if is_scalar(items) else "<object>"
+    if isinstance(item, dict):
+        return "{" + ", ".join(sorted(map(_item_text, item.items()))) + "}"
+    return "<object>"
 
 
 def _has_exact_items(items: Any) -> bool:

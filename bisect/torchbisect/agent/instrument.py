@@ -1,8 +1,8 @@
 """Compiling the script with a few calls to the watcher added.
 
 The file is not touched, and line numbers stay. Only the top level is instrumented, and functions
-such as ``main`` that do nothing but continue it: code that a model, TorchScript or torch.compile
-runs is compiled as written, but for its handlers of exceptions.
+that nothing else can reach, such as ``main``: code that a model, TorchScript or torch.compile runs
+is compiled as written, but for its handlers of exceptions.
 """
 
 # pathlib is slow to import.
@@ -11,6 +11,7 @@ runs is compiled as written, but for its handlers of exceptions.
 from __future__ import annotations
 
 import ast
+import re
 from collections import Counter
 from importlib.util import decode_source
 from types import CodeType
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 
 HANDLE = "__torchbisect__"
 _PRINTERS = ("print", "pprint", "display", "displayhook")
+_WRITERS = ("write", "debug", "info", "warning")
+_FORMATTERS = ("format", "round", "str", "repr")
+_COMPILES = re.compile(rb"\b(compile|export|_dynamo|cond|while_loop|flex_attention)\b")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -52,9 +56,9 @@ def _instrumented(
 ) -> CodeType:
     tree = ast.parse(source, path)
     lines = decode_source(source).split("\n")
-    functions = _continuations(tree)
+    functions = _only_called(tree, _SCOPES + _LOOPS)
     watcher.assigned = {
-        "<module>": _assignments(tree),
+        "<module>": _assignments(tree) + _declared_global(tree),
         **{f.name: _assignments(f) for f in functions},
     }
     _watch_last_expression(tree.body, lines)
@@ -64,6 +68,11 @@ def _instrumented(
                 _PrintedShapes(lines).generic_visit(node)
         if time_imports:
             _time_imports(scope)
+    helpers = functions if _COMPILES.search(source) else _only_called(tree, _SCOPES)
+    for scope in (tree, *helpers):
+        for node in list(_walk(scope)):
+            if isinstance(node, ast.Call) and _printer(node, _PRINTERS + _WRITERS):
+                node.args = [_shown(argument, node.lineno) for argument in node.args]
     for function in functions:
         leave = ast.Expr(_call("watcher.leave", "locals()"))
         start = 1 if ast.get_docstring(function) is not None else 0
@@ -86,8 +95,8 @@ def _walk(scope: ast.AST, skip: tuple[type, ...] = _SCOPES) -> Iterator[ast.AST]
             pending += ast.iter_child_nodes(node)
 
 
-def _continuations(tree: ast.Module) -> list[ast.FunctionDef]:
-    """Plain functions that are only ever called, outside loops, from the top level or another."""
+def _only_called(tree: ast.Module, outside: tuple[type, ...]) -> list[ast.FunctionDef]:
+    """Plain functions that are only ever called, `outside` these, from the top level or another."""
     mentions = Counter(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
     plain = {
         node.name: node
@@ -99,7 +108,7 @@ def _continuations(tree: ast.Module) -> list[ast.FunctionDef]:
     calls: Counter[str] = Counter()
     scopes: list[Any] = [tree]
     for scope in scopes:
-        for node in _walk(scope, _SCOPES + _LOOPS):
+        for node in _walk(scope, outside):
             if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
                 name = node.func.id
                 calls[name] += 1
@@ -112,6 +121,28 @@ def _assignments(scope: ast.AST) -> list[tuple[int, str]]:
     """Lines and names, the latest first."""
     names = [n for n in _walk(scope) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
     return [(n.lineno, n.id) for n in sorted(names, key=lambda n: (-n.lineno, n.col_offset))]
+
+
+def _declared_global(tree: ast.Module) -> list[tuple[int, str]]:
+    statements = (node for node in ast.walk(tree) if isinstance(node, ast.Global))
+    return [(0, name) for statement in statements for name in statement.names]
+
+
+def _shown(node: ast.expr, line: int) -> ast.expr:
+    """Hand the watcher each value in an argument of ``print``, before it is rounded or elided."""
+    if isinstance(node, ast.JoinedStr):
+        for part in node.values:
+            if isinstance(part, ast.FormattedValue):
+                part.value = _shown(part.value, line)
+    elif isinstance(node, ast.BinOp) and isinstance(_literal(node.left), str):
+        node.right = _shown(node.right, line)
+    elif isinstance(node, ast.Call) and _printer(node, _FORMATTERS):
+        node.args = [_shown(argument, line) for argument in node.args]
+    elif not isinstance(node, ast.Starred) and _literal(node) is None:
+        call = _call("watcher.shown", repr(f"{getattr(node, 'id', 'printed')} on line {line}"))
+        call.args.append(node)
+        return ast.copy_location(call, node)
+    return node
 
 
 def _watch_last_expression(body: list[ast.stmt], lines: list[str]) -> None:
@@ -158,9 +189,9 @@ def _note_caught_errors(tree: ast.AST) -> None:
         handler.body.insert(0, note)
 
 
-def _printer(node: ast.AST) -> bool:
+def _printer(node: ast.AST, names: tuple[str, ...] = _PRINTERS) -> bool:
     function = node.func if isinstance(node, ast.Call) else None
-    return getattr(function, "id", getattr(function, "attr", "")) in _PRINTERS
+    return getattr(function, "id", getattr(function, "attr", "")) in names
 
 
 def _shape_owner(node: ast.AST) -> ast.Attribute | None:
@@ -201,5 +232,5 @@ def _call(method: str, arguments: str) -> ast.Call:
 def _literal(node: ast.expr) -> object:
     try:
         return ast.literal_eval(node)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         return None

@@ -55,6 +55,8 @@ def _finish_loading(orders: Orders) -> None:
     """Load the parts that only some runs need, while their bytecode can still be kept."""
     if orders.command:
         importlib.import_module(".command", __package__)
+    if orders.control:
+        importlib.import_module(".disguise", __package__)
     if orders.study:
         importlib.import_module(".study", __package__)
     sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)
@@ -69,6 +71,10 @@ def _run(script: str, orders: Orders, record: Record) -> None:
         record.exit_code = 1
         return
     observer = Observer(orders, record)
+    if orders.control:
+        from . import disguise
+
+        disguise.apply(orders.control, observer.hooks)
     study: Any = None
     if orders.study:
         from .study import Study

@@ -57,6 +57,7 @@ class Outcomes:
 
     def _watch_unittest(self, unittest: Any) -> None:
         def ended(result: Any, test: Any, *details: Any) -> None:
+            result.failfast = False
             raised = details[-1] if details else None
             if raised is None:
                 self._note(test.id(), "passed")
@@ -123,6 +124,11 @@ class Outcomes:
         if any(test.startswith(collector.nodeid) for test in self._only):
             return None
         return sys.modules["_pytest.reports"].CollectReport(collector.nodeid, "passed", None, [])
+
+    def pytest_configure(self, config: Any) -> None:
+        """With ``-x``, a test that fails in every release would hide one that broke."""
+        config.option.maxfail = 0
+        config.option.continue_on_collection_errors = True
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         if self._only:

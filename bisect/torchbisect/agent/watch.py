@@ -13,6 +13,7 @@ import weakref
 from ..model.messages import FailedExpression, Judged, Layout, Orders, Record
 from . import arrays, elements
 from .failures import headline
+from .held import Variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ _WATCH, _EXPRESSION, _SHAPE, _PRINTED, _ASSIGNED = _ORDER = (
     "last value printed",
     "last tensor assigned",
 )
-_LONG_REPR = 4000
 
 
 class Watcher:
@@ -37,19 +37,25 @@ class Watcher:
         self.assigned: dict[str, list[tuple[int, str]]] = {}
         self._orders = orders
         self._record = record
-        self._ranks = {"array": len(_ORDER), "container": len(_ORDER)}
-        """For each file, the place in `_ORDER` of the most telling value so far."""
+        self._rank = len(_ORDER)
+        """This is the place in `_ORDER` of the most telling array so far."""
+        self._watches_container = False
         self._unread: Callable[[], Any] | None = None
         self._assigned_at = 0
+        self._variables = None if orders.metric or orders.watch else Variables(orders.results)
+
+    def shown(self, name: str, value: Any) -> Any:
+        if self._variables:
+            self._variables.printed(name, value)
+        return value
 
     def last(self, name: str, value: Any) -> Any:
         if not self._see(_EXPRESSION, name, value) and value is not None:
+            self.shown("the last expression", value)
             with contextlib.suppress(Exception):
                 text = repr(value)
                 with _open(self._file("value"), "wb") as file:
                     file.write(text.encode("utf-8", "replace"))
-                if len(text) > _LONG_REPR or elements.holds_arrays(value):
-                    self._see_container(_EXPRESSION, value, elements.holds_results)
         return value
 
     def printed(self, name: str, value: Any) -> Any:
@@ -57,8 +63,7 @@ class Watcher:
         return value
 
     def printed_last(self, name: str, value: Any) -> Any:
-        if not self._see(_PRINTED, name, value):
-            self._see_container(_PRINTED, value, elements.holds_arrays)
+        self._see(_PRINTED, name, value)
         return value
 
     def leave(self, names: dict[str, Any]) -> None:
@@ -76,8 +81,9 @@ class Watcher:
                 self._record.expected = bool(value.all() if hasattr(value, "all") else value)
             except BaseException as error:
                 self._record.failed_expression = FailedExpression("--expect", headline(error))
-        if self._ranks["container"] == _ORDER.index(_ASSIGNED) > self._ranks["array"]:
-            self._remove("container")
+        if self._variables:
+            self._variables.finish()
+            self._record.values_cut |= self._variables.cut
 
     def _look(
         self, scope: str, outer: dict[str, Any], names: dict[str, Any], line: int | None
@@ -85,17 +91,16 @@ class Watcher:
         if self._unread and self._unread() is not None:
             self._read(self._unread())
         self._unread = None
-        has_container = False
-        for assigned_at, name in self.assigned.get(scope, []):
+        assigned = self.assigned.get(scope, [])
+        for assigned_at, name in assigned:
             if (line or assigned_at) < self._assigned_at:
                 break
-            value = names.get(name)
-            is_array = self._see(_ASSIGNED, name, value)
-            if not is_array and not has_container and isinstance(value, (list, tuple, dict)):
-                has_container = self._see_container(_ASSIGNED, value, elements.holds_results)
-            if is_array:
+            if self._see(_ASSIGNED, name, names.get(name)):
                 self._assigned_at = line or assigned_at
                 break
+        for name in dict.fromkeys(name for _, name in reversed(assigned)):
+            if self._variables and name in names and name != "_":
+                self._variables.keep(name if line is None else f"{scope}.{name}", names[name])
         if self._orders.watch:
             self._evaluate(self._orders.watch, {**outer, **names})
 
@@ -105,17 +110,18 @@ class Watcher:
             if not self._see(_WATCH, expression, value):
                 if not any(elements.leaves(value)):
                     raise TypeError(f"a {type(value).__name__} has no shape")
-                self._see_container(_WATCH, value, lambda _: True)
+                self._write("container", value)
+                self._watches_container = True
             self._record.failed_expression = None
         except Exception as error:
-            if 0 not in self._ranks.values():
+            if self._rank and not self._watches_container:
                 self._record.failed_expression = FailedExpression("--watch", headline(error))
 
     def _see(self, chosen: str, name: str, value: Any, *, now: bool = True) -> bool:
         """Returns whether it is an array."""
         layout = Layout(list(value)) if type(value).__name__ == "Size" else arrays.layout(value)
-        if layout and self._outranks(chosen, "array"):
-            self._ranks["array"] = _ORDER.index(chosen)
+        if layout and self._outranks(chosen):
+            self._rank = _ORDER.index(chosen)
             self._record.judged, self._unread = Judged(name, chosen, layout), None
             self._remove("array")
             if now:
@@ -125,17 +131,9 @@ class Watcher:
                     self._unread = weakref.ref(value)
         return layout is not None
 
-    def _see_container(self, chosen: str, value: Any, counts: Callable[[Any], bool]) -> bool:
-        with contextlib.suppress(Exception):
-            if self._outranks(chosen, "container") and counts(value):
-                self._ranks["container"] = _ORDER.index(chosen)
-                self._write("container", value)
-                return True
-        return False
-
-    def _outranks(self, chosen: str, file: str) -> bool:
+    def _outranks(self, chosen: str) -> bool:
         wanted = chosen == _WATCH or not self._orders.watch
-        return wanted and _ORDER.index(chosen) <= self._ranks[file]
+        return wanted and _ORDER.index(chosen) <= self._rank
 
     def _read(self, value: Any) -> None:
         if self._record.judged and not self._orders.metric:

@@ -8,14 +8,11 @@ import re
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from torchbisect.compare import tolerance
-from torchbisect.model import stacks
 from torchbisect.model.records import Run
 from torchbisect.model.result import Raised
 
 _SIMILAR = 0.5
 _PATH = re.compile(r"\S*[/\\]\S*[/\\]\S*")
-_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?![\w]|\.\d)")
 _ABSENT = re.compile(
     r"(?:has no attribute|cannot import name|No module named|unexpected keyword argument"
     r"|^name) [\"']([\w.]+)[\"']"
@@ -31,7 +28,7 @@ def error_of(run: Run) -> Raised | None:
 
 
 def compare(first: Run, second: Run) -> str | None:
-    """``exception``, ``wording`` or None."""
+    """Return ``exception``, ``wording`` or None, by the gist. The comparator reads every word."""
     if not first.error or not second.error:
         return None
     if first.failed_tests and second.failed_tests:
@@ -60,26 +57,14 @@ def changed_tests(one: Run, other: Run) -> dict[str, str]:
 
 
 def _compare_raised(one: Raised, other: Raised) -> str | None:
-    # A typo is reported in many ways over the years, and none of them is news.
+    # A typo is reported in many ways over the years, and all of them are one error.
     for a, b in ((one, other), (other, one)):
         name = _absent(a)
         if name and (name == _absent(b) or (b.type == "TypeError" and f" {name}=" in b.message)):
             return None
     if one.type != other.type or not similar(one.message, other.message):
         return "exception"
-    if _gist(one.message) != _gist(other.message):
-        return "wording"
-    ours, theirs = _own_numbers(one), _own_numbers(other)
-    return None if all(map(tolerance.close, ours, theirs)) else "wording"
-
-
-def _own_numbers(error: Raised) -> list[float]:
-    """The numbers in a message of the workload's own are its results."""
-    in_package = any(frame.installed for frame in stacks.all_frames(error.traceback)[-1:])
-    code = stacks.last_frame(error.traceback)[0]
-    if in_package or not re.search(r"(?m)^ +(.*: )?(raise|assert) ", code):
-        return []
-    return list(map(float, _NUMBER.findall(_PATH.sub("", _first_line(error.message)))))
+    return None if _gist(one.message) == _gist(other.message) else "wording"
 
 
 def similar(one: str, other: str) -> bool:

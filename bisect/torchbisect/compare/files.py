@@ -5,15 +5,18 @@ from __future__ import annotations
 import functools
 import gzip
 import hashlib
+import pickletools
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO, Literal
 
 from torchbisect.agent import elements
-from torchbisect.compare import values
+from torchbisect.compare import tolerance, values
 from torchbisect.model import blobs, output
 from torchbisect.model.blobs import Blob
 from torchbisect.model.records import Run
@@ -22,6 +25,9 @@ from torchbisect.system import logs
 Form = Literal["presence", "text", "array", "image", "bytes"]
 _IMAGES = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
 _MOST_UNPACKED = 4_000_000_000
+_MOST_READ = 50_000_000
+_STAMP = re.compile(rb"(?s).?(\d{1,20}(?:[.:-]\d+)+[\w+]*|\d{8,})")
+"""This matches what may be a version or a date, with the byte before it that may be its length."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +40,13 @@ class FileDifference:
     before: str = ""
     after: str = ""
     """For ``presence``, each is ``written``, ``deleted`` or empty."""
+    _: KW_ONLY
+    unit: str = ""
+    """This names the part of the file that is left out as a whole if it is noise."""
+    is_element: bool = False
 
 
-def differences(one: Run, other: Run) -> Iterator[FileDifference]:
+def differences(one: Run, other: Run, rtol: float | None = None) -> Iterator[FileDifference]:
     old, new = ({file.name: file for file in run.files} for run in (one, other))
     for name in sorted({*old, *new} - {*one.cut, *other.cut}):
         a, b = old.get(name), new.get(name)
@@ -48,8 +58,18 @@ def differences(one: Run, other: Run) -> Iterator[FileDifference]:
             yield FileDifference(name, "presence", "", *states)
         elif a.text and b.text:
             yield FileDifference(name, "text")
-        elif difference := _in_contents(name, a.content, b.content):
-            yield difference
+        else:
+            yield from _in_contents(name, a.content, b.content, rtol)
+
+
+def rounding(one: Run, other: Run, rtol: float | None) -> Iterator[float]:
+    """Yield how far the arrays of each file moved, if that was within rounding."""
+    theirs = {file.name: file.content for file in other.files if not file.text}
+    for file in one.files:
+        if file.content and (content := theirs.get(file.name)) and content != file.content:
+            with logs.suppressed(Exception):
+                if (a := _arrays(file.content)) and (b := _arrays(content)):
+                    yield values.rounding(a, b, rtol)
 
 
 def lines(run: Run, name: str) -> Iterator[str]:
@@ -59,24 +79,69 @@ def lines(run: Run, name: str) -> Iterator[str]:
             yield from output.blob_lines(file.content)
 
 
-@functools.lru_cache(maxsize=4096)
-def _in_contents(name: str, one: Blob, other: Blob) -> FileDifference | None:
+@functools.lru_cache(maxsize=1 << 16)
+def _in_contents(name: str, one: Blob, other: Blob, rtol: float | None) -> list[FileDifference]:
     # Each reader raises errors of its own for a file that is damaged, or is not of its format.
     with logs.suppressed(Exception):
         if (a := _arrays(one)) and (b := _arrays(other)):
-            for found in values.mismatches(a, b):
-                where = found.where if found.aspect == "values" else f"{found.part} {found.aspect}"
-                return FileDifference(name, "array", where.strip(), found.before, found.after)
-            return None
+            return [
+                FileDifference(
+                    name, "array", m.at, m.before, m.after, unit=m.unit, is_element=bool(m.index)
+                )
+                for m in values.mismatches(a, b, rtol)
+            ]
     with logs.suppressed(Exception):
-        return _in_images(name, one.path, other.path)
+        return list(filter(None, [_in_images(name, one.path, other.path)]))
     with logs.suppressed(Exception):
         old, new = _members(one.path), _members(other.path)
         changed = [member for member in {**old, **new} if old.get(member) != new.get(member)]
-        return FileDifference(name, "bytes", changed[0]) if changed else None
+        return [FileDifference(name, "bytes", member, unit=member) for member in changed]
+    digests, fields = (one.digest[:8], other.digest[:8]), _changed_fields(one, other, rtol)
+    if fields is not None:
+        return [
+            FileDifference(name, "bytes", f"field {n}", *digests, is_element=True) for n in fields
+        ]
     if one.size == other.size:
-        return FileDifference(name, "bytes", "digest", one.digest[:8], other.digest[:8])
-    return FileDifference(name, "bytes", "size", str(one.size), str(other.size))
+        return [FileDifference(name, "bytes", "digest", *digests)]
+    return [FileDifference(name, "bytes", "size", str(one.size), str(other.size))]
+
+
+def _changed_fields(one: Blob, other: Blob, rtol: float | None) -> list[int] | None:
+    """Take two files apart, so that a version or a date in them need not hide the rest."""
+    if max(one.size, other.size) > _MOST_READ:
+        return None
+    old, new = _fields(one.path.read_bytes()), _fields(other.path.read_bytes())
+    if len(old) != len(new) or len(old) == 1:
+        return None
+    # numpy pickles an array as bytes, beside the code of its dtype.
+    codes = {one for one in old if isinstance(one, str) and re.fullmatch(r"[biufcSUV]\d+", one)}
+    dtypes = list(codes) if codes <= {"f2", "f4", "f8"} else []
+    pairs = enumerate(zip(old, new, strict=True))
+    changed = (n for n, (a, b) in pairs if a != b and not _are_close(a, b, dtypes, rtol))
+    return list(islice(changed, values.FEW + 1))
+
+
+def _fields(data: bytes) -> list[object]:
+    if data.startswith(b"\x80"):
+        with logs.suppressed(ValueError):
+            *steps, (_, _, end) = pickletools.genops(data)
+            kept = (step for step in steps if step[0].name != "FRAME")
+            fields = [code.name if argument is None else argument for code, argument, _ in kept]
+            return [*fields, data[end:]]
+    return list(_STAMP.split(data))
+
+
+def _are_close(a: object, b: object, dtypes: list[str], rtol: float | None) -> bool:
+    import numpy as np
+
+    if isinstance(a, float) and isinstance(b, float):
+        return tolerance.close(a, b, rtol=rtol)
+    if isinstance(a, bytes | bytearray) and isinstance(b, bytes | bytearray) and len(a) == len(b):
+        with logs.suppressed(ValueError):
+            (dtype,) = dtypes
+            old, new = np.frombuffer(a, dtype), np.frombuffer(b, dtype)
+            return not tolerance.apart(old, new, rtol=rtol).any()
+    return False
 
 
 @functools.lru_cache(maxsize=4096)

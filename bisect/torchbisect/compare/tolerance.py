@@ -13,7 +13,11 @@ _BY_DTYPE = {
     **{"float8": 0.25, "bfloat16": 2e-2, "float16": 3e-3, "complex32": 3e-3},
     **{"float32": 1e-5, "complex64": 1e-5, "float64": 1e-9, "complex128": 1e-9},
 }
+PYTHON = "python"
+"""This stands for the dtype of a list of floats."""
 _SINGLE = _BY_DTYPE["float32"]
+_SMALL = 1e-3
+"""A Python float that moves further must agree as a double does. Cents and seconds do."""
 _SPREAD = 32
 """How far the largest rounding error in an array may be from the median one."""
 
@@ -52,10 +56,28 @@ def apart(
         move, size = abs(a - b), np.maximum(abs(a), abs(b))
         relative = own if rtol is None else rtol
         within = moved & np.isfinite(move) & (move <= relative * size)
-        beyond = moved & ~within
+        if dtype == PYTHON and rtol is None:
+            within |= moved & (move <= _SINGLE / 10 * size) & (move < _SMALL)
+        beyond: NDArray[Any] = moved & ~within
         if beyond.any():
             beyond &= ~(move <= _cancellation(move, size, within, beyond, min(own, relative)))
         return beyond
+
+
+def rounding(a: NDArray[Any], b: NDArray[Any]) -> float:
+    """Return the relative size of the differences between arrays that `apart` finds equal."""
+    import numpy as np
+
+    moved = (a != b) & np.isfinite(a) & np.isfinite(b)
+    if not moved.any():
+        return 0
+    a, b = (side.astype(np.promote_types(side.dtype, "f8")) for side in (a, b))
+    # An element whose terms cancelled is measured against the typical one.
+    sizes = np.maximum(abs(a[moved]), abs(b[moved]))
+    errors = abs(a[moved] - b[moved]) / np.maximum(sizes, np.median(sizes))
+    if errors.max() > 0.25:
+        errors = abs(a[moved] - b[moved]) / max(sizes.max(), abs(a[np.isfinite(a)]).max())
+    return float(errors.max())
 
 
 def _cancellation(
@@ -87,7 +109,7 @@ def _of_python_floats(a: float, b: float) -> float:
     """A Python float may be a tensor's item, a mean of such items, or a sum of money."""
     if all(map(_fits_single, (a, b))) and not all(map(_is_count, (a, b))):
         return _SINGLE
-    return _SINGLE / 10 if abs(a - b) < 1e-3 else 1e-12
+    return _SINGLE / 10 if abs(a - b) < _SMALL else 1e-12
 
 
 def _fits_single(number: float) -> bool:

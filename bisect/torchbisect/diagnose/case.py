@@ -6,7 +6,6 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from torchbisect.compare import noise
 from torchbisect.compare.comparator import KINDS, Comparator
 from torchbisect.compare.costs import THRESHOLDS, cost
 from torchbisect.compare.sides import Likeness
@@ -61,8 +60,7 @@ class Case:
         """An error that is gone is not enough for a remedy: the results have to be back too."""
         if self.change.sides.predicate:
             return Comparator(kinds=())
-        old, new = self.runs_of(self.change.before), self.runs_of(self.change.after)
-        return replace(noise.measure(old, new), kinds=KINDS[: KINDS.index("files") + 1])
+        return replace(self.change.sides.comparator, kinds=KINDS[: KINDS.index("files") + 1])
 
     def runs_of(self, version: str) -> list[Run]:
         return self.device.search.evidence.of(Setup(version, self.change.basis.seeding))

@@ -93,6 +93,7 @@ class Orders:
     results: str
     """The folder for values and figures."""
     folders: Folders | None
+    control: str | None = None
 
 
 def read_orders(file: str) -> Orders:

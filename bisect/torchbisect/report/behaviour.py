@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import replace
 
 from torchbisect.compare import errors
-from torchbisect.compare.comparator import FILE_NAMES, Comparator, Difference
+from torchbisect.compare.comparator import FILE_NAMES, VARYING_NAMES, Comparator, Difference
 from torchbisect.compare.costs import THRESHOLDS, cost
+from torchbisect.compare.rows import BLANK_LINE, WRAP
 from torchbisect.compare.sides import Likeness
 from torchbisect.compare.text import length, row
 from torchbisect.model.records import Run
@@ -17,6 +19,7 @@ from torchbisect.report.text import shorten
 from torchbisect.search.criterion import Cost, FoundChange
 from torchbisect.search.groups import Behaviour
 from torchbisect.system import units
+from torchbisect.system.disclosure import Disclosure
 from torchbisect.system.redaction import redact_text
 
 _WIDTH = 120
@@ -83,7 +86,7 @@ def verb_phrase(behaviour: Behaviour) -> str:
 
 def change_text(change: FoundChange) -> str:
     """Say what changed, as in ``shape [2] → [3]``."""
-    old, new, difference = change.sides.old, change.sides.new, change.difference
+    old, new, difference = change.sides.old, change.sides.new, _disclosed(change)
     if change.sides.metric:
         return _costs(change.sides.metric, cost(old), cost(new))
     if new.answer:
@@ -92,6 +95,8 @@ def change_text(change: FoundChange) -> str:
         predicate = change.sides.predicate
         a, b = (expression_text(run) or bool(predicate.holds(run)) for run in (old, new))
         text = f"{predicate}: {a} → {b}"
+    elif change.kind == "wording" and errors.headline(old) == errors.headline(new):
+        text = f"the same error in other words: {_quoted(difference)} → {_other(difference)}"
     elif old.tests and new.tests and (tests := [*errors.changed_tests(old, new)]):
         text = f"{_tests(tests)} {_outcome(old, tests[0])} → {_outcome(new, tests[0])}"
     elif change.kind == "missing-api":
@@ -104,7 +109,7 @@ def change_text(change: FoundChange) -> str:
     elif difference.one is None:
         text = " → ".join(side_texts(change))
     else:
-        text = f"{_mark(difference)} → {_quoted(_reversed(difference))}"
+        text = f"{_mark(difference)} → {_other(difference)}"
     if (flaky := change.flaky) and flaky.results > 2:
         text += f" (and it varies from run to run in {flaky.version})"
     elif flaky:
@@ -114,11 +119,43 @@ def change_text(change: FoundChange) -> str:
 
 def side_texts(change: FoundChange) -> list[str]:
     """Say what each side did, quoting what `change_text` quotes, if a difference was seen."""
-    if not (difference := change.difference):
+    if not (difference := _disclosed(change)):
         return []
-    if difference.one is None:
+    if difference.one is None or _is_headline(difference):
         return [run_text(run, any_array=False) for run in (change.sides.old, change.sides.new)]
     return [_mark(difference), _mark(_reversed(difference))]
+
+
+def _disclosed(change: FoundChange) -> Difference | None:
+    found = change.difference
+    return found and _fit_to_show(found, change.sides.old, change.sides.new)
+
+
+def _fit_to_show(difference: Difference, *runs: Run) -> Difference:
+    """A variable's text may be the user's data, which the workload never showed."""
+    if difference.channel[0] != "variables":
+        return difference
+    sources = (run.source.path.read_text("utf-8") for run in runs if run.source)
+    shown = Disclosure(runs, *sources).value
+    one, other, at = (
+        shown(str(text)) for text in (difference.one, difference.other, difference.at)
+    )
+    if one == other:
+        other = other.replace("<str of", "<another str of")
+    return replace(difference, one=one, other=other, at=at)
+
+
+def _is_headline(difference: Difference) -> bool:
+    return difference.kind == "wording" and difference.row == 0
+
+
+def _other(difference: Difference) -> str:
+    """Quote the other side. A variable's name has been said already."""
+    text = _quoted(_reversed(difference))
+    if difference.channel[0] != "variables" or difference.row is None:
+        return text
+    name, equals, value = text.partition(" = ")
+    return value if str(difference.one).startswith(name + equals) and value else text
 
 
 def _reversed(difference: Difference) -> Difference:
@@ -151,7 +188,8 @@ def _outcome(run: Run, name: str) -> str:
 def _described(behaviour: Behaviour) -> str:
     if behaviour.predicate:
         return _PREDICATE[behaviour.predicate.holds(behaviour.run)]
-    parts = [_mark(difference) for difference in behaviour.marks]
+    marks = (mark for mark in behaviour.marks if not _is_headline(mark))
+    parts = [_mark(_fit_to_show(mark, behaviour.run)) for mark in marks]
     if behaviour.run.status != "ok" or not parts:
         parts.append(run_text(behaviour.run, any_array=False))
     return ", ".join(parts)
@@ -175,8 +213,15 @@ def _last_line(run: Run) -> str:
 
 
 def _mark(difference: Difference) -> str:
-    kind, where, at = difference.kind, difference.where, difference.at
-    if kind in ("files", "bytes"):
+    kind, where = difference.channel[0], difference.where
+    at = "" if difference.kind == "layout" else difference.at
+    if where == VARYING_NAMES:
+        subject = "writes"
+    elif kind == "variables":
+        subject = "value" if difference.row is not None else f"value {at}"
+    elif kind == "wording":
+        subject = "says"
+    elif kind in ("files", "bytes"):
         subject = f"{at}:" if where == FILE_NAMES else f"{where} {at}".rstrip() + ":"
     elif kind == "values":
         subject = f"value {at}".rstrip()
@@ -190,8 +235,17 @@ def _mark(difference: Difference) -> str:
 def _quoted(difference: Difference) -> str:
     if not isinstance(difference.one, str):
         return _spelled(difference.one)
+    if difference.kind == "layout":
+        spelled = (_with_visible_layout(str(text)) for text in (difference.one, difference.other))
+        return quoted(*spelled)
     nothing = "none" if difference.kind == "warnings" else "nothing"
     return quoted(difference.one, str(difference.other)) or nothing
+
+
+def _with_visible_layout(row: str) -> str:
+    for mark, name in (("\t", "\\t"), (BLANK_LINE, "\\n"), (WRAP, " "), ("\x1b", "\\e")):
+        row = row.replace(mark, name)
+    return re.sub(r"^ | $|  +|(?<=['\"]) | (?=['\"])", lambda gap: "␣" * len(gap[0]), row)
 
 
 def quoted(value: str, other: str) -> str:

@@ -90,7 +90,7 @@ class Artifacts:
 
     @property
     def variables(self) -> dict[str, Variable]:
-        """`agent/variables.py` names their files."""
+        """`agent/held.py` names their files."""
         found: dict[str, Variable] = {}
         for file in sorted(self.values):
             if match := re.fullmatch(r"(variable-\d+-((?:[0-9a-f]{2})+))\.(txt|bin)", file):

@@ -174,6 +174,9 @@ class _Launch:
             value=value_excerpt,
             array=kept.values.get("array"),
             container=kept.values.get("container"),
+            variables=kept.variables,
+            printed_floats=kept.values.get("floats"),
+            source=blobs.put([self._request.workload.source.encode("utf-8", "replace")]),
             files=kept.files,
             traces=kept.values if self._request.study and self._request.study.effort else {},
             cut=[*cut, *kept.cut],
@@ -197,6 +200,10 @@ class _Launch:
         if not request.metric:
             # Or numpy's idle threads each spin for a tenth of a second, at every import.
             variables.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+        if request.control == "disturbed":  # fresh memory gets other bytes, on Linux and macOS
+            tunables = [variables.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
+            variables["GLIBC_TUNABLES"] = ":".join(filter(None, tunables))
+            variables |= {"MALLOC_PERTURB_": "190", "MallocPreScribble": "1"}
         if request.device == "cpu":
             # Or a script that asks is_available() would leave the CPU. Windows drops empty values.
             variables["CUDA_VISIBLE_DEVICES"] = "-1" if sys.platform == "win32" else ""
@@ -239,6 +246,7 @@ class _Launch:
             metric=request.metric,
             seed=0 if request.seeding == "fixed" else request.seed,
             seeding=request.seeding,
+            control=request.control,
             study=request.study or _line_orders(request.watch),
             record=str(self._folder / "record"),
             stack=str(self._folder / "stack"),

@@ -101,6 +101,8 @@ def observe(
         run = _with_tests(run, record, request, paths)
     if status == "raised" or (record.error and not request.workload.command):
         run = replace(run, error=_error(run, record, request, paths))
+    if run.error and record.error and run.error.message.endswith("…"):
+        run = replace(run, long_error=shorten(record.error.message, paths))
     return run
 
 

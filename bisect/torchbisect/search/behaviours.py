@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from torchbisect.compare import errors, focus, noise, witness
-from torchbisect.compare.comparator import FAILURES, KINDS, SUBTLE, Difference
+from torchbisect.compare.comparator import FAILURES, KINDS, SUBTLE, Comparator, Difference
 from torchbisect.compare.sides import Sides
-from torchbisect.model.records import Run, Setup
+from torchbisect.model.records import CONTROLS, Control, Run, Setup
 from torchbisect.model.result import Basis
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.search import doubts, remarks
@@ -23,7 +24,9 @@ CONFIRMING_RUNS = 5
 CLEAN_RUNS = 15
 """A failure that comes 30% of the time shows in these 199 times out of 200."""
 _PATIENCE_SECONDS = 40
-_PUBLIC_KINDS = {"log": "output", "bytes": "files"}
+_PUBLIC_KINDS = {"log": "output", "bytes": "files", "variables": "values"}
+_BYTES_A_SECOND = 400_000
+"""Comparing a run's text with that of the others takes about so long, which counts as its time."""
 
 
 class ByBehaviour:
@@ -37,7 +40,11 @@ class ByBehaviour:
         self.seeded = bool(drew) and self.seeding == "varied"
         releases = evidence.by_release(fixed_draws=self.seeding == "fixed")
         at_ends = [releases.pop(end.version, evidence.of(end)) for end in ends]
-        self._thorough = noise.measure(at_ends[0], at_ends[1], list(releases.values()))
+        base = Comparator(rtol=question.rtol, guesses_versions=not self._can_rename())
+        experiments = [noise.Experiment(control, self._pairs(control)) for control in CONTROLS]
+        self._thorough = noise.measure(
+            at_ends[0], at_ends[1], list(releases.values()), experiments, base
+        )
         self._forgives_failures = not question.predicate and focus.differ_when_they_succeed(
             self._thorough, old, new
         )
@@ -78,6 +85,8 @@ class ByBehaviour:
                 self._evidence.runs(setup, count, Purpose.MEASURING_NOISE)
                 if self.seeded and not setup.held and not self._evidence.closed:
                     self._evidence.runs(replace(setup, seeding="shifted"), 1, Purpose.OTHER_SEEDS)
+            if {one, other} == {*self._ends}:
+                self._run_controls(*self._ends)
         return True
 
     def agreed(self) -> tuple[list[Remark], Doubt | None]:
@@ -93,8 +102,13 @@ class ByBehaviour:
         notes: list[Remark] = [remarks.Repeated(self._counts(*ends))]
         if masked := noise.masked_lines(*typical):
             notes.insert(0, remarks.Masked(masked))
-        if unsteady := sorted(self._thorough.unsteady):
-            notes.append(remarks.NotCompared(unsteady))
+        if not predicate and (size := self._rounding()):
+            notes.insert(0, remarks.Rounded(size))
+        unsteady = self._thorough.unsteady
+        if same := self._same_draws():  # what only the seed varies has been compared after all
+            unsteady &= {one.channel for one in Comparator().differences(*same)}
+        if unsteady:
+            notes.append(remarks.NotCompared(sorted(unsteady)))
         unanswered = (r.failed_expression or predicate.holds(r) is None for r in typical)
         if all(unanswered) and all(run.status == "ok" for run in typical):
             return notes, doubts.NothingToJudge(typical[0])
@@ -111,7 +125,7 @@ class ByBehaviour:
     def describe(self, before: Setup, after: Setup) -> FoundChange:
         old, new = self.typical(before), self.typical(after)
         predicate, difference = self._question.predicate, self._difference(old, new)
-        kind = difference.kind if difference else "predicate"
+        kind = difference.channel[0] if difference else "predicate"
         if kind in FAILURES and errors.missing_api(old.error):
             kind = "missing-api"
         odd = [setup for setup in (before, after) if self._groups.label(setup) == FLAKY]
@@ -133,6 +147,8 @@ class ByBehaviour:
         )
 
     def confirm(self, change: FoundChange, before: Setup, after: Setup) -> None:
+        if change.kind in SUBTLE and not self._question.predicate:
+            self._run_controls(before, after)
         counts = {setup: self._confirming(setup) for setup in (after, before)}
         if change.kind in SUBTLE:
             counts = {setup: max(count, self._settling(setup)) for setup, count in counts.items()}
@@ -180,6 +196,45 @@ class ByBehaviour:
             return [run for run in runs if run.status == "ok"] or runs
         return runs
 
+    def _run_controls(self, before: Setup, after: Setup) -> None:
+        """A control that changes nothing in the first candidate to get it is not needed again."""
+        for control in () if self._evidence.closed else CONTROLS:
+            if not any(self._controlled(control)):
+                self._evidence.runs(replace(after, control=control), 1, Purpose.CONTROL)
+            pairs = self._pairs(control)
+            if pairs[1:] or any(self._thorough.difference(*pair) for pair in pairs):
+                for setup in (after, before):
+                    self._evidence.runs(replace(setup, control=control), 1, Purpose.CONTROL)
+
+    def _controlled(self, control: Control) -> Iterator[tuple[Run, Run]]:
+        """Yield each run under `control`, after the plain run that had the same seed."""
+        for setup, runs in self._evidence.setups.items():
+            plain = self._evidence.of(replace(setup, control=None))
+            if plain and (setup.control, setup.seeding) == (control, self.seeding):
+                yield plain[0], runs[0]
+
+    def _pairs(self, control: Control) -> list[tuple[Run, Run]]:
+        """A control that breaks the workload shows nothing."""
+        return [pair for pair in self._controlled(control) if _end_alike(*pair)]
+
+    def _can_rename(self) -> bool:
+        """A control does not reach the processes that the workload starts."""
+        runs = (self._evidence.of(end)[0] for end in self._ends)
+        if any(run.chance is None and run.status in ("ok", "raised") for run in runs):
+            return False
+        return all(_end_alike(*pair) for pair in self._controlled("renamed"))
+
+    def _same_draws(self) -> list[Run]:
+        """Return a run of each end in which they drew the same numbers, if there are such."""
+        fixed = (self._evidence.of(replace(end, seeding="fixed")) for end in self._ends)
+        runs = [runs[0] for runs in fixed if runs]
+        same = len(runs) == 2 and runs[0].draws is not None and runs[0].draws == runs[1].draws
+        return runs if same else []
+
+    def _rounding(self) -> float:
+        old, new = self._same_draws() or map(self.typical, self._ends)
+        return self._thorough.rounding(old, new)
+
     def _difference(self, old: Run, new: Run) -> Difference | None:
         """With a predicate: the one that it is about, else a plain one."""
         predicate = self._question.predicate
@@ -222,7 +277,11 @@ class ByBehaviour:
 
     def _seconds(self, setup: Setup) -> float:
         """By its first runs, so that the number of runs wanted does not move as they come in."""
-        return min(run.seconds for run in self._evidence.of(setup)[:2])
+        runs = self._evidence.of(setup)[:2]
+        streams = [runs[0].output.stdout, runs[0].output.stderr] if runs[0].output else []
+        texts = [*streams, *(file.content for file in runs[0].files if file.text)]
+        comparing = sum(text.size for text in texts if text) / _BYTES_A_SECOND
+        return min(run.seconds for run in runs) + comparing
 
     def _confirming(self, setup: Setup) -> int:
         if self._question.repeat:
@@ -242,3 +301,7 @@ class ByBehaviour:
             return max(CLEAN_RUNS, self._question.repeat or 0)
         affordable = int(_PATIENCE_SECONDS / max(self._seconds(setup), 0.01))
         return self._question.repeat or max(min(CLEAN_RUNS, affordable), self._confirming(setup))
+
+
+def _end_alike(one: Run, other: Run) -> bool:
+    return not other.skip and not Comparator(kinds=FAILURES).difference(one, other)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from torchbisect.compare import noise
-from torchbisect.compare.comparator import KINDS, Difference
+from torchbisect.compare.comparator import KINDS, Comparator, Difference
 from torchbisect.model.records import Choices, Setup
 from torchbisect.model.skips import Skip
 from torchbisect.search import doubts, soundness
@@ -353,7 +353,8 @@ class ReleaseSearch:
             if differ or not varied.seeded:
                 return varied
             runs = (self.evidence.runs(end, 2, Purpose.MEASURING_NOISE) for end in same)
-            found = noise.measure(next(runs), next(runs)).differences(old, new)
+            measured = noise.measure(next(runs), next(runs), base=Comparator(rtol=question.rtol))
+            found = measured.differences(old, new)
             self._hidden = next((d for d in found if d.kind in ("output", "files", "values")), None)
             return varied
         fixed = ByBehaviour(self.evidence, question, same)

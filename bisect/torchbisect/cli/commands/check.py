@@ -68,7 +68,7 @@ def check(reference: str, saved: Path, release: str | None, given: Options) -> C
     if result.metric and not runs[-1].skip:
         runs = [replace(runs[0], cost=median_low(map(cost, runs)))]
     if not change.basis.witness and not change.basis.flaky and not runs[-1].skip:
-        measured = noise.measure(runs, runs)
+        measured = noise.measure(runs, runs, base=sides.comparator)
         sides = replace(sides, comparator=replace(measured, kinds=sides.comparator.kinds))
     answers = [Checked(change, _likeness(run, change, sides), run) for run in runs]
     # One odd run is enough to show the flaky side.
@@ -78,11 +78,14 @@ def check(reference: str, saved: Path, release: str | None, given: Options) -> C
 
 def _likeness(run: Run, change: Change, sides: Sides) -> Likeness:
     """A saved result has only excerpts, in which private things are redacted."""
-    excerpts = report.redact(replace(run, output=None, array=None, container=None, files=[]))
+    excerpts = report.redact(
+        replace(run, output=None, array=None, container=None, variables=None, files=[])
+    )
     likeness, place = sides.of(excerpts), change.basis.witness
     undecided = likeness is Likeness.NEITHER and run.status == sides.new.status
     if place and undecided and not sides.predicate:
-        return witness.sides(place).of(report.redact(witness.narrowed(place, run)))
+        narrow = witness.sides(place, sides.comparator.rtol)
+        return narrow.of(report.redact(witness.narrowed(place, run)))
     return likeness
 
 
@@ -122,7 +125,7 @@ def _saved_sides(result: Result, change: Change, options: Options) -> Sides:
     kinds: tuple[str, ...] = (*FAILURES, "shape", "dtype", change.kind)
     if change.basis.witness and change.kind != "values":
         kinds = FAILURES
-    comparator = Comparator(kinds=tuple(kind for kind in KINDS if kind in kinds))
+    comparator = Comparator(kinds=tuple(kind for kind in KINDS if kind in kinds), rtol=options.rtol)
     old, new = (_saved_run(result, v, change) for v in (change.before, change.after))
     return Sides(old, new, comparator, options.predicate, result.metric)
 

@@ -122,6 +122,8 @@ def _showing(trials: Trials, source: str, script: Script) -> Start | None:
     source = passes.silenced(source)
     last = ast.parse(source).body[-1]
     judged = request.expect or request.watch or (sides.new.watched and sides.new.watched.name)
+    if difference and difference.channel[0] == "variables" and not request.expect:
+        judged = re.split(r"\W", difference.where)[0]
     if not judged and isinstance(last, ast.Expr):
         judged = ast.unparse(last)
     return next(_revealed(trials, source, [f"({judged})"], script), None) if judged else None

@@ -20,7 +20,7 @@ from torchbisect.workload import Workload
 _OTHER_SEED = 7001
 _SPARE_SECONDS = 15
 _WORD = re.compile(r"[^\W\d]+")
-_UNSEEN = ("shape", "dtype", "strides", "values", "graph-breaks")
+_UNSEEN = ("shape", "dtype", "strides", "values", "variables", "graph-breaks")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Symptom:
 
 def is_visible(difference: Difference) -> bool:
     """Tell whether plain Python shows it, since a run also compares values that are not printed."""
-    return difference.kind not in _UNSEEN and difference.where != "value"
+    return difference.channel[0] not in _UNSEEN and difference.where != "value"
 
 
 def run_alone(side: Side, script: Workload, **changes: Any) -> Run:
@@ -94,7 +94,10 @@ class Trials:
             first[index] = run = self.run(index, script)
             if run.skip or (like and not _ends_alike(run, like.runs[index])):
                 return None
-        runs, comparator = (first[0], first[1]), Comparator()
+        runs, comparator = (
+            (first[0], first[1]),
+            Comparator(rtol=self.sides[0].sides.comparator.rtol),
+        )
         difference = _visible_difference(comparator, *runs)
         if not difference:
             return None
@@ -103,7 +106,7 @@ class Trials:
             again = [self.run(index, script, seed=_OTHER_SEED) for index in (0, 1)]
             if not all(map(_ends_alike, runs, again)):
                 return None
-            comparator = noise.measure([runs[0], again[0]], [runs[1], again[1]])
+            comparator = noise.measure([runs[0], again[0]], [runs[1], again[1]], base=comparator)
             if not (difference := _visible_difference(comparator, *runs)):
                 return None
         found = Symptom(runs, difference, like.predicate if like else Predicate())
