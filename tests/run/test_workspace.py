@@ -217,6 +217,13 @@ def test_a_disk_that_can_have_no_overlay_sends_the_run_to_a_copy(folder, harmles
 
 
 @both
+def test_git_works_and_its_repository_is_no_result(folder, harmless):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    ran = harmless("import os\nos.system('git add repro.py && git status --short repro.py')")
+    assert (ran.stdout, written(ran)) == ("A  repro.py\n", {}), ran.stderr
+
+
+@both
 def test_a_download_is_fetched_once_and_what_is_made_of_it_is_not_handed_on(folder, harmless):
     requests = []
 

@@ -6,7 +6,7 @@ It replaces the stand-ins on the way by copies, or refuses a change that would r
 """
 
 # pathlib is slow to import.
-# ruff: noqa: PTH102, PTH105, PTH108, PTH112, PTH113, PTH114, PTH117, PTH118, PTH119, PTH120, PTH123, PTH206, PTH208, PTH211
+# ruff: noqa: PTH102, PTH105, PTH108, PTH112, PTH113, PTH114, PTH117, PTH118, PTH119, PTH120, PTH123, PTH202, PTH206, PTH208, PTH211
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 SYSTEM = ("/dev", "/proc", "/sys")
 _MOST_LINKS = 40
+_FEW_FILES, _SMALL_FILE = 200, 65_536
 _FICLONE = 0x40049409
 
 
@@ -152,7 +153,11 @@ class Mirror:
             os.mkdir(draft)
             names = os.listdir(real)
             for name in names:
-                self.show(join(real, name), join(draft, name))
+                # Some programs refuse a link, as git does for its HEAD.
+                if len(names) <= _FEW_FILES and _is_small_file(join(real, name)):
+                    shutil.copy2(join(real, name), join(draft, name))
+                else:
+                    self.show(join(real, name), join(draft, name))
             self.note("shown", *(join(link, name) for name in names))
             os.unlink(link)
         elif not os.path.isfile(real):
@@ -192,6 +197,12 @@ def within(path: str, folders: Iterable[str]) -> bool:
 def is_tooling(folder: str) -> bool:
     """Tell whether it is a repository's history or an environment, which runs seldom change."""
     return basename(folder) == ".git" or lexists(join(folder, "pyvenv.cfg"))
+
+
+def _is_small_file(path: str) -> bool:
+    if islink(path) or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    return os.path.getsize(path) <= _SMALL_FILE
 
 
 def _is_special(path: str) -> bool:
