@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import PurePath
 
 from torchbisect.compare import errors, files, text, values
@@ -28,6 +29,10 @@ FILE_NAMES, VARYING_NAMES, NOT_FINITE = "<names>", "<varying names>", "<not fini
 _BEFORE_AN_ERROR = ("shape", "dtype", "output", "files", "wording", "layout")
 _WITH_LAYOUT = ("output", "files", "wording", "variables")
 _NUMBERED = "<file "
+_RESULTS = attrgetter(
+    *("output", "stdout", "stderr", "value", "warnings", "error", "long_error", "tests", "files"),
+    *("watched", "values", "array", "container", "variables", "graph_breaks"),
+)
 
 Channel = tuple[str, str]
 """A kind, and where it was found: a stream, a file, a variable or a part of one of those."""
@@ -160,6 +165,8 @@ class Comparator:
                 yield ("variables", name), variable.text
 
     def _in_results(self, one: Run, other: Run, kinds: tuple[str, ...]) -> Iterator[Difference]:
+        if _RESULTS(one) == _RESULTS(other):  # as in most repeats
+            return
         texts = self.texts(one), self.texts(other)
         for kind in kinds:
             for found in self._of_kind(kind, one, other, texts) if kind in self.kinds else ():
