@@ -127,3 +127,15 @@ def test_the_macos_profile_denies_by_default_and_quotes_paths(tmp_path):
     assert 'a\\"b")' in profile and "iokit" not in profile
     assert "(socket-domain AF_UNIX)" in profile and "(remote ip" not in profile
     assert "iokit" in sandbox.macos_profile([], tmp_path, "mps")
+
+
+def test_results_in_the_home_and_the_temporary_folder_are_kept(run):
+    source = """
+        import os
+        for folder in ("HOME", "TMPDIR"):
+            open(os.environ[folder] + "/result", "w").write("x")
+    """
+    assert {file.name for file in run(source, sandbox=True).files} == {
+        "~/result",
+        "<run>/tmp/result",
+    }

@@ -229,7 +229,6 @@ class Record:
     known_strings: dict[str, str] = field(default_factory=dict)
     variables: list[tuple[str, str]] = field(default_factory=list)
     """The workload set these. Each is a line of its own in the file, written at once."""
-    escaped: list[str] = field(default_factory=list)
     bodies: list[list[int]] = field(default_factory=list)
     """The length and the checksum of each HTTP response that was read."""
     peak_memory: int | None = None

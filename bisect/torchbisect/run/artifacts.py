@@ -29,7 +29,7 @@ class Results:
     def __init__(
         self, place: workspace.Workspace, workload: Workload, packages: Iterable[str]
     ) -> None:
-        self._start, self._temporary, self._home = place.start, place.temporary, workspace.home()
+        self._start, self._temporary, self._home = place.start, place.temporary, place.home
         self._own = [place.start, *map(Path, place.folders.originals if place.folders else ())]
         self._packages = set(map(_owner, packages))
         code = workload.source + workload.named_code

@@ -128,7 +128,8 @@ class Copy(Private):
         words = re.findall(r"[^\s:'\"‘’\0]{1,255}", " ".join(lines))
         paths = (realpath(self.inside(self.start) / word) for word in words)
         outside = (path for path in paths if not within(path, [self._folders.run]))
-        return [Path(path) for path in outside if not os.access(path, os.X_OK)]
+        named = (Path(path) for path in outside if not os.access(path, os.X_OK))  # not programs
+        return [path for path in named if isdir(path.parent)]
 
     def _fill(self, needed: list[Path], wanted: Collection[Path]) -> None:
         """The folders on the way to those that are needed are real ones, so that ``..`` works."""

@@ -42,7 +42,9 @@ class Isolation:
         """`run` is the run's own folder, which holds ``work`` and ``tmp``."""
         workload, start = request.workload, run / "work"
         if request.sandbox:
-            return Private(start, run / "tmp", start)
+            private = Private(start, run / "tmp", start, run / "home")
+            private.home = run / "home"
+            return private
         if workload.folder:
             start = workload.folder if workload.command else Path.cwd()
         if request.in_place:

@@ -163,9 +163,8 @@ class _Launch:
         with value.path.open(encoding="utf-8", errors="replace") as file:
             value_excerpt = outcome.cut(file.read(5000), 4000)
         cut = [name for name, stream in (("stdout", out), ("stderr", err)) if stream.cut]
-        refused = self._workspace.escaped(run.stderr)
+        refused = self._workspace.escaped(run.stdout + run.stderr)
         self._isolation.refused.update(() if self._workspace.lets_writes_through else refused)
-        escaped = dict.fromkeys([*record.escaped, *map(str, refused[:100])])
         run = replace(
             run,
             setting=replace(setting(self._env), variables=self._recorded_variables()),
@@ -180,7 +179,7 @@ class _Launch:
             files=kept.files,
             traces=kept.values if self._request.study and self._request.study.effort else {},
             cut=[*cut, *kept.cut],
-            escaped=[outcome.shorten(name, paths) for name in escaped],
+            escaped=sorted({outcome.shorten(str(path), paths) for path in refused[:100]}),
             elsewhere=self._ran_elsewhere(run, record),
         )
         if not self._request.watch:

@@ -24,7 +24,7 @@ class Workspace:
     def __init__(self, start: Path, temporary: Path) -> None:
         self.start = start
         """The working folder, as the user would name it."""
-        self.temporary = temporary
+        self.temporary, self.home = temporary, home()
         self.folders: Folders | None = None
         self.paths: dict[str, str] = {}
         """Short forms for the paths of this run."""
@@ -62,9 +62,9 @@ class Workspace:
 class Private(Workspace):
     """Folders that were filled for this run alone."""
 
-    def __init__(self, start: Path, temporary: Path, work: Path) -> None:
+    def __init__(self, start: Path, temporary: Path, *others: Path) -> None:
         super().__init__(start, temporary)
-        self._before = {folder: snapshot(folder) for folder in (work, temporary)}
+        self._before = {folder: snapshot(folder) for folder in (temporary, *others)}
 
     def written(self) -> Written:
         for folder, before in self._before.items():
