@@ -56,6 +56,7 @@ def test_the_package_and_the_release(torchbisect, name, edge):
     ran = ask(torchbisect, name, *QUICK)
     assert (ran.result["package"], ran.edges) == ("packaging", [edge]), ran
     assert ran.stderr.startswith("Bisecting packaging, the only package that"), ran
+    assert ("Following this difference: 20.4 warnings none" in ran.stderr) == ("20.5" in edge), ran
     assert not any("torch" in probe["packages"] for probe in ran.result["probes"])
 
 
@@ -124,3 +125,35 @@ def test_the_life_of_a_bug(torchbisect, index, bounds, headline):
     ran = torchbisect(script, "--package", "brief", *bounds, "--repeat", "1", "--no-commits")
     assert ran.stdout.startswith(headline), ran
     assert ran.stdout.count("Broke in") == 1
+
+
+@pytest.fixture
+def jinja(index):
+    escape = "def soft_unicode(text): return text"
+    template = """from markupsafe import soft_unicode
+class Template(str):
+    def render(self, n): return self.replace("{{ n }}", str(n))
+"""
+    for version, day in {"2.11.2": "2020-04-13", "2.11.3": "2021-01-31"}.items():
+        index.add(
+            wheel("jinja2", version, {"jinja2.py": template}, requires=["markupsafe"]), uploaded=day
+        )
+    history = {"1.1.1": "2019-02-24", "2.0.1": "2021-05-18", "2.1.0": "2022-02-18"}
+    for version, day in history.items():
+        source = escape if version < "2.1" else ""
+        index.add(wheel("markupsafe", version, {"markupsafe.py": source}), uploaded=day)
+
+
+def test_a_bug_that_needs_the_reporters_packages(torchbisect, jinja):
+    ran = ask(torchbisect, "listed_pins.md", *QUICK)
+    assert ran.stdout.startswith("The cause is markupsafe 2.0.1 → 2.1.0"), ran
+    assert (ran.code, ran.edges) == (0, [("2.0.1", "2.1.0")])
+    assert ran.result["command"].startswith("torchbisect listed_pins.md --package jinja2")
+
+
+def test_with_bounds_it_points_to_them(torchbisect, jinja):
+    bounds = "--package", "jinja2", "--from", "2.11.2", "--to", "2.11.3"
+    ran = ask(torchbisect, "listed_pins.md", *bounds, *QUICK)
+    assert ran.code == 3, ran
+    assert "the cause is not jinja2, but the report's markupsafe 2.1.0" in ran.stdout
+    assert "--from" not in ran.result["commands"][0]["text"]

@@ -46,7 +46,7 @@ class Summaries:
             return self._table_of(value)
         # An image that is not yet loaded has to stay so, and has its file open until then.
         if has_pixels(value) and not getattr(value, "tile", None):
-            checksum = zlib.crc32(value.__array_interface__["data"])
+            checksum = zlib.crc32(value.tobytes())
             return Summary("object", f"{type(value).__name__} with checksum {checksum:x}")
         return self._of(value, 3)
 
@@ -108,8 +108,8 @@ def is_array(value: Any) -> bool:
 
 
 def has_pixels(value: Any) -> bool:
-    """Tell whether it is no array and yet shows its data as one, as an image does."""
-    return hasattr(type(value), "__array_interface__") and not is_array(value)
+    """Tell whether it is no array and yet gives its data as bytes, as an image does."""
+    return hasattr(type(value), "tobytes") and not is_array(value)
 
 
 def _is_table(value: Any) -> bool:

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import Enum
 
+from packaging.version import Version
+
 from torchbisect.model.records import Run, Setup
 from torchbisect.options import Options
 from torchbisect.report.behaviour import behaviour_text, run_text
 from torchbisect.report.repairs import repair_text
 from torchbisect.run.lab import Lab
 from torchbisect.run.release_range import ReleaseRange
-from torchbisect.search.loop import OnFirstRun
+from torchbisect.search.evidence import Wanted
+from torchbisect.search.loop import OnFirstRun, Search
 from torchbisect.search.narrowing import ReleaseSearch
 from torchbisect.system import units
 from torchbisect.workload import Workload
@@ -66,18 +69,50 @@ def outlook(releases: ReleaseRange, options: Options) -> str:
     return text
 
 
-def telling_runs(lab: Lab, search: ReleaseSearch | None = None) -> OnFirstRun:
-    """With a `search`, a line says what sets the run apart from those of other releases."""
+def telling_runs(lab: Lab) -> OnFirstRun:
+    return lambda setup, run, steps_left: _tell(lab, setup, _outcome(lab, run), steps_left)
 
-    def tell(setup: Setup, run: Run, steps_left: int | None) -> None:
-        outcome = run_text(run)
-        if run.status == "skipped":
-            outcome = f"skipped: {outcome}"
-        elif run.status == "ok" and run.cost is not None:
-            outcome = units.measured(run.cost, lab.options.metric)
-        elif search and (behaviour := search.behaviour(setup)):
-            outcome = behaviour_text(behaviour)
-        left = f"  (about {steps_left} to go)" if steps_left else ""
-        lab.queue.progress.tell(f"{lab.title(setup)}: {outcome}{left}")
 
-    return tell
+class TellingSearch:
+    """This tells of each release in terms of the difference that `search` follows.
+
+    That is not known until both ends have run, so it is then said of them in a line of its own.
+    """
+
+    def __init__(self, search: Search, releases: ReleaseSearch, lab: Lab) -> None:
+        self.evidence = search.evidence
+        self._search, self._releases, self._lab = search, releases, lab
+        self._told: dict[str, str] = {}
+        self._is_followed = False
+
+    def next(self) -> Wanted | None:
+        wanted = self._search.next()
+        if not self._is_followed:
+            found = {version: self._releases.behaviour(Setup(version)) for version in self._told}
+            now = {version: behaviour_text(one) for version, one in found.items() if one}
+            self._is_followed = len({*now.values()}) > 1
+            if self._is_followed and any(text != self._told[v] for v, text in now.items()):
+                sides = "; ".join(f"{v} {now[v]}" for v in sorted(now, key=Version))
+                self._lab.queue.progress.tell(f"Following this difference: {sides}")
+        return wanted
+
+    def first_run(self, setup: Setup, run: Run, steps_left: int | None) -> None:
+        self._told[setup.version] = self._text(setup, run)
+        _tell(self._lab, setup, self._told[setup.version], steps_left)
+
+    def _text(self, setup: Setup, run: Run) -> str:
+        behaviour = self._releases.behaviour(setup) if run.cost is None else None
+        return behaviour_text(behaviour) if behaviour else _outcome(self._lab, run)
+
+
+def _outcome(lab: Lab, run: Run) -> str:
+    if run.status == "skipped":
+        return f"skipped: {run_text(run)}"
+    if run.status == "ok" and run.cost is not None:
+        return units.measured(run.cost, lab.options.metric)
+    return run_text(run)
+
+
+def _tell(lab: Lab, setup: Setup, outcome: str, steps_left: int | None) -> None:
+    left = f"  (about {steps_left} to go)" if steps_left else ""
+    lab.queue.progress.tell(f"{lab.title(setup)}: {outcome}{left}")

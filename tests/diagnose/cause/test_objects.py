@@ -13,9 +13,8 @@ class Canvas:
         return sum(self.cells)
 
 class Image(Canvas):
-    @property
-    def __array_interface__(self):
-        return {{"data": bytes(self.cells)}}
+    def tobytes(self):
+        return bytes(self.cells)
 
 class Pen:
     def __init__(self, canvas):

@@ -16,10 +16,11 @@ from torchbisect.model.progress import Progress
 from torchbisect.model.result import Result
 from torchbisect.options import Options
 from torchbisect.report.outputs import Outputs
-from torchbisect.report.progress_lines import outlook, telling_runs
+from torchbisect.report.progress_lines import TellingSearch, outlook, telling_runs
 from torchbisect.report.release_result import release_result
 from torchbisect.report.run_files import keep_files
 from torchbisect.search.changed_tests import with_changed_tests
+from torchbisect.search.doubts import OnlyAsReported
 from torchbisect.search.loop import Search, drive
 from torchbisect.search.plan import DeviceSearch, Plan
 
@@ -43,12 +44,29 @@ def bisect(
     outputs.check(filter(None, (reference, *options.requirements)), workload)
     with Resources(options, progress, report=outputs.html) as resources:
         plan = plan_for(resources, reference, workload, options)
-        plan, result = carry_out(resources, plan, answered)
+
+        def answer(result: Result) -> None:
+            if answered and not _needs_their_packages(plan):
+                answered(result)
+
+        plan, result = carry_out(resources, plan, answer)
+        if not result.interrupted and (found := _needs_their_packages(plan)):
+            from torchbisect.cli.commands.reproducing import blame_a_dependency  # deps needs us
+
+            result = blame_a_dependency(resources, plan, found)
     result = keep_files(result, plan.devices, outputs.html)
     resources.fixes.write()
     outputs.write(result)
     plan.close_journals(finished=not result.interrupted)
     return result
+
+
+def _needs_their_packages(plan: Plan) -> OnlyAsReported | None:
+    """With bounds, the question is about those releases, and the answer only points further."""
+    if plan.options.from_ or plan.options.to or plan.devices[1:]:
+        return None
+    found = plan.devices[0].search.findings().unreproduced
+    return found if isinstance(found, OnlyAsReported) else None
 
 
 def carry_out(
@@ -94,7 +112,8 @@ def _search(device: DeviceSearch, *, predict: bool) -> None:
         search = OldestFirst(device)
     elif predict:
         search = PredictedSearch(device)
-    drive(search, device.lab, telling_runs(device.lab, device.search))
+    telling = TellingSearch(search, device.search, device.lab)
+    drive(telling, device.lab, telling.first_run)
 
 
 def _on_changed_tests(resources: Resources, plan: Plan, device: DeviceSearch) -> DeviceSearch:
