@@ -41,10 +41,12 @@ class Layers:
             torch.autograd.backward = self._traced_backward(torch.autograd.backward)
 
     def generator_state(self) -> object:
+        state: Any = None
         if self._torch:
             with contextlib.suppress(Exception):
-                return self._torch.get_rng_state().numpy().tobytes()
-        return None
+                state = self._torch.get_rng_state()
+                return state.numpy().tobytes()
+        return state.tolist() if hasattr(state, "tolist") else state  # numpy is missing
 
     def share_draws(self, operation: Operation, value: Any) -> bool:
         """Return whether `value` holds tensors to share."""

@@ -23,7 +23,7 @@ from types import FrameType
 from typing import Any, Iterator
 
 from ..model.messages import Orders
-from ..model.study_messages import FILES, MODEL, Operation, Site, StudyOrders
+from ..model.study_messages import FILES, MODEL, OWN, Operation, Site, StudyOrders
 from . import origins
 from .fingerprints import Fingerprint, Reader, is_data
 from .imports import Hooks
@@ -178,8 +178,9 @@ class OperationLog:
     def _note_operand(self, value: Any, found: Fingerprint) -> None:
         entry = self.open[-1]
         operation, site = entry.operation, self.sites[entry.operation.site]
+        # Only the first operand, which is what is called, makes the operation the workload's own.
+        operation.handles += [it for it in found.handles if it != OWN or not operation.inputs]
         operation.inputs.append(found.digest)
-        operation.handles += found.handles
         operation.drew |= found.is_random
         if id(value) in entry.variables and (found.is_mutable or site.is_statement):
             operation.changed[entry.variables[id(value)]] = [found.digest]
@@ -330,7 +331,10 @@ class OperationLog:
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event == "open" and self.is_on() and not isinstance(arguments[0], int):
-                name = os.path.basename(os.fsdecode(arguments[0]))  # noqa: PTH119
+                path = os.fsdecode(arguments[0])
+                if path.startswith(str(self._folder)) or ".pyc" in path:
+                    return
+                name = os.path.basename(path)  # noqa: PTH119
                 if arguments[2] & (os.O_WRONLY | os.O_RDWR) or name in self._written_files:
                     self._written_files.add(name)
                     self.open[-1].operation.handles.append(FILES)

@@ -42,7 +42,7 @@ def _unseen(traced: Traced, workload: Workload) -> Iterator[str]:
         yield f"Other threads were not traced. They ran {_named(_lines(trace, trace.in_threads))}."
     if trace.thinned:
         lines = units.plural(len(_lines(trace, trace.thinned)), "line")
-        yield f"Only some of the repeats of {lines} were compared. --all compares every one."
+        yield f"Only some of the repeats of {lines} were compared. `--all` compares every one."
     if any(run.study and run.study.compiled for run in runs):
         yield "torch.compile was switched off, since compiled code can't be traced."
     if tests := sorted(traced.disturbed - {""}):
@@ -58,7 +58,7 @@ def _unlisted(traced: Traced, listed: set[Line]) -> Iterator[str]:
     if noisy := traced.origins.noisy - listed:
         yield f"What varies from run to run was not compared, at {_named(noisy)}."
     if rounded := {origin.line for origin in found if origin.is_mere_rounding}:
-        yield f"Results differ only by rounding at {_named(rounded)}. --rtol 0 lists them."
+        yield f"Results differ only by rounding at {_named(rounded)}. `--rtol 0` lists them."
     for excuse, sentence in _EXCUSES.items():
         if lines := {origin.line for origin in found if origin.excuse == excuse}:
             yield sentence.format(_named(lines))

@@ -26,6 +26,7 @@ from torchbisect.model.result import (
 from torchbisect.options import JUDGING, Options
 from torchbisect.report import answer, findings, offers, redact
 from torchbisect.report.behaviour import change_text, side_texts
+from torchbisect.report.diff_hint import with_diff_hint
 from torchbisect.report.doubts import doubt_text
 from torchbisect.report.history import note_text
 from torchbisect.report.remarks import remark_text
@@ -99,6 +100,16 @@ def release_result(plan: Plan, diagnoses: Diagnoses, *, interrupted: bool = Fals
         notes=list(dict.fromkeys(map(answer.sentence, notes))),
         commands=offers.next_steps(plan, result),
     )
+    device = plan.devices[0]
+    if ran := [
+        probe.version
+        for probe in probes
+        if probe.status != "skipped" and probe.device == device.lab.device
+    ]:
+        old, new = min(ran, key=Version), max(ran, key=Version)
+        ends = replace(options, from_=old, to=new, device=options.device[:1])
+        first = device.search.evidence.first
+        result = with_diff_hint(result, first(old), first(new), ends, plan.reference)
     return redact(result)
 
 

@@ -15,6 +15,7 @@ from torchbisect.model.result import Advice, Change, Command, Culprit, Fix, Prob
 from torchbisect.report import findings, redact, upgrades
 from torchbisect.report.answer import sentence
 from torchbisect.report.behaviour import change_text, run_text, side_texts
+from torchbisect.report.diff_hint import with_diff_hint
 from torchbisect.report.release_result import blank_result
 from torchbisect.report.remarks import remark_text
 from torchbisect.search import failures, tracebacks
@@ -51,7 +52,11 @@ def upgrade_result(plan: UpgradePlan, found: UpgradeFindings, *, interrupted: bo
     elif found.culprits:
         result = _with_remedy(replace(result, verdict="changed"), plan, found)
     elif found.alike and (plan.first_run(NEW).status == "ok" or options.predicate):
-        result = replace(result, verdict="unchanged")
+        old, new = plan.first_run(OLD), plan.first_run(NEW)
+        named = replace(options, from_=sides.old.name)
+        result = with_diff_hint(
+            replace(result, verdict="unchanged"), old, new, named, plan.reference
+        )
     notes = [] if interrupted else upgrades.notes(plan, found)
     summary = upgrades.headline(result, plan, found)
     return redact(replace(result, summary=summary, notes=[*notes, *result.notes]))

@@ -27,7 +27,9 @@ def tables(result: Result) -> list[Table]:
         (meaning if one.changes_meaning else lesser).append(one)
     columns = 4 if any(one.tests for one in result.differences) else 3
     return [
-        Table(title, [title, "Code", "Old → new", "Tests"][:columns], _rows(found, columns), (0, 1))
+        Table(
+            title, [title, "Code", "Old → new", "Tests"][:columns], _rows(found, columns), (0, 1, 2)
+        )
         for title, found in groups.items()
         if found
     ]
