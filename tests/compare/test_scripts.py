@@ -83,6 +83,8 @@ CHANGES = {
     """print(f'File "data.csv", line {pick(3, 7)}')""": 'line 3 → File "data.csv", line 7',
     'from uuid import uuid4\nprint(f"model-{uuid4()}-acc{pick(90, 45)}.pt")': "acc90.pt → model-",
     'from uuid import uuid4\nopen(f"model_{uuid4()}_acc{pick(90, 45)}.pt", "w")': "acc45.pt",
+    "cells = np.array([pick('a' * 9, 'b' * 9)])": "value [0] <str of 9 characters> →",
+    "import time\nt = time.time()\nprint(f'{time.time() - t:.0f} s', pick(9, 4))": "s 9 →",
     "x = pick(2, 3)": "value x = 2 → 3",
     "def main():\n    x = {'a': [pick(None, lib.Model())]}\nmain()": "main.x['a'] = [None] →",
     "cell = pick('a' * 9, 'b' * 9)": "cell = <str of 9 characters> → <another str of 9 characters>",
@@ -112,6 +114,19 @@ def test_a_change_is_found(bisect, source):
 )
 def test_there_is_one_change_and_no_phantom(bisect, source):
     assert list(bisect(source)[0]) == ["1.2"]
+
+
+def test_a_failing_test_does_not_stop_the_others(bisect):
+    source = """
+        import unittest
+        class Tests(unittest.TestCase):
+            def test_a(self):
+                assert False
+            def test_b(self):
+                assert pick(True, False)
+        unittest.main(failfast=True)
+    """
+    assert "test_b passes → raises" in bisect(source, VERSIONS[1:])[0]["1.2"]
 
 
 def test_a_releases_own_name_blames_nobody(bisect):

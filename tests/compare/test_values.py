@@ -69,3 +69,15 @@ def test_a_nan_anywhere_is_seen():
 def test_a_run_with_only_a_sample_is_compared_by_that():
     old, new = (Run(status="ok", values=[1.0, last]) for last in (2.0, 3.0))
     assert next(values.differences(old, new)).after == "3"
+
+
+def test_sums_of_blocks_still_show_one_element():
+    def summed(value):
+        file = io.BytesIO()
+        assert elements.write(value, file, "x", summed=True)
+        return blobs.put([file.getvalue()])
+
+    old, new = np.ones((2, 3, 5000), "uint8")
+    new[2, 4999] = 2
+    (found,) = values.mismatches(summed(old), summed(new))
+    assert (found.at, found.before) == ("x of shape [3, 5000], sum of block [14]", "664")

@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from support import posix
-from torchbisect.compare import files
 from torchbisect.model.errors import InputError
 from torchbisect.run import copies, denial, overlays
 from torchbisect.run.denial import Denial
@@ -70,7 +69,9 @@ def harmless(folder, run, tmp_path):
 
 def written(run):
     assert (run.status, run.escaped) == ("ok", []), run.stderr
-    return {file.name: file.content and list(files.lines(run, file.name)) for file in run.files}
+    return {
+        file.name: file.content and file.content.path.read_text().splitlines() for file in run.files
+    }
 
 
 def make_database(path):

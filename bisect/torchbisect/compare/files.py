@@ -17,13 +17,14 @@ from typing import IO, Literal
 
 from torchbisect.agent import elements
 from torchbisect.compare import tolerance, values
-from torchbisect.model import blobs, output
+from torchbisect.model import blobs
 from torchbisect.model.blobs import Blob
 from torchbisect.model.records import Run
 from torchbisect.system import logs
 
 Form = Literal["presence", "text", "array", "image", "bytes"]
-_IMAGES = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
+# Pillow hands some other formats to outside programs, and these files are a stranger's.
+IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
 _MOST_UNPACKED = 4_000_000_000
 _MOST_READ = 50_000_000
 _STAMP = re.compile(rb"(?s).?(\d{1,20}(?:[.:-]\d+)+[\w+]*|\d{8,})")
@@ -34,7 +35,7 @@ _STAMP = re.compile(rb"(?s).?(\d{1,20}(?:[.:-]\d+)+[\w+]*|\d{8,})")
 class FileDifference:
     name: str
     form: Form
-    """For ``text`` the bytes differ, which may be noise: `lines` has the text."""
+    """For ``text`` the bytes differ, which may be noise, and the comparator reads the text."""
     where: str = ""
     """An index, a pixel's ``(x, y)``, an archive's member, or ``shape``, ``dtype`` or ``size``."""
     before: str = ""
@@ -70,13 +71,6 @@ def rounding(one: Run, other: Run, rtol: float | None) -> Iterator[float]:
             with logs.suppressed(Exception):
                 if (a := _arrays(file.content)) and (b := _arrays(content)):
                     yield values.rounding(a, b, rtol)
-
-
-def lines(run: Run, name: str) -> Iterator[str]:
-    """Those of a text file that the run wrote, with its paths shortened."""
-    for file in run.files:
-        if file.name == name and file.content:
-            yield from output.blob_lines(file.content)
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -180,7 +174,10 @@ def _in_images(name: str, one: Path, other: Path) -> FileDifference | None:
     import numpy as np
     from PIL import Image, ImageSequence
 
-    with Image.open(one, formats=_IMAGES) as old, Image.open(other, formats=_IMAGES) as new:
+    with (
+        Image.open(one, formats=IMAGE_FORMATS) as old,
+        Image.open(other, formats=IMAGE_FORMATS) as new,
+    ):
         sizes = [(*image.size, getattr(image, "n_frames", 1)) for image in (old, new)]
         if sizes[0] != sizes[1]:
             shown = ("×".join(map(str, size if size[2] > 1 else size[:2])) for size in sizes)

@@ -14,8 +14,6 @@ from torchbisect.model.records import Run
 from torchbisect.model.result import Picture
 from torchbisect.system import logs
 
-# Pillow hands some other formats to outside programs, and these files are a stranger's.
-_FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
 _MOST_PIXELS, _MOST_BYTES, _LONGEST_SIDE = 25_000_000, 150_000, 800
 _HIGHLIGHT = (214, 0, 120)
 
@@ -62,7 +60,7 @@ def picture(name: str, old_file: Path, new_file: Path) -> Picture | None:
 def _opened(file: Path) -> Image.Image | None:
     with (
         logs.suppressed(OSError, ValueError, SyntaxError, Image.DecompressionBombError),
-        Image.open(file, formats=_FORMATS) as image,
+        Image.open(file, formats=files.IMAGE_FORMATS) as image,
     ):
         if image.width * image.height <= _MOST_PIXELS:
             return image.convert("RGBA")

@@ -133,7 +133,7 @@ def _disclosed(change: FoundChange) -> Difference | None:
 
 def _fit_to_show(difference: Difference, *runs: Run) -> Difference:
     """A variable's text may be the user's data, which the workload never showed."""
-    if difference.channel[0] != "variables":
+    if difference.channel[0] not in ("values", "variables"):
         return difference
     sources = (run.source.path.read_text("utf-8") for run in runs if run.source)
     shown = Disclosure(runs, *sources).value

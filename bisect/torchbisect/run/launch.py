@@ -131,7 +131,6 @@ class _Launch:
         (self._folder / "orders").write_text(orders, encoding="ascii")
         paths = self._short_forms()
         out, err = Capture(paths), Capture(paths)
-        started = time.time()
         try:
             process = processes.run(
                 self._command(),
@@ -168,7 +167,6 @@ class _Launch:
         run = replace(
             run,
             setting=replace(setting(self._env), variables=self._recorded_variables()),
-            started=started,
             output=Output(stdout, stderr, chatter, value),
             value=value_excerpt,
             array=kept.values.get("array"),
