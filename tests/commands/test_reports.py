@@ -87,6 +87,8 @@ def issue(imports, prose=""):
         (issue("torch, pandas", '  File "site-packages/pandas/a.py", line 1'), {}, "pandas"),
         (issue("torch, pandas"), {"with_": ("torch",)}, "pandas"),
         (issue("torch, pandas"), {"repo": "https://example.org/pandas.git"}, "pandas"),
+        (issue("pandas", "It broke when I went to numpy 2.0."), {}, "numpy"),
+        (issue("pandas", "I have numpy 2.0, and it began in 2.2.0."), {}, "pandas"),
         (issue("some_lib, numpy", "I have some-lib 0.3."), {}, "some-lib"),
     ],
 )
@@ -101,6 +103,7 @@ def test_inference(infer, text, options, package):
     [
         (issue("pandas, scipy"), "uses pandas and scipy, and nothing says which"),
         (issue("tvm, numpy"), "imports tvm, and an import's name need not be"),
+        (issue("packaging", "It works in 3.0.4, not in 3.0.5."), "no releases of packaging"),
         (issue("os"), "imports no package"),
     ],
 )

@@ -53,8 +53,9 @@ def test_nothing_beyond_two_named_releases_that_differ_is_run():
     assert ran == {"1.2.0", "1.3.0"}
 
 
-def test_an_error_that_shows_nowhere():
-    found = search("aabbbb", [4], ["ValueError"]).findings()
+@pytest.mark.parametrize("history", ["aabbbb", "KKKKKK"])
+def test_an_error_that_shows_nowhere(history):
+    found = search(history, [4], ["ValueError"]).findings()
     assert not found.changes
     text = unreproduced_text(found.unreproduced, "torch")
     assert text.startswith("could not reproduce the report's ValueError")

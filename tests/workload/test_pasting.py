@@ -205,6 +205,7 @@ def test_numbers_that_may_be_releases(given, prose, versions):
             "print(1)\n```\n```\n    def test():\n>       assert f()\nE       assert 0",
             "1\n",
         ),
+        ("$ echo 'a b' | python -c 'import os; print(input())'", "a b\n"),
         ("1 import math\n2\n3 if math.pi:\n4     print(1)", "1\n"),
         (" 9 | import math\n10 | print(math.floor(2.5))", "2\n"),
         (

@@ -61,11 +61,9 @@ def outlook(releases: ReleaseRange, options: Options) -> str:
     text = f"{options.package} {releases.versions[0]} to {releases.versions[-1]}:"
     text += f" {units.plural(usable, 'release')}, {usable - len(missing)} cached."
     steps = usable if options.all else 2 + max(usable - 2, 0).bit_length()
-    downloads = min(steps, len(missing))
-    sizes = [candidate.wheel.size or 0 for candidate in missing if candidate.wheel]
-    if any(sizes):
-        size = units.size(downloads * sum(sizes) / len(sizes))
-        text += f" About {downloads} may be downloaded: {size}, and their dependencies."
+    if downloads := min(steps, len(missing)):
+        # Only an install finds out the size, since the dependencies are often the most of it.
+        text += f" About {downloads} may be downloaded, and each says its size first."
     return text
 
 

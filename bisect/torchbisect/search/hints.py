@@ -42,18 +42,20 @@ class HintSearch:
             if self.differ(*ends) and self._fit(ends) > removed_since:
                 return ends
             tried.append(ends)
-        if self.is_unreproduced(named):  # a change that the report does not show is no answer
+        differing = next((ends for ends in tried if self.differ(*ends)), None)
+        # A change that the report does not show is no answer, and nor is an error of another kind.
+        if self.is_unreproduced(named) and not (differing and self.run(named[-1]).status != "ok"):
             return None
         ran = sorted({*named, *(end for ends in tried for end in ends)}, key=self.versions.index)
         whole = (ran[0], ran[-1]) if ran[1:] else None
-        return next((ends for ends in tried if self.differ(*ends)), whole)
+        return differing or whole
 
     def is_unreproduced(self, named: Sequence[str]) -> bool:
-        """Tell whether the report shows an exception, and the releases that it names end well."""
+        """Tell whether the report shows an exception, which none of its releases raises."""
         runs = [self.run(version) for version in named]
         if not self.reported.errors or any(map(self.reported.is_shown_by, runs)):
             return False
-        return runs[-1].status == "ok"
+        return not runs[-1].omission  # what the script lacks is worth more words
 
     def _beyond(self, oldest: str, newest: str) -> Iterator[Ends]:
         """The reporter's own release is most likely past the change, if it has their error."""

@@ -21,7 +21,7 @@ _PLATFORMS = {
     *("python", "cpython", "pypy", "cuda", "cudnn", "nccl", "rocm", "driver", "gcc", "clang"),
     *("cmake", "glibc", "os", "linux", "ubuntu", "debian", "centos", "macos", "osx", "windows"),
 }
-_ERROR = re.compile(r"(?m)^[ >E`]*?(?:\w+\.)*(\w+(?:Error|Exception))(?::|`?$)")
+_ERROR = re.compile(r"(?m)^[ >E`]*?(?:\w+\.)*(\w+(?:Error|Exception))(?::|`?$| +Traceback)")
 _END_OF_TRACEBACK = re.compile(r'(?m)^ +File ".*\n(?: .*\n){0,4}(?:\w+\.)*([A-Z]\w+)(?::|$)')
 _PIP_SHOW = re.compile(r"(?m)^Name: (\S+)\nVersion: (\S+)")
 _PYTHON = re.compile(r"(?m)^Python (3\.\d+)")

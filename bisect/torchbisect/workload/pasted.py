@@ -22,6 +22,7 @@ _RESULT = re.compile(r"(?i)^\W*(expected|error logs|versions)|\b(outputs?|prints
 _PYTEST_FAILURE = re.compile(r"(?m)^> .*\n(?: .*\n)*E {3}")
 _IMPORT = re.compile(r"(?m)^\s*(import \w|from [\w.]+ import )")
 _IMPORT_IN_FENCE = re.compile(r"""(?m)(^|>>> |-c ['"])(import \w|from [\w.]+ import )""")
+_PIPED = re.compile(r"""\becho (['"])(.*?)\1 *\| *python""")
 _INLINE_PROGRAM = re.compile(
     r"""(?ms)\A(?:(?!^import |^from ).)*?\bpython[\d.]* -c (['"])((?:\\.|[^\\])*?)\1"""
 )
@@ -131,6 +132,8 @@ def _blocks(text: str, line: int, bound: set[str], *, fenced: bool) -> list[_Blo
         passage = Passage(
             line + text.count("\n", 0, inline.start(2)), repairs=[Tidied.INLINE_PROGRAM]
         )
+        if piped := _PIPED.search(text, 0, inline.start(2)):
+            program = f"import io, sys; sys.stdin = io.StringIO({piped[2]!r} + '\\n')\n{program}"
         passage.cells.append(Cell(program, passage.line))
         return [_Block(passage, loose=False)]
     return [_Block(each, loose=not fenced) for each in passages(text, line, bound, fenced=fenced)]

@@ -25,7 +25,7 @@ from torchbisect.search import failures, soundness, tracebacks
 from torchbisect.search.upgrade_plan import NEW, OLD, Past, UpgradeSides
 from torchbisect.system import logs, units
 from torchbisect.workload import Workload
-from torchbisect.workload.needs import DISTRIBUTIONS
+from torchbisect.workload.distributions import DISTRIBUTIONS
 from torchbisect.workload.project.declared import Declared, name_of, pinned_version
 from torchbisect.workload.project.project import Project
 from torchbisect.workload.project.project_file import git

@@ -22,7 +22,7 @@ from torchbisect.report.progress_lines import Sign, chosen_package
 from torchbisect.run.siblings import MOST_FILES, visible_files
 from torchbisect.system import logs, units
 from torchbisect.workload import Workload, beside
-from torchbisect.workload.distributions import distribution_of, known_imports
+from torchbisect.workload.distributions import DISTRIBUTIONS, distribution_of, known_imports
 
 _WEIGHTS = {
     Sign.REPOSITORY: 20,
@@ -54,6 +54,8 @@ def with_package(resources: Resources, workload: Workload, options: Options) -> 
     if options.package:
         return Chosen(options, workload)
     candidates = _candidates(resources, workload, options)
+    if not (options.from_ or options.to):
+        candidates = _beneath(resources, workload, options, candidates) or candidates
     signs = {name: _signs(name, workload, options) for name in candidates}
     if candidates[1:] and workload.clues.numbers_for(""):
         for name in candidates:
@@ -74,7 +76,7 @@ def with_package(resources: Resources, workload: Workload, options: Options) -> 
     (package,) = best
     if any(scores[name] > scores[package] for name in candidates):
         signs[package].insert(0, Sign.BOUNDS)
-    others = [name for name in candidates if name != package]
+    others = [name for name in dict.fromkeys([*candidates, *workload.uses]) if name != package]
     reason = chosen_package(package, workload.name, signs[package], others)
     resources.progress.tell(reason)
     return Chosen(
@@ -138,6 +140,33 @@ def _candidates(resources: Resources, workload: Workload, options: Options) -> l
     raise InputError(
         f"{workload.name} imports no package that could be bisected.", "Name one with --package."
     )
+
+
+def _beneath(
+    resources: Resources, workload: Workload, options: Options, imported: list[str]
+) -> list[str]:
+    """Name what the report is about if that is only a dependency of the packages that it imports.
+
+    The sign of it is that the versions in its sentences are of none of those.
+    """
+    mentions = [mention for mention in workload.clues.mentions if mention.in_sentence]
+    if not mentions or any(mention.owner in imported for mention in workload.clues.mentions):
+        return []
+    for name in imported:
+        if _has_unowned_number(resources, workload, replace(options, package=name)):
+            return []
+    named = {*(mention.owner for mention in mentions), *_repositories(workload, options)}
+    named -= {*torch.FAMILY, *map(requirement_name, options.with_)}
+    if found := sorted(named & {*DISTRIBUTIONS.values()}):
+        return found
+    numbers = [m.number for m in mentions if not m.owner and m.number.count(".") > 1]
+    if numbers[1:]:
+        raise InputError(
+            f"{workload.name} is about {units.listed(numbers[:3])}, and those are no releases of"
+            f" {' or '.join(imported)}.",
+            "Name their package with --package.",
+        )
+    return []
 
 
 def _used_in(folder: Path) -> Iterator[str]:
