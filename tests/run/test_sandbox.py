@@ -129,6 +129,7 @@ def test_the_macos_profile_denies_by_default_and_quotes_paths(tmp_path):
     assert "iokit" in sandbox.macos_profile([], tmp_path, "mps")
 
 
+@sandboxed
 def test_results_in_the_home_and_the_temporary_folder_are_kept(run):
     source = """
         import os
