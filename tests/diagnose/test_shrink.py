@@ -74,7 +74,7 @@ def shrink(torchbisect, index, tmp_path):
         index.add(wheel("lib", f"{number}.0", {"lib.py": LIBRARY.format(number)}))
 
     def run(*words):
-        ran = torchbisect("run", *words, "--package=lib", "--minimal=small.py")
+        ran = torchbisect("run", *words, "--package=lib", "--minimal=small.py", "--repeat=1")
         assert ran.edges == [("1.0", "2.0")], ran
         return ran, ran.result["changes"][0]["minimal"]
 
@@ -191,13 +191,13 @@ def test_the_script_is_never_overwritten(torchbisect):
 
 def test_a_plain_run_on_a_long_script_suggests_the_flag(shrink, torchbisect):
     script = torchbisect.write(OPAQUE + "    title += '.'\n" * 30)
-    ran = torchbisect(script, "--package=lib", "--no-explain")
+    ran = torchbisect(script, "--package=lib", "--no-explain", "--repeat=1")
     assert "--shrink" in ran.stdout and not ran.result["changes"][0]["minimal"]
 
 
 @posix
 def test_ctrl_c_keeps_the_best_so_far(shrink, torchbisect, tmp_path):
-    words = "--package=lib", "--no-explain", "--minimal=small.py"
+    words = "--package=lib", "--no-explain", "--minimal=small.py", "--repeat=1"
     process = torchbisect.start(torchbisect.write(OPAQUE), *words)
     next(line for line in process.stderr if "is down to" in line)
     process.send_signal(signal.SIGINT)

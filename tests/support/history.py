@@ -1,5 +1,6 @@
 """A short history of the stand-in torch, with one change in it."""
 
+import functools
 import random
 
 from support.wheels import torch
@@ -20,6 +21,7 @@ def history(**options):
     return [torch(version, pad(place >= 2), **options) for place, version in enumerate(VERSIONS)]
 
 
+@functools.cache
 def heavy(version, source=""):
     """Compresses fourfold, as torch does, and takes a little over 4 MB."""
     data = random.Random(version).randbytes(1_000_000) + bytes(3_000_000)

@@ -360,7 +360,7 @@ FORMATS = {
         name: app
         dependencies:
           - python=3.11
-          - pytorch::pytorch=2.6
+          - pytorch::pytorch=2.6.*
           - zlib=1.2.13=h5eee18b_0
           - lib=1.0=h5eee18b_0
           - namesake
@@ -368,7 +368,6 @@ FORMATS = {
     """,
     "conda-export.txt": "# platform: linux-64\npytorch=2.6.0=py3.11_cpu_0\n",
     "pip-list.txt": "Package Version\n------- -------\npip     24.0\ntorch   2.6.0\n",
-    "pip-list.json": '[{"name": "torch", "version": "2.6.0"}]',
     "collect_env.txt": "PyTorch version: 2.6.0\nOS: Linux\n[conda] mkl 2023.1.0 h213fc3f_46344\n",
 }
 
@@ -378,6 +377,12 @@ def test_other_formats_as_windows_saves_them(pin, index, flavours, name):
     index.add(sdist(wheel("namesake", "1.0")))
     Path(name).write_bytes(textwrap.dedent(FORMATS[name]).replace("\n", "\r\n").encode("utf-16"))
     assert versions(*pin(name)) == {"torch": "2.6.0"}
+
+
+def test_a_conda_version_stands_for_its_series(pin, index):
+    index.add(*(wheel(name, version) for name in "ab" for version in ("1.0", "1.0.2", "1.1")))
+    (side,) = pin(write("environment.yml", "dependencies: [a=1.0, 'b >=1.0.*,<2']"))
+    assert versions(side) == {"a": "1.0.2", "b": "1.1"}
 
 
 def test_the_python_that_fits_is_read_from_the_wheels(pin, index, caplog):

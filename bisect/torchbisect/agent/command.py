@@ -12,6 +12,7 @@ import zlib
 from pathlib import Path
 
 from ..model.messages import Orders
+from .imports import SITE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +50,9 @@ def enter(orders: Orders, orders_file: str, words: list[str]) -> Orders:
         raise NotFound(words[0])
     if _is_python_script(Path(program)):
         return _python(orders, orders_file, [program, *words[1:]])
+    code = _launcher_code(Path(program))
+    if code:
+        return _python(orders, orders_file, ["-c", code, *words[1:]])
     _write_shims(shims, orders_file)
     os.environ["PATH"] = os.pathsep.join([str(shims), os.environ["PATH"]])
     _become([program, *words[1:]])
@@ -117,6 +121,21 @@ def _is_python_script(file: Path) -> bool:
         return False
     with file.open("rb") as opened:
         return bool(re.match(rb"#!(/bin/sh\n'''exec')?.*python", opened.read(1000)))
+
+
+def _launcher_code(file: Path) -> str:
+    """On Windows a console script is a binary. Return the code that it would run."""
+    if file.suffix.lower() != ".exe" or file.parent != Path(sys.executable).parent:
+        return ""
+    entry = re.compile(rf"(?mi)^{re.escape(file.stem)} *= *([\w.]+):([\w.]+)")
+    for listing in Path(SITE).glob("*.dist-info/entry_points.txt"):
+        scripts = listing.read_text(encoding="utf-8").partition("[console_scripts]")[2]
+        found = entry.search(scripts.partition("\n[")[0])
+        if found:
+            module, function = found.groups()
+            start = f"import sys; from {module} import {function.partition('.')[0]}"
+            return f"{start}; sys.argv[0] = {file.stem!r}; sys.exit({function}())"
+    return ""
 
 
 def _write_shims(shims: Path, orders_file: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -178,14 +178,7 @@ class Index:
         return "" if body.startswith(b"PK") else "the answer is not a wheel"
 
     def _with_credentials(self, url: str) -> str:
-        sources = self.sources
-        named = (*sources.folders, *sources.extra_indexes, *sources.preferred_indexes)
-        named += tuple(index for _, index in sources.bound)
-        for source in (sources.index or "", *named, *self._read_from):
-            server = "/".join(source.split("/")[:3]) + "/"
-            if server != label(server) and url.startswith(label(server)):
-                return server + url.removeprefix(label(server))
-        return url
+        return replace(self.sources, logins=(*self.sources.logins, *self._read_from)).logged_in(url)
 
     def size(self, wheel: Wheel) -> int:
         """Ask the server for the size of a wheel, and return 0 if it does not say."""

@@ -46,11 +46,17 @@ class WheelSources:
     offline: bool = False
     uv_settings: tuple[tuple[str, str], ...] = ()
 
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        others = *self.extra_indexes, *self.preferred_indexes, *(url for _, url in self.bound)
+        return self.index or "", *self.folders, *others, *self.logins
+
     def logged_in(self, url: str) -> str:
         """Add to `url` the credentials that are known for that index, or else for its server."""
-        known = (self.index or "", *self.extra_indexes, *self.preferred_indexes, *self.logins)
         address = urlsplit(url)
-        for one in sorted(known, key=lambda one: without_login(one).rstrip("/") != url.rstrip("/")):
+        for one in sorted(
+            self.addresses, key=lambda one: without_login(one).rstrip("/") != url.rstrip("/")
+        ):
             login = urlsplit(one)
             server = login.scheme, login.netloc.rpartition("@")[2]
             if "@" in login.netloc and server == address[:2]:
@@ -80,9 +86,8 @@ class WheelSources:
         )
 
     def __post_init__(self) -> None:
-        others = *self.extra_indexes, *self.preferred_indexes, *dict(self.bound).values()
-        for address in (self.index, *self.folders, *others, *self.logins):
-            remember_index(address or "")
+        for address in self.addresses:
+            remember_index(address)
 
 
 def find_sources(index: str | None, folders: tuple[str, ...], offline: bool) -> WheelSources:

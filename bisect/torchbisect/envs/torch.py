@@ -46,7 +46,7 @@ VARIABLES = (
 )
 """Recorded with each run."""
 BUNDLED = re.compile(
-    r"nvidia-.*|cuda-.*|nccl.*|(pytorch-)?triton(-rocm|-xpu)?|torch(vision|audio)?"
+    r"nvidia-.*|cuda-.*|nccl.*|rocm(-sdk-.*)?|(pytorch-)?triton(-rocm|-xpu)?|torch(vision|audio)?"
 )
 """Dependencies that are built for one release, so that they can't be held still across two."""
 COMPILER = re.compile(r"torch/(_dynamo/|_inductor/|__init__\.py:compile$)")

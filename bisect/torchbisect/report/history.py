@@ -6,7 +6,7 @@ from torchbisect.diagnose.commit.notes import HistoryNote, Lack
 
 _UNNAMED = "No commit is named, because "
 _NOTES = {
-    Lack.GIT: _UNNAMED + "git is not installed.",
+    Lack.GIT: _UNNAMED + "git 2.31 or later is not installed.",
     Lack.ADDRESS: _UNNAMED
     + "{subject} does not say where its repository is. Give it with `--repo`.",
     Lack.NETWORK: _UNNAMED + "the history could not be fetched: {detail}. `--repo` takes a clone.",

@@ -189,9 +189,20 @@ def _is_plain_script(text: str, suffix: str) -> bool:
     return suffix == ".py" or any(isinstance(node, ast.Import | ast.ImportFrom) for node in body)
 
 
+def _keep_backslashes(line: str) -> str:
+    """Double those that shlex would drop. It keeps the ones between single quotes."""
+    pieces = r"""'[^']*'|"(?:\\"|[^"])*"|\\"""
+
+    def doubled(piece: re.Match[str]) -> str:
+        return piece[0] if piece[0].startswith("'") else re.sub(r'\\(?!")', r"\\\\", piece[0])
+
+    return re.sub(pieces, doubled, line)
+
+
 def from_command(line: str, package: str) -> Workload:
     try:
-        words = shlex.split(line)
+        # On Windows a backslash separates folders, and escapes nothing but a quote.
+        words = shlex.split(_keep_backslashes(line) if sys.platform == "win32" else line)
     except ValueError as error:
         raise InputError(f"--command can't be read: {error}.", "Quote it as for a shell.") from None
     if not words:

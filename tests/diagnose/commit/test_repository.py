@@ -108,9 +108,13 @@ def test_a_missing_tag_is_named_and_found_once_it_is_there(repository, fetch):
     assert titles(fetch()) == ["Second"]
 
 
-def test_without_a_network_or_git(fetch, unreachable, monkeypatch):
+def test_without_a_network_or_git(fetch, unreachable, monkeypatch, tmp_path):
     assert note_of(lambda: fetch(url=f"{unreachable}/lib")).lack is Lack.NETWORK
     monkeypatch.setenv("PATH", "")
+    assert note_of(fetch).lack is Lack.GIT
+    (tmp_path / "git").write_text("#!/bin/sh\necho git version 2.25.1")
+    (tmp_path / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
     assert note_of(fetch).lack is Lack.GIT
 
 

@@ -11,6 +11,7 @@ from enum import Enum, auto
 from functools import partial
 
 from torchbisect.cli.commands.resources import open_cache
+from torchbisect.diagnose.commit.git import is_too_old
 from torchbisect.envs import torch
 from torchbisect.envs.index import Index
 from torchbisect.envs.interpreters import Interpreters
@@ -124,6 +125,8 @@ def _disk(options: Options) -> list[str]:
 def _git() -> list[str]:
     if not (path := shutil.which("git")):
         raise MachineError("git is not on PATH.", "Install it to have a change's commit named.")
+    if is_too_old(path):
+        raise MachineError(f"{path} is older than 2.31.", "Update it to have a commit named.")
     return [path]
 
 

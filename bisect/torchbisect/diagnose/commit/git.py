@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -77,11 +79,18 @@ class Git:
 
     def _command(self, *arguments: str) -> list[str]:
         program = shutil.which("git")
-        if not program:
+        if not program or is_too_old(program):
             raise NoHistory(HistoryNote(Lack.GIT))
         command = [program, "-C", str(self.folder), "--literal-pathspecs", *arguments]
         _log.debug("running %.300s", shlex.join(command))
         return command
+
+
+@functools.cache
+def is_too_old(program: str) -> bool:
+    """``--config-env`` and ``--diff-merges`` came with git 2.31."""
+    said = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
+    return [int(number) for number in re.findall(rb"\d+", said)[:2]] < [2, 31]
 
 
 def _variables() -> dict[str, str]:

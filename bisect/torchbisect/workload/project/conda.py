@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date, datetime, timezone
 from typing import Any
 
@@ -11,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchbisect.envs.index import Index
+from torchbisect.system import units
 from torchbisect.workload.project.declared import CondaPackage, Declared, name_of, python_in
 
 _SPEC = re.compile(r"(?:\S+::)?([\w.-]+)\s*(?:([<>!~]=?.*)|=*([^\s=]+)[\s=]*(\S*))?")
@@ -31,6 +34,7 @@ _INDEX_NAMES = {
 _NOT_FOR_THE_INDEX = re.compile(
     r"_.*|(lib(?!rosa|cst|clang|sass)|cuda|cudnn|intel-|xorg-|mkl|conda|pytorch-(cuda|mutex)).*"
     r"|pip|python.abi|blas|bzip2|ca-certificates|cpuonly|ffmpeg|git|graphviz|ld.impl.*|ncurses"
+    r"|(c|cxx|fortran)-compiler|compilers|curl|g(cc|xx|fortran).*|make|nodejs|openjdk|r-.*|wget"
     r"|numpy-base|openssl|readline|sqlite|tbb|tk|tzdata|xz|zlib|zstd"
 )
 _BUILT_AT = re.compile(r"_(1\d{9})\d{3}/work\b")
@@ -44,22 +48,18 @@ def from_specs(specs: Iterable[str]) -> Declared:
         if not (match := _SPEC.fullmatch(spec.strip())):
             raise ValueError(f"{spec!r} is not a conda package")
         name, limits, version, build = match.groups("")
+        limits = "" if "|" in limits else re.sub(r"\.?\*", "", limits)
         name = _INDEX_NAMES.get(canonicalize_name(name), name).lower()
         if name == "python":
-            parts.append(Declared(python=python_in(version), requires_python=_plain(limits)))
+            parts.append(Declared(python=python_in(version), requires_python=limits))
         elif not _NOT_FOR_THE_INDEX.fullmatch(name) and (
             not build or "py" in build or "*" in build
         ):
             if number := re.match(r"\d+(\.\d+)*((a|b|rc|\.post)\d+)?", version):
                 limits = f"=={number[0]}" + ("" if number[2] else ".*")
-            package = CondaPackage(Requirement(name + _plain(limits)), is_pinned=bool(number))
+            package = CondaPackage(Requirement(name + limits), is_pinned=bool(number))
             parts.append(Declared(conda=(package,)))
     return Declared.of_all(parts)
-
-
-def _plain(limits: str) -> str:
-    """Alternatives have no standard spelling."""
-    return "" if "|" in limits else re.sub(r"(?<=\d)\.?\*", "", limits)
 
 
 def specs_and_pip_lines(environment: dict[str, Any]) -> tuple[list[str], list[str]]:
@@ -81,7 +81,23 @@ def from_build_folder(name: str, url: str) -> Declared | None:
     return Declared(conda=tuple(one._replace(is_pinned=bool(stamp), built=day) for one in listed))
 
 
-def on_index(package: CondaPackage, index: Index) -> Requirement | None:
+def from_index(declared: Declared, index: Index) -> tuple[Declared, str]:
+    """Put the index's wheels in place of conda's packages, and return a note that says so."""
+    taken = declared.names
+    packages = [one for one in declared.conda if name_of(one.requirement) not in taken]
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(lambda package: _on_index(package, index), packages))
+    note = "conda's packages are taken from the index, in the same versions."
+    if any(package.built < date.max for package in packages):
+        note += " Where only a build's folder is named, that is the newest of the build's day."
+    pairs = zip(packages, found, strict=True)
+    if lacking := [package.requirement.name for package, same in pairs if not same]:
+        note += f" It has no wheel for {units.listed(lacking)}."
+    requirements = *declared.requirements, *filter(None, found)
+    return replace(declared, requirements=requirements, conda=()), note
+
+
+def _on_index(package: CondaPackage, index: Index) -> Requirement | None:
     """Return the requirement that stands in for `package`, if the index has a wheel of it.
 
     A namesake with only a source distribution may be anything, so that is never built.

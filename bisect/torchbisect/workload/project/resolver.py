@@ -7,9 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import date
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -135,9 +133,9 @@ class Resolver:
         """pip goes on without an extra index that is gone, so such settings stay on machines."""
         index = Index(sources, self._cache.pages, fresh=False)
         alive = tuple(filter(index.answers, sources.extra_indexes))
-        for extra in (extra for extra in sources.extra_indexes if extra not in alive):
+        for dead in {*sources.extra_indexes} - {*alive}:
             self._progress.tell(
-                f"pip's extra index {label(extra)} can't be reached: leaving it out."
+                f"pip's extra index {label(dead)} can't be reached: it is left out."
             )
         return replace(sources, extra_indexes=alive)
 
@@ -156,29 +154,16 @@ class Resolver:
         if not declared.conda:
             return declared, ""
         index = Index(self._sources_of(declared), self._cache.pages, fresh=False)
-        packages = [one for one in declared.conda if name_of(one.requirement) not in declared.names]
-        with self._progress.during(f"resolving {name}"), ThreadPoolExecutor(8) as pool:
-            found = list(pool.map(lambda package: conda.on_index(package, index), packages))
-        note = f"{name}: conda's packages are taken from the index, in the same versions."
-        if any(package.built < date.max for package in packages):
-            note += " Where only a build's folder is named, that is the newest of the build's day."
-        lacking = [
-            one.requirement.name for one, same in zip(packages, found, strict=True) if not same
-        ]
-        if lacking:
-            note += f" It has no wheel for {units.listed(lacking)}."
-        self._progress.tell(note)
-        return replace(
-            declared, requirements=(*declared.requirements, *filter(None, found)), conda=()
-        ), note
+        with self._progress.during(f"resolving {name}"):
+            declared, note = conda.from_index(declared, index)
+        self._progress.tell(f"{name}: {note}")
+        return declared, f"{name}: {note}"
 
     def _installable(self, declared: Declared) -> Declared:
         """Give each path a wheel and each address a name, and each build of torch its index."""
         declared = self._with_local_needs(declared)
-        requirements = [
-            *declared.requirements,
-            *(self._named(a, declared) for a in declared.addresses),
-        ]
+        requirements = list(declared.requirements)
+        requirements += [self._named(address, declared) for address in declared.addresses]
         for package in declared.local:
             wheel = self._wheel_of(package.path, declared)
             name = parse_wheel_filename(wheel.name)[0]
@@ -201,9 +186,9 @@ class Resolver:
             return [one for one in (*some.local, *named) if pythons_where(one.marker)]
 
         local = folders_in(declared)
-        seen = {package.path for package in local} | (
-            {self.project.folder} if self.project else set()
-        )
+        seen = {package.path for package in local}
+        if self.project:
+            seen.add(self.project.folder)
         for package in local:  # it grows
             if (package.path / "pyproject.toml").is_file():
                 other = read_project(str(package.path))
@@ -232,28 +217,25 @@ class Resolver:
 
         A plain ``torch==2.5.1`` is the default index's, whatever index the project names today.
         """
+        sources = self._sources_of(Declared())
+        mirrors = filter(torch_index.is_folder, sources.addresses)
+        base = next(
+            (f"{url.rpartition('/whl')[0]}/whl" for url in mirrors), torch.index_bases()[-1]
+        )
         bound, extra = [], []
         for requirement in declared.requirements:
             name, pinned = name_of(requirement), pinned_version(requirement)
             if name not in torch.FAMILY or not pinned:
                 continue
             version, marker = Version(pinned), str(requirement.marker or "")
-            if not version.local and not version.is_devrelease:
+            folder = torch_index.folder_with(version, base)
+            if version.local or version.is_devrelease:
+                if torch_index.is_folder(folder) and not sources.named:
+                    bound.append(Binding(name, folder, marker))
+                    extra.append(folder)  # for its triton
+            elif not any(map(torch_index.is_folder, self._base.addresses)):  # as pip is set up
                 bound.append(Binding(name, PYPI, marker))
-            elif not self._base.named and torch_index.is_folder(
-                index := self._index_with(name, version)
-            ):
-                bound.append(Binding(name, index, marker))
-                extra.append(index)  # for its triton
         return replace(declared, bound=tuple(bound), extra_indexes=tuple(dict.fromkeys(extra)))
-
-    def _index_with(self, name: str, version: Version) -> str:
-        """Name the flavour's folder on PyTorch's index, or on the project's mirror of it."""
-        sources = self._sources_of(Declared())
-        for known in (dict(sources.bound).get(name, ""), *sources.extra_indexes):
-            if torch_index.is_folder(known):
-                return torch_index.folder_with(version, known.rpartition("/whl")[0] + "/whl")
-        return torch_index.folder_with(version, torch.index_bases()[-1])
 
     def _wheel_of(self, source: Path, declared: Declared) -> Path:
         uv, wanted = self._uv(declared), self._python or declared.python

@@ -128,8 +128,8 @@ def _read_file(file: ProjectFile, project: Project | None) -> Declared:
                 f"Save the output of `{command}`, and give that file.",
             )
     with malformed(file):
-        if re.match(r"\s*[{\[]\s*[{\"]", text):
-            return _from_json(json.loads(text), file, project)
+        if text.lstrip().startswith("{"):
+            return locks.from_pipfile_lock(json.loads(text), _folder_of(file, project))
         if re.search(r"(?m)^dependencies:", text):
             return _from_environment_yml(text, file)
         if _LISTING.search(text):
@@ -162,12 +162,6 @@ def _from_toml(data: Table, file: ProjectFile, project: Project | None) -> Decla
     return Declared.of_all([named.required, named.chosen()])
 
 
-def _from_json(data: Table | list[Table], file: ProjectFile, project: Project | None) -> Declared:
-    if isinstance(data, list):  # pip list --format=json
-        return _pinned({package["name"]: package["version"] for package in data})
-    return locks.from_pipfile_lock(data, _folder_of(file, project))
-
-
 def _from_environment_yml(text: str, file: ProjectFile) -> Declared:
     import yaml  # slow to import
 
@@ -178,10 +172,6 @@ def _from_environment_yml(text: str, file: ProjectFile) -> Declared:
 def _from_listing(text: str) -> Declared:
     listing = read_listing(text)
     specs = (f"{name}={version}" for name, version in listing.conda.items())
-    python = Declared(python=python_in(listing.python))
-    return Declared.of_all([python, _pinned(listing.pins), conda.from_specs(specs)])
-
-
-def _pinned(versions: dict[str, str]) -> Declared:
-    pins = (Requirement(f"{name}=={version}") for name, version in versions.items())
-    return Declared(requirements=tuple(pins)).without(COMES_WITH_PYTHON)
+    pins = tuple(Requirement(f"{name}=={version}") for name, version in listing.pins.items())
+    declared = Declared(requirements=pins, python=python_in(listing.python))
+    return Declared.of_all([declared.without(COMES_WITH_PYTHON), conda.from_specs(specs)])
