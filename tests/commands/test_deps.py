@@ -30,7 +30,7 @@ def plain(index):
     """Packages that require nothing. The tests that use no others share their environments."""
     publish(index, "a", "b", "c")
     publish(index, "lib", majors=(1, 2, 3))
-    index.add(pytest_wheel())
+    index.add(pytest_wheel(), pytest_wheel("8"))
 
 
 def deps(torchbisect, script, old, new, *more):
@@ -171,8 +171,9 @@ def suite(torchbisect, plain, monkeypatch):
 
 
 def test_pytest_is_not_blamed_for_being_on_one_side(suite):
-    ran = suite("def test_a(): assert a.V == 1", "a=1 b=1 pytest=9", "a=2 b=1")
+    ran = suite("def test_a(): assert a.V == 1", "a=1 b=1 pytest=8", "a=2 b=1")
     assert culprits(ran) == {("a", "1.0", "2.0")}
+    assert "The sides have 1 difference." in ran.stderr
 
 
 def test_a_missing_fixture_is_not_a_verdict(suite):

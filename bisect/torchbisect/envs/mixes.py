@@ -23,6 +23,10 @@ Mix = frozenset[str]
 """The names of the packages that are moved."""
 
 
+def is_test_runner(package: str) -> bool:
+    return package.partition("-")[0] == "pytest"
+
+
 @dataclass(frozen=True)
 class Pin:
     version: str

@@ -72,7 +72,7 @@ class Output:
 @dataclass(frozen=True)
 class TestResult:
     status: str
-    """``passed``, ``skipped`` or ``failed``."""
+    """``passed``, ``skipped``, ``failed``, or ``blocked`` for a module or class that ran none."""
     error: Raised | None = None
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from torchbisect.compare.sides import Likeness
 from torchbisect.envs import torch
-from torchbisect.envs.mixes import PYTHON, Mix, Mixes
+from torchbisect.envs.mixes import PYTHON, Mix, Mixes, is_test_runner
 from torchbisect.search import tracebacks
 from torchbisect.search.evidence import Evidence
 from torchbisect.search.judges import Judge
@@ -65,10 +65,11 @@ class UpgradeSearch:
         return self._packages([name for error in errors for name in tracebacks.named_by(error)])
 
     def _ranked(self) -> list[str]:
-        """List the packages that the error names, then those that were imported."""
+        """List the packages that the error names, then those imported, and pytest last."""
         ends = (self.mixes.everything, frozenset[str]())
         modules = [name for end in ends for name in self.evidence.first(self.name(end)).modules]
         imported = sorted(self._packages(modules), key=lambda name: name not in self.direct)
+        imported.sort(key=is_test_runner)
         return list(dict.fromkeys([*self._named(ends[0]), *imported]))
 
     def _packages(self, modules: Sequence[str]) -> list[str]:

@@ -20,7 +20,7 @@ from torchbisect.envs import pythons
 from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.index import Index
 from torchbisect.envs.machines import Machine, Python
-from torchbisect.envs.mixes import Mixes, Pin, PinSet
+from torchbisect.envs.mixes import Mixes, Pin, PinSet, is_test_runner
 from torchbisect.model.errors import InputError
 from torchbisect.model.skips import Skipped
 from torchbisect.options import Options
@@ -139,15 +139,24 @@ def _pin(
     pinned = resolver.pin(states)
     everywhere = {name for side in pinned for name in side.pins}
     lacking = Declared.of_all([required, _listed(workload.requirements)]).without(everywhere)
-    runners = [name for name in everywhere if name.partition("-")[0] == "pytest"]
-    completed = []
-    for state, side in zip(states, pinned, strict=True):
-        more = [tools, lacking]
-        if workload.runs_tests and "pytest" not in side.pins:
-            more.append(_listed(sorted(runners)))
-        state = _with(state, Declared.of_all(more).without(side.pins))
-        completed.append(_with(state, files.without(side.pins), force=True))
-    return resolver.pin(completed)
+    runners = {n: pin for side in pinned for n, pin in side.pins.items() if is_test_runner(n)}
+
+    def completed(runner_requirements: list[str]) -> list[PinSet]:
+        whole = []
+        for state, side in zip(states, pinned, strict=True):
+            more = [tools, lacking]
+            if workload.runs_tests and "pytest" not in side.pins:
+                more.append(_listed(runner_requirements))
+            state = _with(state, Declared.of_all(more).without(side.pins))
+            whole.append(_with(state, files.without(side.pins), force=True))
+        return resolver.pin(whole)
+
+    if sum("pytest" in side.pins for side in pinned) == 1 and pinned[0].python == pinned[1].python:
+        with logs.suppressed(InputError):
+            equal = completed([pin.requirement(name) for name, pin in runners.items()])
+            if equal[0].python == equal[1].python == pinned[0].python:
+                return equal
+    return completed(sorted(runners))
 
 
 def _as_of(day: date, required: Declared, index: Index) -> Declared:

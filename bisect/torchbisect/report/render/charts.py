@@ -26,6 +26,8 @@ class Strip:
         marks = result.releases or ([] if result.mixes else [_mark(probe) for probe in probes])
         self.marks = {(mark.version, mark.device): mark for mark in marks}
         self.versions = sorted(dict.fromkeys(mark.version for mark in marks), key=release_order)
+        if any(release_order(one.before) > release_order(one.after) for one in changes):
+            self.versions.reverse()  # a downgrade
         self.states = {mark.state for mark in marks}
         self.befores = {(change.before, change.device) for change in changes}
         self.afters = {(change.after, change.device) for change in changes}
