@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import shlex
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from torchbisect.diagnose.case import Diagnoses
 from torchbisect.envs.mixes import PYTHON, Mixes
 from torchbisect.model.records import Run
 from torchbisect.model.result import Advice, Change, Command, Culprit, Fix, Probe, Result, TriedMix
@@ -16,7 +18,7 @@ from torchbisect.report import findings, redact, upgrades
 from torchbisect.report.answer import sentence
 from torchbisect.report.behaviour import change_text, run_text, side_texts
 from torchbisect.report.diff_hint import with_diff_hint
-from torchbisect.report.release_result import blank_result
+from torchbisect.report.release_result import blank_result, release_result
 from torchbisect.report.remarks import remark_text
 from torchbisect.search import failures, tracebacks
 from torchbisect.search.criterion import FoundChange
@@ -27,7 +29,10 @@ _TOOLS = {"uv.lock": "uv", "poetry.lock": "poetry"}
 _USES_PYTHON = {"uv": "uv python pin {}\nuv sync", "poetry": "poetry env use {}\npoetry install"}
 
 
-def upgrade_result(plan: UpgradePlan, found: UpgradeFindings, *, interrupted: bool) -> Result:
+def upgrade_result(
+    plan: UpgradePlan, found: UpgradeFindings, diagnoses: list[Diagnoses], *, interrupted: bool
+) -> Result:
+    """`diagnoses` go with the culprits, as far as there was time for them."""
     sides = plan.sides
     given = plan.given.name if plan.given else None
     options = replace(plan.lab.options, from_=given, to=sides.new.name)
@@ -41,15 +46,15 @@ def upgrade_result(plan: UpgradePlan, found: UpgradeFindings, *, interrupted: bo
         culprits=[_culprit(first[name], sides.mixes, {*packages}) for name in packages],
         mixes=_tried(plan),
     )
-    for culprit in found.culprits:
-        result = _with_changes(result, plan, culprit)
+    for culprit, diagnosed in zip_longest(found.culprits, diagnoses):
+        result = _with_changes(result, plan, culprit, diagnosed or {})
     if not found.culprits:
         ends = {"old": OLD, "new": NEW}.items()
         probes = [_probe(plan, plan.first_run(name), name, version) for version, name in ends]
         result = replace(result, probes=probes)
     if interrupted:
         result = replace(result, commands=[Command(purpose="Go on from here", text=result.command)])
-    elif found.culprits:
+    if found.culprits and (found.cleared or not interrupted):
         result = _with_remedy(replace(result, verdict="changed"), plan, found)
     elif found.alike and (plan.first_run(NEW).status == "ok" or options.predicate):
         old, new = plan.first_run(OLD), plan.first_run(NEW)
@@ -73,11 +78,13 @@ def _culprit(found: FoundCulprit, mixes: Mixes, culprits: set[str]) -> Culprit:
     )
 
 
-def _with_changes(result: Result, plan: UpgradePlan, culprit: FoundCulprit) -> Result:
+def _with_changes(
+    result: Result, plan: UpgradePlan, culprit: FoundCulprit, diagnoses: Diagnoses
+) -> Result:
     """Add those among its releases or, if none was found there, the one between its versions."""
     package, releases = culprit.package, culprit.releases
     if releases and releases.changes:
-        inner = releases.result
+        inner = release_result(releases.plan, diagnoses)
         changes = [_from_releases(inner, one) for one in releases.changes]
         found, probes, notes = releases.changes, inner.probes, inner.notes
         result = replace(

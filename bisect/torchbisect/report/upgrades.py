@@ -12,6 +12,7 @@ from torchbisect.report.answer import sentence
 from torchbisect.report.behaviour import clause, run_text
 from torchbisect.report.doubts import doubt_text
 from torchbisect.report.remarks import part_name, remark_text
+from torchbisect.report.render.facts import search_was_cut_short
 from torchbisect.report.skips import skip_text
 from torchbisect.report.text import abridged
 from torchbisect.search import failures
@@ -72,7 +73,7 @@ def headline(result: Result, plan: UpgradePlan, found: UpgradeFindings) -> str:
     for culprit in result.culprits:
         changes = [change for change in result.changes if change.package == culprit.package]
         moves.append(_moved(culprit.package, changes[0].before, changes[-1].after))
-    if result.interrupted:
+    if search_was_cut_short(result):
         return (
             f"Interrupted: so far the cause is {units.listed(moves)}." if moves else "Interrupted."
         )

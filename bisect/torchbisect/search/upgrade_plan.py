@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from torchbisect.envs.machines import Machine
 from torchbisect.envs.mixes import Mixes, PinSet
 from torchbisect.model.records import Run
-from torchbisect.model.result import Result
 from torchbisect.run.lab import Lab
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.doubts import Doubt
@@ -44,7 +43,6 @@ class Releases:
     """The bisection of one package's releases."""
 
     plan: Plan
-    result: Result
     changes: list[FoundChange]
     """Those that matter to the user, from the old side towards the new."""
 

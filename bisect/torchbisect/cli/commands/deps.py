@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from torchbisect.cli.commands.deps_culprits import CulpritSearch
 from torchbisect.cli.commands.deps_past import PastSearch
+from torchbisect.cli.commands.diagnosis import diagnose
 from torchbisect.cli.commands.loading import load_workload, with_default_project
 from torchbisect.cli.commands.resources import Resources
+from torchbisect.diagnose.case import Diagnoses
 from torchbisect.model.errors import InputError
 from torchbisect.model.progress import Progress
 from torchbisect.model.result import Result
@@ -57,8 +59,13 @@ def trace_upgrade(
     pasts = PastSearch(resources, options, workload, machine, device)
     trials = pasts.choose(old, new)
     search = CulpritSearch(trials, reference)
+    diagnoses: list[Diagnoses] = []
     try:
         search.run()
+        for culprit in search.found.culprits:
+            diagnoses.append({})
+            if culprit.releases and culprit.releases.changes:
+                diagnoses[-1].update(diagnose(resources, culprit.releases.plan))
         interrupted = False
     except KeyboardInterrupt:
         interrupted = True
@@ -72,7 +79,7 @@ def trace_upgrade(
         trials=trials.named,
         evidence=[bench.evidence for bench in trials.benches.values()],
     )
-    result = upgrade_result(plan, search.found, interrupted=interrupted)
+    result = upgrade_result(plan, search.found, diagnoses, interrupted=interrupted)
     bisected = (one.releases for one in search.found.culprits if one.releases)
     result = keep_files(result, next((one.plan.devices for one in bisected), []), outputs.html)
     resources.fixes.write()

@@ -262,9 +262,6 @@ class CulpritSearch:
             if round_.failure:
                 releases = deps_releases.following(releases, round_.failure)
             culprits[name] = replace(culprits[name], releases=releases)
-            if releases.result.interrupted:
-                self.found.culprits += [culprits[name]] * bool(releases.changes)
-                raise KeyboardInterrupt
             if deps_releases.is_alone(releases, step.names):
                 culprits = {name: culprits[name]}
                 break

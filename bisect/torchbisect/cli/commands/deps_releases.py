@@ -9,17 +9,18 @@ from packaging.version import Version
 
 from torchbisect.cli.commands.deps_trials import Bench, Trials
 from torchbisect.cli.commands.planning import make_plan
-from torchbisect.cli.commands.run import carry_out
 from torchbisect.compare.sides import Likeness
 from torchbisect.envs.bounds import exact_bound, pin_before, pin_from
 from torchbisect.envs.mixes import PYTHON, Mixes
 from torchbisect.model.errors import InputError
-from torchbisect.model.records import Run
+from torchbisect.model.records import Run, Setup
 from torchbisect.options import requirement_name
+from torchbisect.report.progress_lines import outlook, telling_runs
 from torchbisect.search import remarks, tracebacks
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.doubts import OtherCause, Unconfirmed
 from torchbisect.search.failures import Failure
+from torchbisect.search.loop import drive
 from torchbisect.search.upgrade_plan import Releases
 from torchbisect.search.upgrades import Step
 from torchbisect.workload.project import held
@@ -62,16 +63,22 @@ def bisect_releases(
     workload = replace(bench.lab.workload, requirements=(), judges_imports=about_imports)
     others_held = held.of_pins(rest, package, resources.resolver.excluded)
     try:
-        plan, result = carry_out(
-            resources, make_plan(resources, reference, workload, options, others_held)
-        )
+        plan = make_plan(resources, reference, workload, options, others_held)
     except InputError as error:  # the index lists no wheels for the range
         _log.debug("the releases of %s can't be bisected: %s", package, error)
         return None
-    changes = plan.devices[0].search.findings().changes
+    (device,) = plan.devices
+    resources.progress.tell(outlook(device.releases, options))
+    if ends[0].status != ends[1].status and options.repeat != 1 and not options.ask:
+        # The mixes stand in for the ends. Like a parallel run, each is made again if it matters.
+        known = dict(zip((old.public, new.public), ends, strict=True))
+        for version in known.keys() & device.releases.usable:
+            device.search.evidence.record(Setup(version), replace(known[version], parallel=True))
+    drive(device.search, device.lab, telling_runs(device.lab, device.search))
+    changes = device.search.findings().changes
     if old > new:
         changes = [_reversed(change) for change in reversed(changes)]
-    return Releases(plan, result, changes)
+    return Releases(plan, changes)
 
 
 def following(releases: Releases, failure: Failure) -> Releases:
