@@ -56,7 +56,7 @@ def test_an_indirect_dependency_its_release_and_a_pin_that_was_run(torchbisect, 
         "top=1 lib=1",
         "top=2 lib=4",
         "--env",
-        "A=b",
+        "OMP_NUM_THREADS=1",
         "--repeat",
         1,
     )
@@ -69,7 +69,7 @@ def test_an_indirect_dependency_its_release_and_a_pin_that_was_run(torchbisect, 
     assert "pip install 'lib<3'" in ran.stderr
     assert "lib&lt;3" in (torchbisect.folder / "repro-bisect.html").read_text("utf-8")
     again = ran.result["changes"][0]["commands"][0]["text"].splitlines()
-    assert all("--env A=b" in line for line in again)
+    assert all("--env OMP_NUM_THREADS=1" in line for line in again)
     assert [torchbisect(*line.split()[1:]).code for line in again] == [0, 1]
 
 

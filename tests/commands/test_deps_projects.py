@@ -106,7 +106,9 @@ def broken(torchbisect, index):
 
 
 def test_an_earlier_date_serves_where_the_old_side_fails_too(torchbisect, broken):
+    torchbisect.write("gone", "requirements-dev.txt")
     ran = torchbisect(*broken, "--from", "2023-02-01")
+    assert "The project's tool gone does not install" in ran.stderr
     assert blamed(ran) == [("lib", "3.0")]
     assert "The old side is 2022-11-03, a past that torchbisect chose" in ran.stderr
     assert "With 2023-02-01 it raises AssertionError" in ran.stderr

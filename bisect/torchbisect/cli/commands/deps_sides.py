@@ -21,6 +21,7 @@ from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.index import Index
 from torchbisect.envs.machines import Machine, Python
 from torchbisect.envs.mixes import Mixes, Pin, PinSet, is_test_runner
+from torchbisect.envs.resolve import named_in
 from torchbisect.model.errors import InputError
 from torchbisect.model.skips import Skipped
 from torchbisect.options import Options
@@ -141,7 +142,7 @@ def _pin(
     lacking = Declared.of_all([required, _listed(workload.requirements)]).without(everywhere)
     runners = {n: pin for side in pinned for n, pin in side.pins.items() if is_test_runner(n)}
 
-    def completed(runner_requirements: list[str]) -> list[PinSet]:
+    def completed(tools: Declared, runner_requirements: list[str]) -> list[PinSet]:
         whole = []
         for state, side in zip(states, pinned, strict=True):
             more = [tools, lacking]
@@ -153,10 +154,18 @@ def _pin(
 
     if sum("pytest" in side.pins for side in pinned) == 1 and pinned[0].python == pinned[1].python:
         with logs.suppressed(InputError):
-            equal = completed([pin.requirement(name) for name, pin in runners.items()])
+            equal = completed(tools, [pin.requirement(name) for name, pin in runners.items()])
             if equal[0].python == equal[1].python == pinned[0].python:
                 return equal
-    return completed(sorted(runners))
+    while True:
+        try:
+            return completed(tools, sorted(runners))
+        except InputError as error:
+            # The project's tools are often stale, and the workload may well do without one.
+            if not (stale := named_in(error.message, sorted(tools.names))[:1]):
+                raise
+            resources.progress.tell(f"The project's tool {stale[0]} does not install: left out.")
+            tools = tools.without(stale)
 
 
 def _as_of(day: date, required: Declared, index: Index) -> Declared:
