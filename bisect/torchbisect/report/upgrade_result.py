@@ -86,7 +86,7 @@ def _with_changes(
     if releases and releases.changes:
         inner = release_result(releases.plan, diagnoses)
         changes = [_from_releases(inner, one) for one in releases.changes]
-        found, probes, notes = releases.changes, inner.probes, inner.notes
+        probes, notes = inner.probes, inner.notes
         result = replace(
             result,
             commands=[*result.commands, *inner.commands],
@@ -95,14 +95,13 @@ def _with_changes(
         if not result.changes:  # the strip of releases is the first culprit's
             result = replace(result, releases=inner.releases, behaviours=inner.behaviours)
     else:
-        assert culprit.change
-        change, probes = _between_mixes(plan, culprit, culprit.change)
-        changes, found, notes = [change], [culprit.change], upgrades.not_bisected(culprit)
+        change, probes = _between_mixes(plan, culprit, culprit.changes[0])
+        changes, notes = [change], upgrades.not_bisected(culprit)
     known = {(change.package, change.after) for change in result.changes}
     confirmed = upgrades.confirmation(culprit)
     changes = [
         _with_line(replace(change, evidence=[confirmed, *change.evidence]), plan, one)
-        for change, one in zip(changes, found, strict=True)
+        for change, one in zip(changes, culprit.changes, strict=True)
         if (package, change.after) not in known
     ]
     # Each failure had its own tests, so a release's run is shown beside the change that it is of.
@@ -188,8 +187,11 @@ def _between_mixes(
 
 def _with_line(change: Change, plan: UpgradePlan, found: FoundChange) -> Change:
     """Where no explanation names the user's line, the traceback does."""
-    errors = failures.regressions(found.sides.old, found.sides.new)
-    error = next(iter((errors or failures.errors(found.sides.new)).values()), None)
+    old, new = found.sides.old, found.sides.new
+    if old.tests and not new.tests:  # only one of them was run, so their number would mislead
+        change = replace(change, summary=f"the tests run → {run_text(new)}")
+    errors = failures.regressions(old, new)
+    error = next(iter((errors or failures.errors(new)).values()), None)
     if change.explanation.line or not error or not (frames := tracebacks.own_frames(error)):
         return change
     workload, file = plan.lab.workload, frames[-1].file

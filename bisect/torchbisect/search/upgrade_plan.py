@@ -62,6 +62,12 @@ class FoundCulprit:
     forces: tuple[str, ...] = ()
     """The innocent moves that come with it."""
 
+    @property
+    def changes(self) -> list[FoundChange]:
+        """Those among its releases or, if none was found there, the one between its versions."""
+        found = self.releases.changes if self.releases else []
+        return found or ([self.change] if self.change else [])
+
 
 @dataclass
 class UpgradeFindings:

@@ -13,13 +13,11 @@ from torchbisect.cli.commands.deps_trials import Bench, Trials
 from torchbisect.compare.sides import Likeness
 from torchbisect.envs.mixes import PYTHON, Mix, Mixes, Pin
 from torchbisect.model.records import Run
-from torchbisect.model.result import Raised
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.report import upgrades
 from torchbisect.search import failures, judges, soundness, tracebacks
 from torchbisect.search.behaviours import CLEAN_RUNS
 from torchbisect.search.bisect import middle
-from torchbisect.search.criterion import Criterion
 from torchbisect.search.doubts import Untestable
 from torchbisect.search.evidence import Purpose
 from torchbisect.search.failures import Failure
@@ -55,7 +53,7 @@ class CulpritSearch:
         self._trials, self._reference = trials, reference
         self._question = question_for(trials.options)
         self._python = trials.new.pinned.python
-        self._rounds = 0
+        self._rounds, self._is_flaky = 0, False
         self._given_up: set[str] = set()
 
     def run(self) -> None:
@@ -99,76 +97,62 @@ class CulpritSearch:
         return bool(ends.changes)
 
     def _trace_failures(self, top: Trial) -> bool:
-        """Trace each failure of `top` to a package, and tell whether there was none to trace."""
-        whole, found = self._trials.whole, self.found
+        """Trace each failure of `top` to a package, and tell whether none is left to trace."""
+        whole = self._trials.whole
         runs = whole.runs(top.name, CLEAN_RUNS if self._is_flaky else 1, Purpose.CONFIRMING)
         old = whole.run(OLD)
         broken = {name: one for run in runs for name, one in failures.regressions(old, run).items()}
         todo = {name: error for name, error in broken.items() if name not in self._given_up}
-        if not todo:
-            found.remaining = sorted(broken)
-            return failures.works(runs[0]) and runs[0].status in ("ok", "raised")
         while todo and self._rounds < _MOST_ROUNDS:
-            round_ = self._following(top, Failure.first_of(todo, old))
-            assert round_.failure
-            followed = round_.failure.errors
-            ends = self._trace(round_) or self._trace(self._careful(round_))
-            todo = {name: error for name, error in todo.items() if name not in followed}
+            bench, failure = self._isolated(top, Failure.first_of(todo, old))
+            judge = partial(judges.by_failure, bench.evidence, failure)
+            ends = self._trace(_Round(top, bench, failure, judge))
+            ends = ends or self._trace_carefully(top, bench, failure)
+            todo = {name: error for name, error in todo.items() if name not in failure.errors}
             if not ends:
-                self._given_up |= {*followed}
-            elif todo:
-                todo = self._unexplained(todo, *ends)
-        if top is not self._trials.new and {*broken} <= self._given_up:
-            found.remaining = sorted(broken)
-            return failures.works(runs[0])
-        return False
+                self._given_up |= {*failure.errors}
+            elif todo:  # the same move may well bring the other failures too
+                brought = failures.regressions(*(whole.run(end.name) for end in ends))
+                todo = {name: error for name, error in todo.items() if name not in brought}
+        self.found.remaining = sorted(broken)
+        return {*broken} <= self._given_up and failures.works(runs[0])
 
     def _trace_difference(self, top: Trial) -> bool:
         """Trace the most telling difference of `top`, and tell whether it has none."""
         whole = self._trials.whole
-        whole.run(top.name)
-        ends = partial(self._criterion, whole, NEW)
-        likeness = whole.settle(lambda: self._judge(whole, ends)(top.name, NEW))
-        if likeness is not Likeness.OLD and self._rounds < _MOST_ROUNDS:
-            self._trace(self._careful(_Round(top, whole, None, partial(self._judge, whole, ends))))
-        return likeness is Likeness.OLD
-
-    @property
-    def _is_flaky(self) -> bool:
-        for culprit in self.found.culprits:
-            changes = culprit.releases.changes if culprit.releases else []
-            if any(change and change.flaky for change in (culprit.change, *changes)):
-                return True
+        if whole.settle(lambda: self._by_difference(whole, NEW)(top.name, NEW)) is Likeness.OLD:
+            return True
+        if self._rounds < _MOST_ROUNDS:
+            self._trace_carefully(top, whole, None)
         return False
 
-    def _following(self, top: Trial, failure: Failure) -> _Round:
+    def _isolated(self, top: Trial, failure: Failure) -> tuple[Bench, Failure]:
         """Run only the failure's tests from here on, if they do alone what they did among all."""
-        bench = whole = self._trials.whole
-        if whole.lab.workload.runs_tests and {*whole.run(OLD).tests} - {*failure.tests}:
-            fewer = self._trials.bench(failure.tests)
-            shows = failure.likeness(fewer.run(top.name)) is Likeness.NEW
-            if shows and failure.likeness(fewer.run(OLD)) is Likeness.OLD:
-                bench = fewer
-                # A run keeps the tracebacks of its first failures only.
-                errors = failures.errors(fewer.run(top.name))
-                known = {name: errors.get(name, one) for name, one in failure.errors.items()}
-                failure = replace(failure, errors=known)
-        return _Round(top, bench, failure, partial(judges.by_failure, bench.evidence, failure))
+        whole = self._trials.whole
+        if not whole.lab.workload.runs_tests or {*whole.run(OLD).tests} <= {*failure.tests}:
+            return whole, failure
+        fewer = self._trials.bench(failure.tests)
+        shows = failure.likeness(fewer.run(top.name)) is Likeness.NEW
+        if not shows or failure.likeness(fewer.run(OLD)) is not Likeness.OLD:
+            return whole, failure
+        # A run keeps the tracebacks of its first failures only.
+        errors = failures.errors(fewer.run(top.name))
+        known = {name: errors.get(name, one) for name, one in failure.errors.items()}
+        return fewer, replace(failure, errors=known)
 
-    def _careful(self, round_: _Round) -> _Round | None:
+    def _trace_carefully(
+        self, top: Trial, bench: Bench, failure: Failure | None
+    ) -> tuple[Trial, Trial] | None:
         """Confirm the ends first, and judge by all that their runs show of noise and chance."""
-        ends = self._compare(round_.bench, OLD, round_.top.name)
+        ends = self._compare(bench, OLD, top.name)
         if not ends.changes:
             self.found.doubts += ends.doubts
             return None
-        criterion = partial(self._criterion, round_.bench, round_.top.name)
-        return replace(round_, judge=partial(self._judge, round_.bench, criterion))
+        judge = partial(self._by_difference, bench, top.name)
+        return self._trace(_Round(top, bench, failure, judge))
 
-    def _criterion(self, bench: Bench, top: str) -> Criterion | None:
-        return judges.compare(bench.evidence, self._question, OLD, top).criterion
-
-    def _judge(self, bench: Bench, ends: Callable[[], Criterion | None]) -> Judge:
-        criterion = ends()
+    def _by_difference(self, bench: Bench, top: str) -> Judge:
+        criterion = judges.compare(bench.evidence, self._question, OLD, top).criterion
         if not criterion:  # a later run has shown that the runs can't bear a verdict
             return lambda *_: Likeness.UNTESTABLE
         return judges.by_difference(bench.evidence, criterion, OLD)
@@ -176,10 +160,8 @@ class CulpritSearch:
     def _compare(self, bench: Bench, before: str, after: str) -> Findings:
         return bench.settle(lambda: judges.compare(bench.evidence, self._question, before, after))
 
-    def _trace(self, round_: _Round | None) -> tuple[Trial, Trial] | None:
+    def _trace(self, round_: _Round) -> tuple[Trial, Trial] | None:
         """Find, confirm and pin a culprit. Return the sets of packages on both sides of it."""
-        if not round_:
-            return None
         self._rounds += 1
         trials, bench = self._trials, round_.bench
         low, high = self._on_near_pythons(round_)
@@ -279,6 +261,7 @@ class CulpritSearch:
             for name, one in culprits.items()
         ]
         self.found.culprits += found
+        self._is_flaky |= any(change.flaky for one in found for change in one.changes)
         self.found.only_tests += bench.lab.workload.only_tests
         # Of packages that only break together, holding back one is enough.
         if not any(name in self.found.pins for name in step.partners):
@@ -307,11 +290,3 @@ class CulpritSearch:
             if installs(package, pin, self._python):
                 break
             self._python = (3, self._python[1] - 1)
-
-    def _unexplained(
-        self, todo: dict[str, Raised], before: Trial, after: Trial
-    ) -> dict[str, Raised]:
-        """Leave out the other failures that the same move brings."""
-        whole = self._trials.whole
-        brought = failures.regressions(whole.run(before.name), whole.run(after.name))
-        return {name: error for name, error in todo.items() if name not in brought}
