@@ -25,7 +25,7 @@ from torchbisect.search import failures, soundness, tracebacks
 from torchbisect.search.upgrade_plan import NEW, OLD, Past, UpgradeSides
 from torchbisect.system import logs, units
 from torchbisect.workload import Workload
-from torchbisect.workload.distributions import DISTRIBUTIONS
+from torchbisect.workload.distributions import DISTRIBUTIONS, may_provide
 from torchbisect.workload.project.declared import Declared, name_of, pinned_version
 from torchbisect.workload.project.project import Project
 from torchbisect.workload.project.project_file import git
@@ -38,7 +38,12 @@ _FIRST_DAY = date(2018, 10, 1)
 """Before this, few packages had wheels for Python 3.7."""
 _MOST_FOR_A_BETTER = 2
 """So many more pasts are tried once one explains a part of the failures."""
-_NAMING_PACKAGES = ("*requirements*", "requirements/*", "*.toml", "*.ini", "setup*", "Pipfile")
+_INSTALLING = r"(?m)(?:pip3? install |^deps *=(?:.*\n[ \t])*|_requires? *= *\[[^\]]*).*"
+_LISTS_OF_PACKAGES = {
+    **dict.fromkeys(("*requirements*", "requirements/*"), r"(?m)^[\w.-]+"),
+    **dict.fromkeys(("setup*", "tox.ini", ".travis.yml", ".github/workflows/*"), _INSTALLING),
+}
+"""Where a project may say what to install, and what that looks like there."""
 
 
 class PastSearch:
@@ -131,7 +136,7 @@ class PastSearch:
             lacking = tracebacks.missing_modules(before)
             added = [
                 name
-                for name in self._packages_for(lacking)
+                for name in _packages_for(resources.resolver.project, lacking)
                 if name not in (*self._workload.requirements, *trials.old.pinned.pins)
                 and name not in trials.new.pinned.pins
             ]
@@ -150,20 +155,22 @@ class PastSearch:
         parts = self._workload, self._machine, self._device
         return prepare_sides(self._resources, self._options, old, new, *parts)
 
-    def _packages_for(self, modules: list[str]) -> list[str]:
-        """A module's name is taken for a package's only if the project's own files list that."""
-        project = self._resources.resolver.project
-        if not project or not modules:
-            return []
-        listed = set()
-        for file in (path for name in _NAMING_PACKAGES for path in project.folder.glob(name)):
+
+def _packages_for(project: Project | None, modules: list[str]) -> list[str]:
+    """Anybody may publish under a module's name, so it must be well known or the project's choice."""
+    if not project or not modules:
+        return []
+    listed = {name for group in project.optional.values() for name in group.names}
+    for files, pattern in _LISTS_OF_PACKAGES.items():
+        for file in project.folder.glob(files):
             with logs.suppressed(OSError):
-                words = re.findall(r"[\w.-]+", file.read_text("utf-8", "replace"))
-                listed |= {canonicalize_name(word) for word in words}
-        own = {project.name, "setuptools", *map(canonicalize_name, project.modules())}
-        spellings = (canonicalize_name(module) for module in modules)
-        found = [DISTRIBUTIONS[module] for module in modules if module in DISTRIBUTIONS]
-        return sorted({*found, *(name for name in spellings if name in listed)} - own)
+                lists = " ".join(re.findall(pattern, file.read_text("utf-8", "replace")))
+                listed |= {canonicalize_name(word) for word in re.findall(r"[\w.-]+", lists)}
+    found = set()
+    for module in modules:
+        fitting = sorted((name for name in listed if may_provide(name, module)), key=len)
+        found |= {*fitting[:1]} or {DISTRIBUTIONS.get(module, "")}
+    return sorted(found - {"", project.name, "setuptools"})
 
 
 class _DoesNotInstall(Exception):

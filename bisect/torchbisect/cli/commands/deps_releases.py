@@ -15,7 +15,7 @@ from torchbisect.envs.mixes import PYTHON, Mixes
 from torchbisect.model.errors import InputError
 from torchbisect.model.records import Run, Setup
 from torchbisect.options import requirement_name
-from torchbisect.report.progress_lines import outlook, telling_runs
+from torchbisect.report.progress_lines import TellingSearch, outlook
 from torchbisect.search import remarks, tracebacks
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.doubts import OtherCause, Unconfirmed
@@ -74,7 +74,8 @@ def bisect_releases(
         known = dict(zip((old.public, new.public), ends, strict=True))
         for version in known.keys() & device.releases.usable:
             device.search.evidence.record(Setup(version), replace(known[version], parallel=True))
-    drive(device.search, device.lab, telling_runs(device.lab, device.search))
+    telling = TellingSearch(device.search, device.search, device.lab)
+    drive(telling, device.lab, telling.first_run)
     changes = device.search.findings().changes
     if old > new:
         changes = [_reversed(change) for change in reversed(changes)]

@@ -39,6 +39,7 @@ class Project:
     """The extras and groups that the user named."""
     needs_build: bool = False
     """Its dependencies or its modules are not all there until a wheel is built."""
+    is_compiled: bool = False
     wheel: Path | None = None
     """If it has compiled modules, it is installed from this and not imported from `folder`."""
 

@@ -108,7 +108,8 @@ def parse_project(data: Table, file: ProjectFile) -> Project:
         *([("dev", uv["dev-dependencies"])] if "dev-dependencies" in uv else []),
     ):
         optional.setdefault(canonicalize_name(key), []).extend(texts)
-    needs_build = _needs_build(data, table, folder)
+    is_compiled, is_hidden = _needs_build(data, table, folder)
+    needs_build = is_compiled or is_hidden
     chosen = ProjectFile(folder / ".python-version")
     python = Declared(
         python=python_in(chosen.text()) if chosen.path.is_file() else None,
@@ -143,6 +144,7 @@ def parse_project(data: Table, file: ProjectFile) -> Project:
         required=Declared.of_all(required),
         optional=extras,
         needs_build=needs_build,
+        is_compiled=is_compiled,
     )
 
 
@@ -154,13 +156,14 @@ def _tool_files(file: ProjectFile) -> Iterator[tuple[str, Declared]]:
                 yield name, parse_requirements(listed.text(), listed)
 
 
-def _needs_build(data: Table, table: Table, folder: Path) -> bool:
-    if data.get("build-system", {}).get("build-backend", "").startswith(_COMPILING_BACKENDS):
-        return True
+def _needs_build(data: Table, table: Table, folder: Path) -> tuple[bool, bool]:
+    """Tell whether it has compiled modules, and whether only a build shows its dependencies."""
+    backend = data.get("build-system", {}).get("build-backend", "")
     files = [ProjectFile(folder / name) for name in ("setup.py", "setup.cfg")]
     setup = "".join(file.text() for file in files if file.path.is_file())
     hidden = "dependencies" in table.get("dynamic", []) or "install_requires" in setup
-    return "ext_modules" in setup or (hidden and "dependencies" not in table)
+    is_compiled = backend.startswith(_COMPILING_BACKENDS) or "ext_modules" in setup
+    return is_compiled, hidden and "dependencies" not in table
 
 
 def _workspace(folder: Path, own: Table) -> tuple[Path, Table, dict[str, Path]]:
