@@ -8,6 +8,7 @@ from torchbisect.compare.sides import Likeness
 from torchbisect.model.records import Run
 from torchbisect.model.result import Raised
 from torchbisect.search import tracebacks
+from torchbisect.search.criterion import SLOW_SECONDS
 
 WHOLE_RUN = ""
 """This stands for a test's id where the failure is no one test's."""
@@ -41,6 +42,12 @@ def regressions(old: Run, new: Run) -> dict[str, Raised]:
     return {name: error for name, error in errors(new).items() if worked(name)}
 
 
+def like(error: Raised, broken: dict[str, Raised]) -> set[str]:
+    """Return the tests whose errors have the same root as `error`."""
+    gist = tracebacks.gist(error)
+    return {name for name, other in broken.items() if tracebacks.gist(other) == gist}
+
+
 @dataclass(frozen=True)
 class Failure:
     errors: dict[str, Raised]
@@ -50,14 +57,16 @@ class Failure:
 
     @staticmethod
     def first_of(broken: dict[str, Raised], old: Run) -> Failure:
-        gist = tracebacks.gist(next(iter(broken.values())))
-        names = [name for name, error in broken.items() if tracebacks.gist(error) == gist]
-        if names[0] in old.tests:
-            tests = [name for name in names if name in old.tests][:_MOST_TESTS]
-            return Failure({name: broken[name] for name in tests})
+        first, error = next(iter(broken.items()))
+        if first in old.tests:
+            alike = like(error, broken) & {*old.tests}
+            most = _MOST_TESTS if old.seconds < SLOW_SECONDS else 1
+            return Failure(
+                {name: broken[name] for name in [n for n in broken if n in alike][:most]}
+            )
         passed = _passed(old)
-        inside = [test for test in passed if names[0] in test]
-        return Failure({names[0]: broken[names[0]]}, next(iter(inside or passed), ""))
+        inside = [test for test in passed if first in test]
+        return Failure({first: error}, next(iter(inside or passed), ""))
 
     @property
     def error(self) -> Raised:

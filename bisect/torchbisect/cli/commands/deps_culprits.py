@@ -59,7 +59,7 @@ class CulpritSearch:
     def run(self) -> None:
         trials, found = self._trials, self.found
         old, new = trials.whole.run(OLD), trials.whole.run(NEW)
-        if doubt := soundness.of_ends(old, new) or soundness.of_writes([old, new]):
+        if doubt := soundness.of_ends(old, new):
             found.doubts.append(doubt)
             return
         asks_more = self._question.predicate or self._question.metric or self._question.ask
@@ -108,9 +108,10 @@ class CulpritSearch:
             judge = partial(judges.by_failure, bench.evidence, failure)
             ends = self._trace(_Round(top, bench, failure, judge))
             ends = ends or self._trace_carefully(top, bench, failure)
-            todo = {name: error for name, error in todo.items() if name not in failure.errors}
+            alike = failures.like(failure.error, todo) | {*failure.errors}
+            todo = {name: error for name, error in todo.items() if name not in alike}
             if not ends:
-                self._given_up |= {*failure.errors}
+                self._given_up |= alike
             elif todo:  # the same move may well bring the other failures too
                 brought = failures.regressions(*(whole.run(end.name) for end in ends))
                 todo = {name: error for name, error in todo.items() if name not in brought}

@@ -145,9 +145,22 @@ class Resolver:
             required = replace(project.required, python=python_of(virtualenv))
             project = replace(project, required=required)
         if project.needs_build:
-            project = project.as_built(self._wheel_of(project.folder, project.required))
+            project = self._built_or_listed(project)
         required = self._without_conda(project.required, "The project")[0]
         self.project = replace(project, required=required)
+
+    def _built_or_listed(self, project: Project) -> Project:
+        """An old ``setup.py`` often fails with today's tools, though the project itself works."""
+        try:
+            return project.as_built(self._wheel_of(project.folder, project.required))
+        except InputError:
+            listed = project.folder / "requirements.txt"
+            if project.is_compiled or not listed.is_file():
+                raise
+        self._progress.tell(f"The project can't be built, so {listed.name} says what it needs.")
+        declared = read_state(str(listed), None).declared
+        required = Declared.of_all([project.required, declared])
+        return replace(project, required=required, needs_build=False)
 
     def _without_conda(self, declared: Declared, name: str) -> tuple[Declared, str]:
         """Put the index's wheels in place of conda's packages, and return a note that says so."""
