@@ -127,7 +127,9 @@ def test_without_an_old_side_the_pins_in_git_are_tried(torchbisect, broken):
 
 def test_a_workload_that_never_passed_is_inconclusive(torchbisect, broken):
     torchbisect.write("import lib\n1 / 0")
+    torchbisect.write("from pip.req import install_requires", "setup.py")
     ran = torchbisect(*broken, "--from", "2021-02-01")
+    assert "can't be built, so requirements.txt says what it needs" in ran.stderr
     assert ran.code == 3 and "no past was found in which it passes" in ran.stderr, ran
 
 

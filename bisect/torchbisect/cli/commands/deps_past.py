@@ -157,7 +157,7 @@ class PastSearch:
 
 
 def _packages_for(project: Project | None, modules: list[str]) -> list[str]:
-    """Anybody may publish under a module's name, so it must be well known or the project's choice."""
+    """Anybody may publish under a module's name, so it has to be well known, or listed."""
     if not project or not modules:
         return []
     listed = {name for group in project.optional.values() for name in group.names}
