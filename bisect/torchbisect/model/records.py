@@ -155,8 +155,6 @@ class Run:
     """How the environment spells its versions, by names such as ``torch.__version__``."""
     private_variables: list[tuple[str, str]] = field(default_factory=list)
     """The run set these itself, and their values are to be hidden."""
-    started: float = 0
-    """In seconds since the epoch."""
     seconds: float = 0
     import_seconds: float = 0
     """What the package took to import when it was checked. The timeout does not count that."""

@@ -182,7 +182,10 @@ def judged_tensor(comparison: Comparison) -> str:
 
 
 def _tensor_matters(comparison: Comparison) -> bool:
-    return not comparison.change or comparison.change.kind not in ("output", "files")
+    change = comparison.change
+    if change and change.basis.witness and change.basis.witness.kind == "variables":
+        return False
+    return not change or change.kind not in ("output", "files")
 
 
 def place(cause: Explanation) -> str:
