@@ -52,11 +52,6 @@ def doubt_text(doubt: Doubt, package: str) -> str:
             return f"no run imported {package}: {way_out}"
         case doubts.NeverCalled(name):
             return f"the script only defines {name}: add a line that calls it"
-        case doubts.SharedWrite(file):
-            return (
-                f"the script changes {file}, which this machine can't keep apart for each run:"
-                " use a relative path, or pass --in-place to let every run change it"
-            )
         case doubts.TooLarge(name):
             return f"no difference was seen, but {name} is too large to be compared in full"
         case doubts.FlakyAtBothEnds(old, new):

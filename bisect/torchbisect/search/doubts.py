@@ -41,11 +41,6 @@ class NeverCalled:
 
 
 @dataclass(frozen=True)
-class SharedWrite:
-    file: str
-
-
-@dataclass(frozen=True)
 class TooLarge:
     name: str
 
@@ -138,7 +133,6 @@ Doubt = (
     | Incomplete
     | NotImported
     | NeverCalled
-    | SharedWrite
     | TooLarge
     | FlakyAtBothEnds
     | MayBeChance

@@ -119,7 +119,7 @@ class ReleaseSearch:
             return
         old, new = (self.evidence.of(Setup(end))[0] for end in ends)
         runs = [run for _, run in self.evidence.log]
-        if doubt := soundness.of_ends(old, new) or soundness.of_writes(runs):
+        if doubt := soundness.of_ends(old, new):
             found.doubts.append(doubt)
             return
         inside = self._between(*ends)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from torchbisect.compare.comparator import Comparator, Difference
 from torchbisect.model.records import Run
 from torchbisect.search import doubts
@@ -25,10 +23,6 @@ def _passes_and_fails(old: Run, new: Run) -> bool:
     """Whether some test does, beside one that is incomplete."""
     both = old.tests.keys() & new.tests.keys()
     return any(bool(old.tests[name].error) != bool(new.tests[name].error) for name in both)
-
-
-def of_writes(runs: Iterable[Run]) -> Doubt | None:
-    return next((doubts.SharedWrite(run.escaped[0]) for run in runs if run.escaped), None)
 
 
 def is_shown(difference: Difference, run: Run) -> bool:
