@@ -18,6 +18,7 @@ from torchbisect.model.study_messages import EVERY_REPEAT, StudyOrders
 from torchbisect.options import Options
 from torchbisect.run.queue import RunQueue
 from torchbisect.run.request import RunRequest
+from torchbisect.workload import Workload
 
 _EFFORT_IN_TESTS, _EFFORT_IN_SCRIPTS = 300, 5000
 _TIMEOUT = 3600.0
@@ -34,9 +35,13 @@ class Traced:
     shared_draws: bool
 
 
+def orders_for(workload: Workload, options: Options) -> StudyOrders:
+    effort = _EFFORT_IN_TESTS if workload.runs_tests else _EFFORT_IN_SCRIPTS
+    return StudyOrders(effort=EVERY_REPEAT if options.all else effort, backend="off")
+
+
 def trace_sides(queue: RunQueue, old: RunRequest, new: RunRequest, options: Options) -> Traced:
-    effort = _EFFORT_IN_TESTS if old.workload.runs_tests else _EFFORT_IN_SCRIPTS
-    orders = StudyOrders(effort=EVERY_REPEAT if options.all else effort, backend="off")
+    orders = orders_for(old.workload, options)
     old, new = (replace(side, timeout=options.timeout or _TIMEOUT) for side in (old, new))
 
     traced = _compare(queue, old, new, orders, options)
