@@ -56,6 +56,10 @@ def draw():
 def coin():
     return (os.urandom(1)[0] * 0 + NEW) % 2
 
+def save(name):
+    with open(name, "w") as file:
+        file.write(pick("1.50", "1.5"))
+
 def call_back(function):
     function(pick(None, False))
 
@@ -119,6 +123,19 @@ def through_a_file():
     with open("out.txt") as file:
         return len(file.read().split()[0])
 
+def saved():
+    lib.save("saved.txt")  # mutation
+
+class Holder:
+    def __init__(self):
+        self.table = {"a": lib.narrow(np.array([1])), "b": [2, 1]}  # dtype
+
+    def tidy(self):
+        return lib.pick(self.table["b"], [1, 2])  # values
+
+def beside_another():
+    return Holder().tidy()
+
 def chained():
     return (
         np.ones(2)
@@ -144,7 +161,7 @@ def threaded():
 def never_called():
     return lib.pick(1, 2)
 """
-CASES = [name for name in re.findall(r"def (\w+)", APP) if name != "never_called"]
+CASES = [name for name in re.findall(r"\ndef (\w+)", APP) if name != "never_called"]
 TESTS = "import app\n" + "".join(f"def test_{name}():\n    app.{name}()\n" for name in CASES)
 SIDES = "--from", "old.txt", "--to", "new.txt"
 
@@ -172,7 +189,7 @@ def test_each_origin_is_listed_once_and_nothing_else(project):
     found = ran.result["differences"]
     assert [(one["line"], one["kind"]) for one in found] == expected, ran
     assert {one["file"] for one in found} == {"app.py"}
-    assert f"11 lines of your code get other results. All {len(CASES)} tests pass" in ran.stdout
+    assert f"14 lines of your code get other results. All {len(CASES)} tests pass" in ran.stdout
 
     whole, dtype = found[:2]
     assert (whole["where"], whole["before"], whole["after"]) == ("[50001]", "50001", "50002")

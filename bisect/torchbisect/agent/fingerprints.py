@@ -30,7 +30,7 @@ from . import origins, torch_study
 Part = Tuple[str, Tuple[int, ...], str, str, bytes]
 """This is one array or column: its name within the value, shape, dtype, encoding and bytes."""
 
-_DEEPEST, _MOST_PARTS, _MOST_CONSTANTS = 8, 20_000, 5000
+_DEEPEST, _MOST_PARTS, _MOST_CONSTANTS = 8, 200_000, 5000
 _SPELLED = (datetime.date, datetime.time, datetime.timedelta, enum.Enum, range)
 _SPELLED_NAMES = ("Decimal", "Fraction", "UUID", "Period", "Interval", "NAType", "NaTType")
 _STATELESS = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
@@ -172,6 +172,8 @@ class Reader:
             self._found.parts.append((name, shape, dtype, "|b1", bytes(items)))
         elif all(type(it) in (str, int, bool, type(None)) or _is_nan(it) for it in items):
             self._texts(name, items, shape, dtype)
+        elif len(kinds) == 1 and _way_to_read(cast(Any, kinds.pop())) == "spelled":
+            self._texts(name, [*map(_spelled, items)], shape, dtype)
         else:
             self._found.parts.append((name, shape, dtype, "", b""))
             for place, item in enumerate(items):
@@ -191,6 +193,10 @@ class Reader:
         numpy = sys.modules["numpy"]
         dtype = value.dtype
         dtype = _numpy_name(dtype) if isinstance(dtype, numpy.dtype) else str(dtype)
+        if type(value).__name__ == "MultiIndex":
+            for level in range(value.nlevels):
+                self._array(f"{name}.levels[{level}]", value.get_level_values(level), depth)
+            return
         if type(value) is not numpy.ndarray:
             if hasattr(value, "tz") and hasattr(value, "asi8"):
                 value = numpy.asarray(value, dtype=value.dtype.base)

@@ -16,6 +16,7 @@ import random
 import sys
 import warnings
 from collections.abc import MappingView
+from io import IOBase
 from itertools import islice
 from pathlib import Path
 from threading import get_ident
@@ -31,7 +32,7 @@ from .layers import Layers
 
 _open = open  # the workload may replace the built-in one
 _BATCH, _MOST_KEPT_BYTES = 2000, 2_000_000_000
-_BYTES_PER_UNIT = 4000
+_BYTES_PER_UNIT, _LARGEST_FILE = 4000, 100_000_000
 _PLAIN = (list, tuple, range, dict, set, str, MappingView)
 
 
@@ -43,6 +44,8 @@ class Entry:
         self.variables: dict[int, str] = {}
         """This has the names of the variables that it could change, by the ids of their values."""
         self.printed: list[str] = []
+        self.file = ""
+        """It opened this file for writing."""
         self.draws: object = None
         self.skipped = 0
         self.is_composite = False
@@ -181,6 +184,7 @@ class OperationLog:
         # Only the first operand, which is what is called, makes the operation the workload's own.
         operation.handles += [it for it in found.handles if it != OWN or not operation.inputs]
         operation.inputs.append(found.digest)
+        entry.written, entry.skipped = self._written, self._skipped  # what made it is not inside
         operation.drew |= found.is_random
         if id(value) in entry.variables and (found.is_mutable or site.is_statement):
             operation.changed[entry.variables[id(value)]] = [found.digest]
@@ -210,6 +214,13 @@ class OperationLog:
             variables = {**_data_in(entry.frame), **variables}
         for name in changed.keys() & variables.keys():
             changed[name].append(self.read(entry, variables[name]).digest)
+        if entry.file and not isinstance(value, IOBase):
+            # Files of other kinds may well hold the version of whatever wrote them.
+            with contextlib.suppress(OSError, UnicodeError), self._unseen():
+                path = Path(entry.file)
+                if path.is_file() and path.stat().st_size < _LARGEST_FILE:
+                    lines = path.read_bytes().decode().split("\n")
+                    changed["the file"] = [self.read(entry, it).digest for it in (None, lines)]
         return self.pop("\n".join(entry.printed) if entry.printed else value)
 
     def _draws(self, entry: Entry) -> object:
@@ -335,8 +346,10 @@ class OperationLog:
                 if path.startswith(str(self._folder)) or ".pyc" in path:
                     return
                 name = os.path.basename(path)  # noqa: PTH119
-                if arguments[2] & (os.O_WRONLY | os.O_RDWR) or name in self._written_files:
+                if arguments[2] & (os.O_WRONLY | os.O_RDWR):
                     self._written_files.add(name)
+                    self.open[-1].file = path
+                if name in self._written_files:
                     self.open[-1].operation.handles.append(FILES)
 
         vars(warnings)["_showwarnmsg"] = warn

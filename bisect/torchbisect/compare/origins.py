@@ -140,11 +140,11 @@ class Origins:
         gap, variable = outcomes[0]
         first_inside = place - b.inside
         if self._last_explained >= first_inside and self._latest and gap.aspect != "warnings":
-            is_operand = causes and OWN not in b.handles
-            causes.append(self._latest if is_operand else replace(self._latest, gaps=[]))
-        if not causes and OWN in b.handles and (a.result, b.result) in self._makers:
-            causes.append(_Cause(self._makers[a.result, b.result], []))
-        sudden = [it for it in outcomes if not b.backward and _is_sudden(it[0], causes)]
+            causes.insert(0, replace(self._latest, gaps=[]))
+        if OWN in b.handles and a.result != b.result and (a.result, b.result) in self._makers:
+            causes.insert(0, _Cause(self._makers[a.result, b.result], []))
+        only_carries = b.backward or (OWN in b.handles and not b.module)
+        sudden = [] if only_carries else [it for it in outcomes if _is_sudden(it[0], causes)]
         if causes and not sudden:
             origin = causes[0].origin
             origin.follows.add((site.file, site.line))

@@ -54,7 +54,7 @@ def diff_result(
             differences=differences,
             drift=drift,
             notes=diff_notes.notes(traced, origins, workload),
-            commands=_commands(differences, options),
+            commands=[*_commands(differences, options), *_for_failures(traced, options, reference)],
         )
     )
 
@@ -173,6 +173,14 @@ def _finding(options: Options, reference: str, origin: Origin) -> str:
         options, watch=f"{origin.site.file}:{origin.site.line}", all=False, explain=False
     )
     return watching.command_line(reference, "" if options.package else "deps")
+
+
+def _for_failures(traced: Traced, options: Options, reference: str) -> list[Command]:
+    old, new = traced.old.run, traced.new.run
+    if old.status == new.status and not changed_tests(old, new):
+        return []
+    text = replace(options, all=False).command_line(reference, "" if options.package else "deps")
+    return [Command(purpose="Find out why the sides end differently", text=text)]
 
 
 def _commands(differences: list[Difference], options: Options) -> list[Command]:
