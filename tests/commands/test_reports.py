@@ -160,3 +160,18 @@ def test_with_bounds_it_points_to_them(torchbisect, jinja):
     assert ran.code == 3, ran
     assert "the cause is not jinja2, but the report's markupsafe 2.1.0" in ran.stdout
     assert "--from" not in ran.result["commands"][0]["text"]
+
+
+def test_a_shrunk_script_stands_above_its_own_results(torchbisect, index):
+    source = """class array(list):
+    def __mul__(self, by): return array(number * by for number in list.__iter__(self))
+    def __iter__(self): return map({}, list.__iter__(self))
+"""
+    for version, kind in {"1.26.4": "int", "2.0.0": "float"}.items():
+        index.add(wheel("numpy", version, {"numpy.py": source.format(kind)}))
+    options = "--from", "1.26.4", "--to", "2.0.0", "--shrink", "--markdown", "-"
+    ran = ask(torchbisect, "shrunk_results.py", *options, *QUICK)
+    (change,) = ran.result["changes"]
+    old, new = change["minimal_outcomes"]
+    assert "122" in change["outcomes"][0] and "122" not in old and ".0" in new, ran
+    assert f"```\n\n|  | 1.26.4 | 2.0.0 |\n| --- | --- | --- |\n| Result | `{old}` |" in ran.stdout

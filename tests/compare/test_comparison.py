@@ -171,7 +171,7 @@ def only_change(old, new, **question):
             raised("module 'torch' has no attribute 'compile'", "AttributeError"),
             ok("1"),
             "missing-api",
-            "compile did not exist yet → prints 1",
+            "compile is missing → prints 1",
         ),
         (
             raised("'tuple' object has no attribute 'x'", "AttributeError"),

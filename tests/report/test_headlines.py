@@ -25,7 +25,11 @@ def headline(old, new, statuses=("ok", "ok"), kind="output"):
         (("prints 1", "prints 2"), "Changed in lib 1.1: prints 1 → prints 2"),
         (
             (f"prints [{ROWS}[2.5, 0.0]]", f"prints [{ROWS}[3.5, 0.0]]"),
-            "Changed in lib 1.1: prints 3.5 in place of 2.5, among the rest",
+            "Changed in lib 1.1: prints 3.5 in place of 2.5",
+        ),
+        (
+            ("prints , 1.0, 0.0], [0.0", "prints , 1.0, 0.5], [0.0"),
+            "Changed in lib 1.1: prints 0.5 in place of 0.0",
         ),
         (("prints 1", "raises KeyError", ("ok", "raised")), "Broke in lib 1.1: raises KeyError"),
         (

@@ -34,6 +34,7 @@ class Diagnosis:
     why_no_commit: HistoryNote | None = None
     advice: Advice = field(default_factory=Advice)
     minimal: str = ""
+    minimal_outcomes: list[str] = field(default_factory=list)
     why_not_smaller: Shortfall | None = None
     fix: Fix | None = None
 

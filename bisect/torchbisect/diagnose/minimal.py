@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from torchbisect.compare.comparator import Comparator
 from torchbisect.diagnose.case import Case
 from torchbisect.diagnose.shrink.notes import NotShrunk, Shortfall
 from torchbisect.diagnose.shrink.shrinking import shrink
 from torchbisect.diagnose.shrink.starts import Parting
-from torchbisect.diagnose.shrink.trials import Trials
+from torchbisect.diagnose.shrink.trials import Trials, is_visible, run_alone
 from torchbisect.model.result import Explanation
+from torchbisect.search.criterion import FoundChange
 from torchbisect.system.logs import suppressed
 from torchbisect.system.units import plural
 from torchbisect.workload import Workload
@@ -38,6 +41,18 @@ def smaller_scripts(case: Case, explanation: Explanation) -> Iterator[str]:
             lines = source.count("\n")
             tell("the repro is down to")
     tell("shrunk to")
+
+
+def as_shown_by(case: Case, source: str) -> FoundChange | None:
+    """Run a smaller script on both sides, and return the change as it shows there."""
+    workload = case.lab.workload
+    script = replace(workload, source=source, path=None)
+    if workload.command:
+        script = Workload(name="repro.py", source=source, device=workload.device)
+    old, new = (run_alone(side, script) for side in (case.old, case.new))
+    found = next(filter(is_visible, Comparator().differences(old, new)), None)
+    sides = replace(case.change.sides, old=old, new=new)
+    return replace(case.change, sides=sides, difference=found) if found else None
 
 
 def _site(workload: Workload, explanation: Explanation) -> Parting | None:

@@ -355,6 +355,8 @@ class Change:
     advice: Advice = field(default_factory=Advice)
     minimal: str = ""
     """With --shrink, a small script that shows this change under plain Python."""
+    minimal_outcomes: list[str] = field(default_factory=list)
+    """What that script does on the older and the newer side."""
     package: str = ""
     fix: Fix | None = None
 

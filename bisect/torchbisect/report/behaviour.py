@@ -100,7 +100,7 @@ def change_text(change: FoundChange) -> str:
     elif old.tests and new.tests and (tests := [*errors.changed_tests(old, new)]):
         text = f"{_tests(tests)} {_outcome(old, tests[0])} → {_outcome(new, tests[0])}"
     elif change.kind == "missing-api":
-        text = f"{errors.missing_api(old.error)} did not exist yet → {side_texts(change)[1]}"
+        text = f"{errors.missing_api(old.error)} is missing → {side_texts(change)[1]}"
     elif change.kind == "wording":
         a, b = (_one_line(errors.headline(run)) for run in (old, new))
         text = f"the same error in other words: {a} → {b}"
@@ -128,7 +128,19 @@ def side_texts(change: FoundChange) -> list[str]:
 
 def _disclosed(change: FoundChange) -> Difference | None:
     found = change.difference
-    return found and _fit_to_show(found, change.sides.old, change.sides.new)
+    old, new = change.sides.old, change.sides.new
+    if found and found.kind in ("output", "log") and found.one and found.other:
+        one, other = _whole_line(str(found.one), old), _whole_line(str(found.other), new)
+        found = replace(found, one=one, other=other) if one != other else found
+    return found and _fit_to_show(found, old, new)
+
+
+def _whole_line(part: str, run: Run) -> str:
+    """A long line is compared in parts, which may begin anywhere in a list."""
+    lines = [line for text in (run.value, run.stdout, run.stderr) for line in text.split("\n")]
+    if any(line.strip() == part.strip() for line in lines):
+        return part
+    return next((line for line in reversed(lines) if part.strip() in line), part)
 
 
 def _fit_to_show(difference: Difference, *runs: Run) -> Difference:
@@ -207,8 +219,8 @@ def _costs(metric: str, old: float, new: float) -> str:
 def _last_line(run: Run) -> str:
     for stream in ("value", "stdout", "stderr"):
         printed = Comparator().text(run, ("output", stream))
-        if line := row(printed, length(printed) - 1):
-            return line
+        if last := row(printed, length(printed) - 1):
+            return _whole_line(last, run)
     return ""
 
 

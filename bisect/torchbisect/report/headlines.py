@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from os.path import commonprefix
 
 from torchbisect.model.result import Change, Result
 from torchbisect.report.text import shorten
@@ -11,8 +10,7 @@ from torchbisect.system import units
 
 WIDTH = 100
 _LEAST_ROOM = 40
-_TOKEN = re.compile(r"[^\s,()\[\]{}]+|.")
-_PUNCTUATION = " ,()[]{}"
+_VALUE = re.compile(r"""'[^',]*'|"[^",]*"|[^\s,()\[\]{}]+""")
 
 
 def changed(result: Result, *, several_devices: bool) -> str:
@@ -69,22 +67,18 @@ def _failures(change: Change, result: Result) -> tuple[bool, ...]:
 
 
 def _both_sides(change: Change, room: int) -> str:
-    """If the two don't fit, quote only the values that differ, and not the text around them."""
-    if len(change.summary) <= room or len(change.outcomes) != 2:
-        return shorten(change.summary, room)
-    old, new = (_TOKEN.findall(text) for text in change.outcomes)
-    if old[:1] != new[:1] or old[0] == "raises":
-        return " → ".join(shorten(text, room // 2 - 3) for text in change.outcomes)
-    same = len(commonprefix([old, new]))  # noqa: RUF071 (they are not paths)
-    old, new = old[same:], new[same:]
-    while old and new and old[-1] == new[-1]:
-        del old[-1], new[-1]
-    subject = change.outcomes[0].partition(" ")[0]
-    width = (room - len(subject) - 30) // 2
-    was, now = (_first_value("".join(tokens), width) for tokens in (old, new))
-    return f"{subject} {now} in place of {was}, among the rest"
+    """If the two can't be quoted whole, quote only the first values that differ."""
+    summary, outcomes = change.summary, change.outcomes
+    if not outcomes or (len(summary) <= room and not any(map(_is_cut_open, outcomes))):
+        return shorten(summary, room)
+    old, new = (_VALUE.findall(text) for text in outcomes)
+    pair = next(((a, b) for a, b in zip(old, new, strict=False) if a != b), None)
+    if not pair or old[0] != new[0] or old[0] == "raises":
+        return " → ".join(shorten(text, room // 2 - 3) for text in outcomes)
+    was, now = (shorten(value, max((room - len(old[0]) - 20) // 2, 12)) for value in pair)
+    return f"{old[0]} {now} in place of {was}"
 
 
-def _first_value(text: str, width: int) -> str:
-    value = re.split(r"[)\]}], ", text.strip(_PUNCTUATION))[0]
-    return shorten(value, max(width, 12)) or "nothing"
+def _is_cut_open(text: str) -> bool:
+    """Tell whether what it quotes begins in the middle of a list."""
+    return bool(re.match(r"\w+ (…|,|[^(\[{]*[)\]}])", text))

@@ -156,6 +156,7 @@ def _change(plan: Plan, searched: DeviceSearch, found: FoundChange, diagnosis: D
         evidence=[*map(remark_text, found.evidence), *map(note_text, history.notes)],
         commits=diagnosis.commits,
         minimal=diagnosis.minimal,
+        minimal_outcomes=diagnosis.minimal_outcomes,
         advice=diagnosis.advice,
         fix=diagnosis.fix,
         links=history.links,

@@ -24,9 +24,9 @@ from torchbisect.diagnose.fix.handover import (
     with_test,
 )
 from torchbisect.diagnose.life import find_life
-from torchbisect.diagnose.minimal import smaller_scripts
+from torchbisect.diagnose.minimal import as_shown_by, smaller_scripts
 from torchbisect.diagnose.shrink.notes import NotShrunk, Shortfall
-from torchbisect.report.behaviour import run_text
+from torchbisect.report.behaviour import run_text, side_texts
 from torchbisect.report.causes import explanation
 from torchbisect.search.plan import Plan
 
@@ -101,6 +101,9 @@ def _steps(resources: Resources, case: Case, found: Diagnosis) -> Iterator[Diagn
     if case.options.shrink or (case.options.fix and not case.options.metric):
         with during(f"{change}: shrinking the repro; Ctrl-C keeps the best so far"):
             for found in _shrunk(case, found):  # noqa: B020 (each is the last one, grown)
+                yield found
+            if found.minimal and (shown := as_shown_by(case, found.minimal)):
+                found = replace(found, minimal_outcomes=side_texts(shown))
                 yield found
 
     if case.options.fix:

@@ -98,6 +98,8 @@ class Environments:
 @dataclass(frozen=True)
 class SmallRepro:
     source: str
+    results: dict[str, str]
+    """What it does in each of the two releases."""
     title: ClassVar = "A small repro"
 
 

@@ -31,6 +31,7 @@ _WORD = re.compile(rf"{QUOTED.pattern}([.,;:)]*)|\S+")
 _BLOCK_START = re.compile(r"(?:\d{1,9}(?=[.)](?: |$))|(?=[-+=]|\[[ xX]\]))")
 
 _PARTING, _EVIDENCE, _COMMANDS = "Where the releases part", "The evidence", "Commands"
+_WHOLE_SCRIPT = "The whole script"
 
 
 class _Screen(IntEnum):
@@ -118,9 +119,12 @@ def _pieces(block: blocks.Block, room: Room) -> Iterator[_Piece]:
         case blocks.Sides():
             details = [row for row in block.rows if row.label != "Tensor"]
             outcomes = facts.Row("Result", block.outcomes)
-            yield _Screen.ANSWER, _side_by_side(block, [outcomes, *details])
+            table = _side_by_side(block, [outcomes, *details])
+            yield _WHOLE_SCRIPT if block.change and block.change.minimal else _Screen.ANSWER, table
         case blocks.SmallRepro():
             yield _Screen.SCRIPT, _fence(block.source, "python")
+            rows = [["Result", *map(_code, block.results.values())]] if block.results else []
+            yield _Screen.SCRIPT, _table(["", *map(_prose, block.results)], rows)
         case blocks.Figure():
             yield _Screen.ANSWER, _prose(block.caption)
         case blocks.Cause():
@@ -181,7 +185,7 @@ def _script(block: blocks.Script, room: Room) -> Iterator[_Piece]:
     repro, source = block.repro, block.repro.source.strip()
     is_short = source.count("\n") < _SHORT_SCRIPT_LINES and len(source) < 100 * _SHORT_SCRIPT_LINES
     is_open = is_short and not block.has_smaller
-    fold = "About the script" if is_open else "The whole script"
+    fold = "About the script" if is_open else _WHOLE_SCRIPT
     if repro.link:
         yield fold, _link(Link(text="Source", url=repro.link))
     listing = "\n".join(line for _, line in excerpt(repro.source, block.marked, room.script))

@@ -133,7 +133,8 @@ def _body(comparison: Comparison, result: Result, plot: charts.Plot | None) -> I
 
 def _diagnosis(change: Change, result: Result) -> Iterator[Block]:
     if change.minimal:
-        yield SmallRepro(change.minimal)
+        names = change.before, change.after
+        yield SmallRepro(change.minimal, dict(zip(names, change.minimal_outcomes, strict=False)))
     for picture in change.pictures:
         yield Figure(charts.picture_text(picture), picture, change)
     for curve in change.curves:

@@ -64,6 +64,7 @@ def _paragraphs(block: blocks.Block) -> Iterator[Paragraph]:
         case blocks.SmallRepro():
             yield Paragraph(f"\n  {block.title}:", bold=True)
             yield Paragraph(textwrap.indent(block.source.rstrip(), "    "))
+            yield from (Paragraph(f"  {name} {text}") for name, text in block.results.items())
         case WhatNow():
             yield Paragraph(f"\n  {block.title}:", bold=True)
             for point in block.points:
