@@ -196,8 +196,11 @@ class CulpritSearch:
         trials, low, high = self._trials, self._trials.old, round_.top
         first, last = low.pinned.python[1], high.pinned.python[1]
         minors = list(range(first, last, 1 if first < last else -1))
+        named = tracebacks.named_by(round_.failure.error) if round_.failure else []
+        is_a_package = any(module in trials.owners for module in named)
         while minors:
-            minor = middle(minors)
+            # The old Python often has the release that broke it, and then no other is needed.
+            minor = first if is_a_package and first in minors else middle(minors)
             place, python = minors.index(minor), (3, minor)
             pins = self.found.pins if round_.top is not trials.new else {}
             words = upgrades.pinned_name(pins, python, trials.new.pinned.python)

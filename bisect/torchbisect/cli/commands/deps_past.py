@@ -130,24 +130,18 @@ class PastSearch:
             differences = units.plural(len(sides.mixes.everything), "difference")
             resources.progress.tell(f"From {old.name} (old) to {new.name} (new): {differences}.")
             trials = Trials(resources, self._options, self._workload, self._device, sides)
-            after = trials.whole.run(NEW)
-            require_command([after], new.name)
-            before = trials.whole.run(OLD)
-            lacking = tracebacks.missing_modules(before)
-            added = [
-                name
-                for name in _packages_for(resources.resolver.project, lacking)
-                if name not in (*self._workload.requirements, *trials.old.pinned.pins)
-                and name not in trials.new.pinned.pins
-            ]
+            after, before = trials.whole.run(NEW), trials.whole.run(OLD)
+            present = {*self._workload.requirements, *sides.mixes.old.pins, *sides.mixes.new.pins}
+            added = sorted(_lacked_by(before, resources.resolver.project) - present)
             if added:
                 resources.progress.tell(f"Both sides also get {units.listed(added)}.")
                 requirements = (*self._workload.requirements, *added)
                 self._workload = replace(self._workload, requirements=requirements)
-            elif _came_with_setuptools(trials, lacking):
+            elif _came_with_setuptools(trials, before):
                 more = Declared(requirements=(Requirement("setuptools"),))
                 old = replace(old, declared=Declared.of_all([old.declared, more]))
             else:
+                require_command([after], new.name)
                 return trials
             trials.close_journals(finished=True)
 
@@ -156,21 +150,23 @@ class PastSearch:
         return prepare_sides(self._resources, self._options, old, new, *parts)
 
 
-def _packages_for(project: Project | None, modules: list[str]) -> list[str]:
+def _lacked_by(run: Run, project: Project | None) -> set[str]:
     """Anybody may publish under a module's name, so it has to be well known, or listed."""
-    if not project or not modules:
-        return []
+    modules = tracebacks.missing_modules(run)
+    may_lack_plugin = run.skip or (run.omission and run.omission.kind == "fixture")
+    if not project or not (modules or may_lack_plugin):
+        return set()
     listed = {name for group in project.optional.values() for name in group.names}
     for files, pattern in _LISTS_OF_PACKAGES.items():
         for file in project.folder.glob(files):
             with logs.suppressed(OSError):
                 lists = " ".join(re.findall(pattern, file.read_text("utf-8", "replace")))
                 listed |= {canonicalize_name(word) for word in re.findall(r"[\w.-]+", lists)}
-    found = set()
+    found = {name for name in listed if may_lack_plugin and name.startswith("pytest-")}
     for module in modules:
         fitting = sorted((name for name in listed if may_provide(name, module)), key=len)
         found |= {*fitting[:1]} or {DISTRIBUTIONS.get(module, "")}
-    return sorted(found - {"", project.name, "setuptools"})
+    return found - {"", project.name, "setuptools"}
 
 
 class _DoesNotInstall(Exception):
@@ -178,10 +174,10 @@ class _DoesNotInstall(Exception):
         self.error = error
 
 
-def _came_with_setuptools(trials: Trials, lacking: list[str]) -> bool:
+def _came_with_setuptools(trials: Trials, run: Run) -> bool:
     """Every virtualenv had it until Python 3.12, so projects did not ask for it."""
     old = trials.old.pinned
-    is_needed = "pkg_resources" in lacking or "setuptools" in lacking
+    is_needed = bool({"pkg_resources", "setuptools"} & {*tracebacks.missing_modules(run)})
     has_it = "setuptools" in {*old.pins, *trials.sides.old.declared.names}
     return is_needed and old.python < (3, 12) and not has_it
 
