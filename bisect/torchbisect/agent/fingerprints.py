@@ -115,15 +115,6 @@ class Reader:
             self._found.handles.append(MODEL)
             weights = [it for group in value.param_groups for it in group["params"]]
             self._container(f"{name}.params", weights, depth)
-        elif how == "sparse":
-            entries = value.tocsr().sorted_indices().tocoo()
-            for field in ("shape", "row", "col", "data"):
-                items = getattr(entries, field)
-                self._add(f"{name}.{field}", items if field == "data" else [*map(int, items)], 1)
-        elif how == "list":
-            self._items(name, value.to_list(), (len(value),), str(value.dtype), depth)
-        elif how == "columns":
-            self._container(name, value.to_dict(), depth)
         else:
             self._opaque(name, value)
 
@@ -282,9 +273,6 @@ def _way_to_read(kind: Any) -> str:
         "table": ("pandas.DataFrame", "pandas.Series"),
         "tensor": ("torch.Tensor",),
         "optimizer": ("torch.Optimizer",),
-        "sparse": ("scipy.spmatrix", "scipy.sparray"),
-        "list": ("polars.Series",),
-        "columns": ("polars.DataFrame",),
     }
     return next((way for way, names in ways.items() if bases.intersection(names)), "opaque")
 

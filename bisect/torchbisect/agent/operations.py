@@ -39,15 +39,15 @@ _PLAIN = (list, tuple, range, dict, set, str, MappingView)
 class Entry:
     """This is an operation that is under way."""
 
-    def __init__(self, operation: Operation, frame: FrameType, written: int, keep: bool) -> None:
-        self.operation, self.frame, self.written, self.keep = operation, frame, written, keep
+    def __init__(self, operation: Operation, frame: FrameType, keep: bool) -> None:
+        self.operation, self.frame, self.keep = operation, frame, keep
         self.variables: dict[int, str] = {}
         """This has the names of the variables that it could change, by the ids of their values."""
         self.printed: list[str] = []
         self.file = ""
         """It opened this file for writing."""
         self.draws: object = None
-        self.skipped = 0
+        self.written = self.skipped = 0
         self.is_composite = False
         """A layer ran inside it, or another operation that drew random numbers."""
 
@@ -141,8 +141,8 @@ class OperationLog:
         return bool(self.open) and get_ident() == self._thread
 
     def push(self, operation: Operation, frame: FrameType) -> Entry:
-        entry = Entry(operation, frame, self._written, operation.site in self._kept_sites)
-        entry.draws, entry.skipped = self._draws(entry), self._skipped
+        entry = Entry(operation, frame, operation.site in self._kept_sites)
+        self._restart(entry)
         self.open.append(entry)
         return entry
 
@@ -178,13 +178,17 @@ class OperationLog:
     def note_draws(self, entry: Entry) -> None:
         entry.operation.drew |= self._draws(entry) != entry.draws
 
+    def _restart(self, entry: Entry) -> None:
+        """What it took to compute the operands is not the operation's own doing."""
+        entry.written, entry.skipped, entry.draws = self._written, self._skipped, self._draws(entry)
+
     def _note_operand(self, value: Any, found: Fingerprint) -> None:
         entry = self.open[-1]
         operation, site = entry.operation, self.sites[entry.operation.site]
         # Only the first operand, which is what is called, makes the operation the workload's own.
         operation.handles += [it for it in found.handles if it != OWN or not operation.inputs]
         operation.inputs.append(found.digest)
-        entry.written, entry.skipped = self._written, self._skipped  # what made it is not inside
+        self._restart(entry)
         operation.drew |= found.is_random
         if id(value) in entry.variables and (found.is_mutable or site.is_statement):
             operation.changed[entry.variables[id(value)]] = [found.digest]

@@ -14,6 +14,7 @@ from torchbisect.model.records import Run
 from torchbisect.model.study_messages import TEXT, Operation, Site
 from torchbisect.system import logs
 
+_PYTHONS = ("float", "list", "tuple")
 Key = tuple[str, int, str, str, int]
 """This names an operation within a test, alike on both sides."""
 
@@ -128,7 +129,8 @@ def _in_part(name: str, old: Part, new: Part, rtol: float | None) -> list[Gap]:
     found = []
     # An empty index has whatever dtype its release gives it.
     if old.dtype != new.dtype and not (name.endswith((".index", ".columns")) and 0 in old.shape):
-        found.append(Gap(name, "dtype", old.dtype, new.dtype))
+        aspect = "values" if "None" in (old.dtype, new.dtype) else "dtype"
+        found.append(Gap(name, aspect, old.dtype, new.dtype))
     if not (old.encoding and new.encoding):
         if 0 not in old.shape and old.encoding != new.encoding and not found:
             found.append(Gap(name, "dtype", _item_type(old), _item_type(new)))
@@ -143,17 +145,10 @@ def _in_part(name: str, old: Part, new: Part, rtol: float | None) -> list[Gap]:
     coarser = min(old.dtype, new.dtype, key=lambda dtype: ("16" not in dtype, "32" not in dtype))
     apart, move, size = moved, math.inf, 1.0
     if a.dtype.kind in "fc" and b.dtype.kind in "fc":
-        if old.dtype == "float" == new.dtype:
-            apart = np.array([not tolerance.close(float(a[0]), float(b[0]), rtol=rtol)])
-        else:
-            apart = tolerance.apart(a, b, coarser, rtol)
+        apart = tolerance.apart(a, b, tolerance.PYTHON if coarser in _PYTHONS else coarser, rtol)
         with np.errstate(all="ignore"):
-            wide = np.promote_types(a.dtype, "f8")
-            move = float(
-                np.nan_to_num(
-                    abs(a[moved].astype(wide) - b[moved]), nan=np.inf, posinf=np.inf
-                ).max()
-            )
+            move = float(abs(a[moved].astype(np.promote_types(a.dtype, "f8")) - b[moved]).max())
+        move = math.inf if math.isnan(move) else move
         size = max(float(abs(side[np.isfinite(side)]).max(initial=0)) for side in (a, b)) or 1
     place = int((apart if apart.any() else moved).argmax())
     index = tuple(map(int, np.unravel_index(place, old.shape))) if old.shape else ()
