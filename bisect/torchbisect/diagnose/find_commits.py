@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+from functools import partial
 from pathlib import Path
 
 from torchbisect.compare.sides import Likeness
@@ -14,10 +15,12 @@ from torchbisect.diagnose.commit import address, clues, repository
 from torchbisect.diagnose.commit.commits import Lead, name_commits
 from torchbisect.diagnose.commit.notes import HistoryNote, Lack, NoHistory
 from torchbisect.diagnose.commit.proof import Ways
+from torchbisect.diagnose.shrink.trials import run_alone
 from torchbisect.envs.torch import REPOSITORIES
 from torchbisect.model.records import Overlay
 from torchbisect.model.result import Commit, Explanation
 from torchbisect.system.addresses import is_remote
+from torchbisect.workload import Workload
 
 _EXPERIMENTS = 100
 _NATIVE = (".so", ".pyd", ".dylib", ".dll")
@@ -67,8 +70,15 @@ def _lead(case: Case, explanation: Explanation) -> Lead:
         native=explanation.native,
         pure=bool(files) and not any(file.endswith(_NATIVE) for file in files),
         ways=_ways(old, new, grafts.proved_names(explanation)) if steady else None,
+        run=None if case.options.metric else partial(_printed, old, new),
         experiments=new.affordable(_EXPERIMENTS),
     )
+
+
+def _printed(old: Side, new: Side, source: str) -> tuple[set[str], set[str]]:
+    script = Workload(name="added_test.py", source=source)
+    before, after = (set(run_alone(side, script).stdout.splitlines()) for side in (old, new))
+    return before, after
 
 
 def _ways(old: Side, new: Side, names: frozenset[str]) -> Ways:

@@ -1,5 +1,8 @@
 """Ranking commits of native code, and reading their messages."""
 
+import subprocess
+import sys
+
 import pytest
 
 from torchbisect.diagnose.commit import clues
@@ -105,3 +108,32 @@ def test_at_most_five_and_none_rather_than_noise(repository, ranked):
 def test_titles_and_pull_requests(message, title, pr):
     revision = Revision("0" * 40, [], "", message, [])
     assert (revision.title, revision.pr) == (title, pr)
+
+
+def test_an_added_test_that_flips_between_the_wheels_comes_first(repository, fetch, tmp_path):
+    test = (
+        "import lib, pytest\nfrom gone import Base\nWIDTH = {}\nclass TestIt(Base):\n"
+        "    @only_cpu\n    def test_{}(self, device):\n        self.assertEqual(lib.{})\n"
+    )
+    for title, width, call in (
+        ("Rework the loop", 2, "gather(), WIDTH"),
+        ("Tidy gather", 0, "gather() * WIDTH, 0"),
+        ("Rework the sum", 2, "total(), WIDTH"),
+    ):
+        name = title.split()[-1]
+        added = {f"test/test_{name}.py": test.format(width, name, call), f"csrc/{name[0]}.cpp": "a"}
+        repository.commit(title, added)
+    repository.commit("Release", {}, tag="v2.0.0")
+
+    def on(size, script):
+        (tmp_path / "lib.py").write_text(f"gather = total = lambda: {size}")
+        line = [sys.executable, "-BSc", script]
+        return set(subprocess.check_output(line, cwd=tmp_path, text=True).splitlines())
+
+    found = clues.gather("output", Explanation(operation="lib.gather"), "", FINE, FINE)
+    lead = Lead(module="lib", clues=found, native=True, run=lambda s: (on(1, s), on(2, s)))
+    commits = name_commits(fetch(), lead)
+    assert [(one.title, one.evidence, one.flipping_test) for one in commits] == [
+        ("Rework the loop", "ranked", "test_loop"),
+        ("Tidy gather", "ranked", ""),
+    ]

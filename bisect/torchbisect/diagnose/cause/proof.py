@@ -15,7 +15,7 @@ from torchbisect.diagnose.cause.transplant import Attempt, Transplant
 from torchbisect.search.minimise import Minimiser
 
 _log = logging.getLogger(__name__)
-_EXPERIMENTS = 100
+_EXPERIMENTS = 60
 """Finding a swap may take this many, and narrowing it as many again."""
 _MOST_TRIED_ALONE = 3
 _MOST_TRIES_OF_HUNKS = 8

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from torchbisect.diagnose.commit.added_tests import Passes
 from torchbisect.diagnose.commit.clues import Clue
 from torchbisect.diagnose.commit.log import Revision, lasting
 from torchbisect.diagnose.commit.proof import CommitSearch, Ways
@@ -27,6 +28,8 @@ class Lead:
     """The package has no native code."""
     ways: Ways | None = None
     """This is None if one run would prove nothing."""
+    run: Passes | None = None
+    """This tries the tests that the likeliest commits add."""
     experiments: int = 0
     """At most this many commits are tried."""
 
@@ -52,9 +55,14 @@ def name_commits(history: History, lead: Lead, web_page: str = "") -> list[Commi
                         )
                         for revision in suspects
                     ]
+    matches = rank(history, suspects, lead.clues, lead.context, native=lead.native, run=lead.run)
     return [
-        replace(_commit(history, match.revision, web_page), mentions=match.mentions)
-        for match in rank(history, suspects, lead.clues, lead.context, native=lead.native)
+        replace(
+            _commit(history, match.revision, web_page),
+            mentions=match.mentions,
+            flipping_test=match.flipping_test,
+        )
+        for match in matches
     ]
 
 

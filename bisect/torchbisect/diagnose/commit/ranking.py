@@ -1,7 +1,8 @@
 """Ordering commits by what they mention, for a change that no experiment can pin on one.
 
 A clue counts for more the fewer commits mention it. Messages and paths make a short list, and
-then the patches on that list are read.
+then the patches on that list are read. The tests that a commit adds count too, and the more so if
+one of them fails on the old release and passes on the new.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from torchbisect.diagnose.commit.added_tests import AddedLine, Passes, added_lines, flipping_test
 from torchbisect.diagnose.commit.clues import Clue, ClueKind, snake_case
 from torchbisect.diagnose.commit.log import FileChange, Revision
 from torchbisect.diagnose.commit.notes import NoHistory
@@ -26,7 +28,8 @@ _log = logging.getLogger(__name__)
 MOST_COMMITS = 5
 _SHORT_LIST = 40
 _MOST_PATCHED_FILES = 30
-_PLACES: dict[Place, float] = {"title": 1, "paths": 0.6, "message": 0.5, "patch": 0.5}
+_MOST_FETCHED_TESTS, _MOST_TRIED = 150, 8
+_PLACES: dict[Place, float] = {"title": 1, "paths": 0.6, "message": 0.5, "patch": 0.5, "tests": 0.5}
 _WEIGHTS = {
     ClueKind.OPERATION: 1,
     ClueKind.OLD_MESSAGE: 1.5,
@@ -40,6 +43,7 @@ _LOOSER_PATTERN = 0.85
 _FILES_ELSEWHERE = 0.3
 _TITLE_ELSEWHERE = 0.7
 _BREAKING = 1.25
+_TEST_FLIPS = 1.25
 _LEAST_SCORE, _LEAST_SCORE_WITH_TITLE = 5.0, 3.0
 _LEAST_SHARE_OF_BEST = 0.5
 
@@ -67,6 +71,9 @@ class Match:
     hits: list[_Hit] = field(default_factory=list)
     score: float = 0
     mentions: list[Mention] = field(default_factory=list)
+    tests: list[AddedLine] = field(default_factory=list)
+    """These added lines of its tests use the operation, the error or the warning."""
+    flipping_test: str = ""
 
     def search(self, clues: list[Clue], place: Place, text: str) -> None:
         for clue in clues:
@@ -92,6 +99,7 @@ def rank(
     context: str,
     *,
     native: bool,
+    run: Passes | None = None,
 ) -> list[Match]:
     """`context` is the workload's source and its device. With `native`, Python is ruled out."""
     unused = [area for area, used in AREAS.items() if not re.search(used, context, re.IGNORECASE)]
@@ -101,9 +109,14 @@ def rank(
         for revision in revisions
         if len(revision.parents) == 1 and (edits := _shipped(revision, native))
     ]
-    short = _best_first(matches)[:_SHORT_LIST]
     with suppressed(NoHistory):
-        _search_patches(history, short, clues)
+        _search_tests(history, matches, clues)
+    with suppressed(NoHistory):
+        _search_patches(history, _best_first(matches)[:_SHORT_LIST], clues)
+    with suppressed(NoHistory):
+        for match in _best_first(matches)[:_MOST_TRIED]:
+            match.flipping_test = flipping_test(history, match.tests, run) if run else ""
+            match.factor *= _TEST_FLIPS if match.flipping_test else 1
     likely = [match for match in _best_first(matches) if match.is_likely]
     by_pr: dict[object, Match] = {}
     for match in likely[:_SHORT_LIST]:
@@ -146,26 +159,49 @@ def _best_first(matches: list[Match]) -> list[Match]:
         key
         for match in matches
         for key in {
-            (hit.clue, looseness)
+            (hit.clue, looseness, hit.mention.place == "tests")
             for hit in match.hits
             for looseness in range(hit.looseness, len(hit.clue.patterns))
         }
     )
 
-    def worth(hit: _Hit) -> float:
+    def worth(match: Match, hit: _Hit) -> float:
         # The 500 keeps the scale alike for a history of ten commits and for one of thousands.
-        rarity = math.log((len(matches) + 500) / (counts[hit.clue, hit.looseness] + 2))
+        count = counts[hit.clue, hit.looseness, hit.mention.place == "tests"]
+        rarity = math.log((len(matches) + 500) / (count + 2))
         exactness = _LOOSER_PATTERN**hit.looseness
-        return _WEIGHTS[hit.clue.about] * _PLACES[hit.mention.place] * rarity * exactness
+        place = hit.mention.place
+        if place == "tests" and match.flipping_test:  # it then says as much as a title
+            place = "title"
+        return _WEIGHTS[hit.clue.about] * _PLACES[place] * rarity * exactness
 
     for match in matches:
         match.score, match.mentions = 0, []
         for about in ClueKind:
-            hits = sorted((h for h in match.hits if h.clue.about is about), key=worth, reverse=True)
+            worths = {hit: worth(match, hit) for hit in match.hits if hit.clue.about is about}
+            hits = sorted(worths, key=worths.__getitem__, reverse=True)
             # Each further hit of one kind counts for half as much.
-            match.score += match.factor * sum(worth(hit) / 2**n for n, hit in enumerate(hits))
+            match.score += match.factor * sum(worths[hit] / 2**n for n, hit in enumerate(hits))
             match.mentions += (hit.mention for hit in hits[:1])
     return sorted((match for match in matches if match.score), key=lambda match: -match.score)
+
+
+def _search_tests(history: History, matches: list[Match], clues: list[Clue]) -> None:
+    if history.git.address:  # each file has to be downloaded
+        _best_first(matches)
+        matches = sorted(matches, key=lambda match: -match.score)[:_MOST_FETCHED_TESTS]
+    added = added_lines(history, [match.revision for match in matches])
+    telling = [clue for clue in clues if clue.about not in _CIRCUMSTANTIAL]
+    for match in matches:
+        lines = added.get(match.revision.sha, [])
+        text = snake_case("\n".join(line.text for line in lines))
+        if found := [clue for clue in telling if clue.patterns[-1].search(text)]:
+            match.search(found, "tests", text)
+            match.tests = [
+                line
+                for line in lines
+                if any(clue.patterns[-1].search(snake_case(line.text)) for clue in found)
+            ]
 
 
 def _search_patches(history: History, matches: list[Match], clues: list[Clue]) -> None:
