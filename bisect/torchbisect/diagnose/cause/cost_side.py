@@ -17,7 +17,7 @@ from torchbisect.run.request import RunRequest
 
 ROUNDS = {"time": 5, "memory": 1}
 """Under load, a swap that does nothing wins a round of time at most one time in four."""
-_TRIES = 4
+_TRIES = 3
 _NEAR = 1 / 3
 """A cost is like a side's within this share of the way to the other's."""
 
@@ -52,7 +52,8 @@ class CostSide(Side):
                 return best, self.likeness_of(best)
             quiet = self.likeness_of(self.run(self.cheaper_request)) is self.cheaper
             best = min(best, self.run(request), key=cost)
-            if quiet:
+            # A cost between the two sides is more often a disturbed cheap run than a true one.
+            if quiet and self.likeness_of(best) is not Likeness.NEITHER:
                 return best, self.likeness_of(best)
         return best, self.likeness_of(best) if self._is_settled(best) else Likeness.NEITHER
 

@@ -109,7 +109,9 @@ def _pieces(block: blocks.Block, room: Room) -> Iterator[_Piece]:
             yield _Screen.START, "\n".join(map(_contents_item, block.pairs))
         case blocks.Pair():
             for inner in (*block.blocks, *block.appendix):
-                yield from _pieces(inner, room)
+                for place, text in _pieces(inner, room):
+                    # A profile belongs beneath the cause that it bears out.
+                    yield _Screen.ANSWER if isinstance(inner, Table) else place, text
             for probe in block.probes:
                 for name, text in facts.streams(probe).items():
                     release = _prose(probe.version + facts.on(probe.device))

@@ -180,7 +180,7 @@ def _reason_for_rank(commit: Commit) -> str:
         mentions = (f"{units.listed(texts)} in {place}" for place, texts in places.items())
         text = f"It has {'; '.join(mentions)}."
     else:
-        text = "Experiments lead here, but it or its parent could not be tested."
+        text = "Experiments lead here, but could not prove it against its parent."
     if name := commit.flipping_test.replace("`", ""):
         text += f" Its `{name}` fails on the older release and passes on the newer."
     if commit.old_only:
