@@ -175,3 +175,13 @@ def test_a_shrunk_script_stands_above_its_own_results(torchbisect, index):
     old, new = change["minimal_outcomes"]
     assert "122" in change["outcomes"][0] and "122" not in old and ".0" in new, ran
     assert f"```\n\n|  | 1.26.4 | 2.0.0 |\n| --- | --- | --- |\n| Result | `{old}` |" in ran.stdout
+
+
+def test_a_release_that_takes_setuptools_for_granted(torchbisect, index):
+    index.add(wheel("setuptools", "50.0", {"pkg_resources.py": ""}))
+    for version in ("1.0", "2.0"):
+        index.add(
+            wheel("humanize", version, {"humanize.py": f"import pkg_resources\nN = {version} > 1"})
+        )
+    ran = torchbisect(torchbisect.write("import humanize\nprint(humanize.N)"), *QUICK)
+    assert ran.edges == [("1.0", "2.0")], ran

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.simulation import changes, ok, raised, simulate
+from support.simulation import SKIPPED, changes, doubt, ok, raised, simulate
 from torchbisect.report.reproducing import unreproduced_text
 from torchbisect.search.reproducing import Reported
 
@@ -11,6 +11,7 @@ RUNS = {
     "b": ok("b\n"),
     "E": raised("bad", "ValueError"),
     "e": raised("worse", "ValueError"),
+    "?": SKIPPED,
     "K": raised("k", "KeyError"),
     "-": raised("module 'torch' has no attribute 'f'", "AttributeError"),
 }
@@ -60,3 +61,8 @@ def test_an_error_that_shows_nowhere(history):
     text = unreproduced_text(found.unreproduced, "torch")
     assert text.startswith("could not reproduce the report's ValueError")
     assert text.endswith("1.4.0 and 1.5.0")
+
+
+def test_a_named_release_that_cannot_be_tested_is_no_agreement():
+    found = search("aa?aaa", [1, 2]).findings()
+    assert "but 1.2.0 can't be tested" in doubt(found)

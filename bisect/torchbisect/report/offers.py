@@ -52,7 +52,7 @@ def next_steps(plan: Plan, result: Result) -> list[Command]:
         if any(mark.state == "inferred" for mark in result.releases):
             text = "Run every release, to find a bug that came and went"
             steps[text] = replace(options, from_=first, all=True)
-        if first != every[0]:
+        if first != every[0] and options.from_:
             steps["Search further back"] = replace(options, from_=None, all=False)
     if not result.interrupted:
         steps |= _other_causes(plan)

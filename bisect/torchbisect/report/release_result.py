@@ -100,15 +100,15 @@ def release_result(plan: Plan, diagnoses: Diagnoses, *, interrupted: bool = Fals
         notes=list(dict.fromkeys(map(answer.sentence, notes))),
         commands=offers.next_steps(plan, result),
     )
-    device = plan.devices[0]
+    searched = plan.devices[0]
     if ran := [
         probe.version
         for probe in probes
-        if probe.status != "skipped" and probe.device == device.lab.device
+        if probe.status != "skipped" and probe.device == searched.lab.device
     ]:
         old, new = min(ran, key=Version), max(ran, key=Version)
         ends = replace(options, from_=old, to=new, device=options.device[:1])
-        first = device.search.evidence.first
+        first = searched.search.evidence.first
         result = with_diff_hint(result, first(old), first(new), ends, plan.reference)
     return redact(result)
 

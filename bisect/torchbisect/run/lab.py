@@ -35,10 +35,12 @@ class Lab:
         journal: Journal,
         *,
         in_batch: bool = False,
+        supply: Callable[[Setup, Run], bool] = lambda *_: False,
     ) -> None:
+        """`supply` returns whether it has added to the candidate something that a run lacked."""
         self.queue, self.options, self.workload, self.device = queue, options, workload, device
         self.candidate, self.journal = candidate, journal
-        self._in_batch = in_batch
+        self._in_batch, self._supply = in_batch, supply
         self._runs: list[Run] = []
         self._journal_checked = False
 
@@ -117,6 +119,8 @@ class Lab:
     def _make(self, setup: Setup, number: int, purpose: str, host: str, alone: bool) -> Run:
         activity = f"{self.title(setup)}: {purpose} (run {number + 1})"
         run = self.queue.run(self.request(setup, number, host), activity, alone=alone)
+        if self._supply(setup, run):
+            return self._make(setup, number, purpose, host, alone)
         if run.escaped:
             raise InputError(
                 f"The workload writes to {run.escaped[0]}, and this machine can't keep that apart"

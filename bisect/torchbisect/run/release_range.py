@@ -11,12 +11,16 @@ from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.catalog import Catalog, WorkloadNeeds
 from torchbisect.envs.dependencies import Dependencies
 from torchbisect.model.records import Run, Setup
-from torchbisect.model.skips import Skip, Skipped
+from torchbisect.model.skips import Reason, Skip, Skipped
 from torchbisect.options import Options, requirement_name
 from torchbisect.run.runner import Runner
 from torchbisect.workload import Workload
 
 _SMALL_WHEEL = 50_000_000
+_TAKEN_FOR_GRANTED = {
+    **dict.fromkeys(("pkg_resources", "setuptools", "distutils"), "setuptools"),
+    **{"typing_extensions": "typing-extensions", "packaging": "packaging", "six": "six"},
+}
 
 
 def needs_of(
@@ -45,6 +49,7 @@ class ReleaseRange:
         self.catalog, self.versions, self.needs = catalog, versions, needs
         self._runner = runner
         self._candidates: dict[tuple[str, object], Candidate] = {}
+        self._undeclared: dict[str, tuple[str, ...]] = {}
         self.skips: dict[str, Skip] = {}
         """The releases that have no candidate for this machine."""
         for version in self.versions:
@@ -66,7 +71,20 @@ class ReleaseRange:
             self._candidates[key] = self.catalog.candidate(
                 setup.version, self.needs, dict(setup.held)
             )
-        return self._candidates[key]
+        candidate = self._candidates[key]
+        if undeclared := self._undeclared.get(setup.version):
+            return replace(candidate, extras=(*candidate.extras, *undeclared))
+        return candidate
+
+    def supply(self, setup: Setup, run: Run) -> bool:
+        """Give a release a package that it imports without requiring it, and that all users had."""
+        failed = run.skip.detail if run.skip and run.skip.reason is Reason.IMPORT_FAILED else ""
+        known = self._undeclared.get(setup.version, ())
+        for module, name in _TAKEN_FOR_GRANTED.items():
+            if failed.endswith(f"No module named '{module}'") and name not in known:
+                self._undeclared[setup.version] = (*known, name)
+                return True
+        return False
 
     def can_hold(self, version: str, name: str, value: str) -> bool:
         """Whether the release can have another's Python or flavour."""

@@ -63,6 +63,10 @@ class ReleaseSearch:
         self._hidden: Difference | None = None
         """How the ends differ with one seed, from which they draw other numbers."""
 
+    @property
+    def is_hinted(self) -> bool:
+        return self._question.hinted
+
     def next(self) -> Wanted | None:
         """What to run, or None when the search is over."""
         try:
@@ -168,8 +172,10 @@ class ReleaseSearch:
             doubt = doubts.Unconfirmed(low, high, Obstacle.OTHER_DRAWS)
         elif self._hidden:
             found.notes.append(Fact.VALUES_NOT_COMPARED)
-        if not doubt and (skip := self._skip(newest)):
-            doubt = doubts.Untestable(newest, skip, (low, high))
+        # The bug may be in just the release that the report names.
+        for version in (newest, *(self._question.named if self._question.hinted else ())):
+            if not doubt and (skip := self._skip(version)):
+                doubt = doubts.Untestable(version, skip, (low, high))
         if doubt:
             found.doubts.append(doubt)
         else:

@@ -76,7 +76,7 @@ def device_search(
     if options.ask:
         lab: Lab = AskingLab(*parts, journal, report=resources.report)
     else:
-        lab = Lab(*parts, journal, in_batch=resources.batch)
+        lab = Lab(*parts, journal, in_batch=resources.batch, supply=releases.supply)
     return DeviceSearch(machine, releases, search, lab)
 
 

@@ -74,7 +74,8 @@ def carry_out(
 ) -> tuple[Plan, Result]:
     """Find the changes and diagnose them. Return the result with the plan that gave it."""
     for device in plan.devices:
-        resources.progress.tell(outlook(device.releases, plan.options))
+        if not device.search.is_hinted:  # its range is yet to be found
+            resources.progress.tell(outlook(device.releases, plan.options))
     diagnoses: Diagnoses = {}
 
     def answer() -> None:
