@@ -122,7 +122,6 @@ class ReleaseSearch:
         if not (ends := self._ends()):
             return
         old, new = (self.evidence.of(Setup(end))[0] for end in ends)
-        runs = [run for _, run in self.evidence.log]
         if doubt := soundness.of_ends(old, new):
             found.doubts.append(doubt)
             return
