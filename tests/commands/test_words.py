@@ -79,3 +79,17 @@ def test_a_refused_device_is_never_no_change(torchbisect, index, source, code):
     ran = torchbisect(torchbisect.write(source), "--from", "1.0", *QUICK)
     assert ran.code == code, ran
     assert ("choose one with --device" in ran.result["summary"]) == (code == 3)
+
+
+def test_a_refusal_is_seen_in_a_module_but_not_in_a_library_that_only_looks(bench, index):
+    tries = "import torch\ntry: torch.ones(1, 'cuda')\nexcept Exception: pass"
+    files = {
+        "torch/__init__.py": "from . import cuda\n"
+        "def ones(size, device):\n    return device == 'cpu' or cuda._lazy_init()",
+        "torch/cuda.py": "def _lazy_init():\n    raise AssertionError('built without it')",
+        "library.py": tries,
+    }
+    index.add(torch("1.0.0", files=files))
+    (bench.folder / "helper.py").write_text(tries)
+    assert bench.run("1.0.0", "import helper").omission.kind == "device"
+    assert bench.run("1.0.0", "import library").omission is None

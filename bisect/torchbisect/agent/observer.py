@@ -36,7 +36,7 @@ class Observer:
         self._childrens_work = _childrens_work()
         package.watch_import(orders, self.hooks, record)
         variables.report(orders)
-        self._refusals = devices.Refusals(orders.device)
+        self._refusals = devices.Refusals(orders.device, self.hooks)
         self._collect_warnings()
         self._tests = Outcomes(orders, record, self.hooks)
         self.hooks.after("logging", self._mark_packages_logs)

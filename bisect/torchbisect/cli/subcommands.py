@@ -127,7 +127,7 @@ Example:
     required="package",
     package="The package whose releases to try.",
     from_="The oldest release; 1.4 is the first 1.4.x. Default: the oldest.",
-    all="Run every release, and not only the ends of each series.",
+    all="Run every release, however long that takes.",
     project="The project. Default: the one around the current folder.",
     device="Run there. Default: what the script names.",
 )
