@@ -36,9 +36,6 @@ _USERINFO = re.compile(
 )
 _ADDRESS = re.compile(r"""https?://(?:[^/\s]*@)?([^/\s?#"']+)([^\s?#"']*)\??([^\s#"']*)""")
 _PARAMETER = re.compile(r"([?&]([\w.-]{1,60})=)[^\s&#\"'<>]+")
-_SECRET_PARAMETER = re.compile(
-    r"(?i)(?<=[?&])[^=&#]*(token|key|sig|secret|auth|jwt|credential|pass)[^&#]*&?"
-)
 _VALUE = r"""(?:'([^']*)'|"([^"]*)"|([^\s'";&|]+))"""
 _ASSIGNMENT = re.compile(rf"(?<![\w.-])(?=([A-Za-z_][\w.]*)={_VALUE})")
 _OPTION = re.compile(rf"(?<![\w-])(?=(--?\w[\w-]*)(?:=|[ \t]+(?!-)){_VALUE})")
@@ -84,9 +81,10 @@ def remember(variables: Iterable[tuple[str, str]], arguments: Sequence[str] = ()
 
 def remember_command(line: str) -> None:
     """From now on, hide what a line or a script for a shell assigns, and its secret options."""
-    assigned = [pair for pair in _pairs(_ASSIGNMENT, line) if pair[0].isupper()]
-    named = [*_pairs(_ASSIGNMENT, line), *_pairs(_OPTION, line)]
-    remember([*assigned, *(pair for pair in named if looks_secret(pair[0]))])
+    remember(
+        pair for pair in _pairs(_ASSIGNMENT, line) if pair[0].isupper() or looks_secret(pair[0])
+    )
+    remember(pair for pair in _pairs(_OPTION, line) if looks_secret(pair[0]))
 
 
 def remember_source(code: str) -> None:
@@ -170,7 +168,8 @@ def without_credentials(url: str) -> str:
     if "://" not in url:
         return url
     url = re.sub(r"(?<=://)[^/]*@", "", url, count=1)
-    return re.sub(r"[?&](?=#|$)", "", _SECRET_PARAMETER.sub("", url))
+    url = re.sub(r"(?<=[?&])([^=&#]*)[^&#]*&?", lambda m: "" if looks_secret(m[1]) else m[0], url)
+    return re.sub(r"[?&](?=#|$)", "", url)
 
 
 def whole_word(word: str) -> str:
