@@ -97,7 +97,7 @@ def _lines(block: blocks.Block) -> Iterator[str]:
                 yield f"    {reason}"
         case blocks.Evidence():
             yield from block.sentences
-            if block.tensor_changed:
+            if block.tensor_changed and block.tensor:
                 yield f"Tensor: {block.tensor}"
 
 
