@@ -96,10 +96,10 @@ def test_compiled_packages_that_move_with_python_are_told_apart(torchbisect, ind
 
 @pytest.fixture
 def broken(torchbisect, index):
-    """A project that lib 3 broke in 2023, and that imports a package which it forgot to require."""
+    """A project that lib 3 broke in 2023, and that uses a later package without requiring it."""
     for major in (1, 2, 3, 4):
         publish(index, f"202{major}-01-01", "lib", f"{major}.0", f"V = {major}")
-    publish(index, "2020-01-01", "helper", "1.0")
+    publish(index, "2024-01-01", "helper", "1.0")
     torchbisect.write("lib", "requirements.txt")
     torchbisect.write("[testenv]\ndeps = helper", "tox.ini")
     return "deps", torchbisect.write("import helper, lib\nassert lib.V < 3"), *HERE, *QUICK

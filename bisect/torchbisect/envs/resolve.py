@@ -27,6 +27,8 @@ from torchbisect.system import logs
 
 _log = logging.getLogger(__name__)
 _UNDATED = "false"
+MISDATED = ("atomicwrites",)
+"""All its releases were uploaded again in 2022. Without it, a day in 2019 gets pytest 3.5."""
 _MOST_ATTEMPTS = 12
 _Entry = dict[str, Any]
 """A package in pylock.toml."""
@@ -139,7 +141,7 @@ def _compile(
         ]
         # PyTorch's index has no times of release.
         undated += [name for name, index in uv.sources.bound if torch_index.is_folder(index)]
-        own_dates = later | dict.fromkeys(undated, _UNDATED)
+        own_dates = later | dict.fromkeys((*undated, *MISDATED), _UNDATED)
         flags.append(f"--exclude-newer={cutoff}")
         flags += [f"--exclude-newer-package={name}={day}" for name, day in own_dates.items()]
     if candidate.held:

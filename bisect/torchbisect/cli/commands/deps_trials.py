@@ -119,13 +119,19 @@ class Trials:
         requirements = {name: name for name in wanted}
         requirements |= {name: pin.requirement(name) for name, pin in like.pins.items() if pin.url}
         held = (name for name, pin in like.pins.items() if not pin.url and name not in pins)
+        installs = self.sides.mixes.installs
+        built = {
+            name
+            for name in like.sdists
+            if like.pins[name].url or not installs(name, like.pins[name], python)
+        }
         candidate = replace(
             deps_sides.candidate_of(self.resources, like, words),
             pythons=(python,),
             requirements=tuple(sorted(filter(None, {**requirements, **pins}.values()))),
             held=tuple(f"{name}=={like.pins[name].version}" for name in held),
             excluded=(*self.resources.resolver.excluded, *(n for n in pins if not pins[n])),
-            sdists=tuple(sorted(like.sdists | (self.old.pinned.sdists - {*like.pins}))),
+            sdists=tuple(sorted(built | (self.old.pinned.sdists - {*like.pins}))),
             complete=False,
         )
         request = request_for(self.options, self._workload, candidate, self._device)

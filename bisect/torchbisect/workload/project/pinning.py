@@ -18,7 +18,7 @@ from torchbisect.envs import project_settings, pythons, torch, torch_index
 from torchbisect.envs.index import Index
 from torchbisect.envs.machines import Python, this_machine
 from torchbisect.envs.mixes import Pin, PinSet
-from torchbisect.envs.resolve import address_of, list_flags, named_in, write_lines
+from torchbisect.envs.resolve import MISDATED, address_of, list_flags, named_in, write_lines
 from torchbisect.envs.uv import NotOnIndex, Unsolvable, Uv
 from torchbisect.workload.project.declared import Declared, Table, name_of
 from torchbisect.workload.project.states import State
@@ -35,7 +35,7 @@ class Pinner:
     def __init__(self, state: State, excluded: Collection[str]) -> None:
         self._state, self._excluded = state, excluded
         self._day = state.day if state.day and state.day < date.today() else None
-        self._undated = set(state.undated)
+        self._undated = {*state.undated, *MISDATED}
         self._sdists = {
             name_of(one) for one in state.declared.requirements if one.url and ".whl" not in one.url
         }
@@ -84,8 +84,15 @@ class Pinner:
         return False
 
     def _lift_date(self, uv: Uv, python: Python, refusal: NotOnIndex) -> bool:
-        """Exempt from the date one more package that the exempt ones need, if there is one."""
-        if not self._day or not self._undated:
+        """Exempt from the date a package that came later, or one that the exempt ones need."""
+        if not self._day:
+            return False
+        late = re.search(r"no versions of ([\w.-]+) ", str(refusal))
+        wheels = _index(uv).wheels(late[1]) if late and late[1] not in self._undated else []
+        if late and any((wheel.uploaded or "") > str(self._day) for wheel in wheels):
+            self._undated.add(late[1])
+            return True
+        if not self._state.undated:
             return False
         declared = self._state.declared
         exempt = declared.without(declared.names - set(self._state.undated))
