@@ -23,7 +23,8 @@ class Strip:
         self._package = result.package
         probes = [probe for probe in result.probes if probe.package in ("", result.package)]
         changes = [change for change in result.changes if change.package in ("", result.package)]
-        marks = result.releases or ([] if result.mixes else [_mark(probe) for probe in probes])
+        has_sides = result.mixes or result.traced
+        marks = result.releases or ([] if has_sides else [_mark(probe) for probe in probes])
         self.marks = {(mark.version, mark.device): mark for mark in marks}
         self.versions = sorted(dict.fromkeys(mark.version for mark in marks), key=release_order)
         if any(release_order(one.before) > release_order(one.after) for one in changes):

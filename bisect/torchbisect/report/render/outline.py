@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from torchbisect.model.result import Change, Commit, Result
 from torchbisect.report.render import advice, charts, differences, facts, tables
@@ -52,10 +51,10 @@ def outline(result: Result) -> list[Block]:
     blocks += [Section(table.title, [table]) for table in tables.of_answer(result)]
     if result.remedy:
         blocks.append(Section("", [result.remedy], id="remedy"))
+    blocks.append(charts.Strip(result))
     if result.traced:
         blocks += _differences(result)
     else:
-        blocks.append(charts.Strip(result))
         pairs = list(_pairs(result))
         if len(result.changes) > 1:
             blocks.append(Contents(pairs))
@@ -80,7 +79,6 @@ def outline(result: Result) -> list[Block]:
 
 
 def _differences(result: Result) -> Iterator[Block]:
-    yield charts.Strip(replace(result, probes=[]))  # two sides make no strip of releases
     yield from (Section("", [table]) for table in differences.tables(result))
     if result.drift:
         plot, table = differences.drift_plot(result), differences.drift_table(result)
