@@ -3,7 +3,6 @@
 import pytest
 
 from support.simulation import SKIPPED, changes, doubt, ok, raised, simulate
-from torchbisect.report.reproducing import unreproduced_text
 from torchbisect.search.reproducing import Reported
 
 RUNS = {
@@ -58,7 +57,7 @@ def test_nothing_beyond_two_named_releases_that_differ_is_run():
 def test_an_error_that_shows_nowhere(history):
     found = search(history, [4], ["ValueError"]).findings()
     assert not found.changes
-    text = unreproduced_text(found.unreproduced, "torch")
+    text = doubt(found)
     assert text.startswith("could not reproduce the report's ValueError")
     assert text.endswith("1.4.0 and 1.5.0")
 

@@ -73,10 +73,12 @@ def show_result(result: Result, paths: Sequence[str], answer: Result | None = No
 
 
 def show_batch(entries: Sequence[Entry], overview: Path) -> None:
+    packages = {entry.result.package for entry in entries if entry.result}
     for entry in entries:
         result = entry.result
         text = headline(result) if result else entry.problem
         if result and result.changes:
             text = "; ".join(title(change, result) for change in result.changes)
+            text = f"{result.package} {text}" if len(packages) > 1 else text
         show(f"{entry.name}: {text}", colour=_COLOURS[result.verdict] if result else "red")
     show(f"\nWrote {overview}")

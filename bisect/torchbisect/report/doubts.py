@@ -7,6 +7,7 @@ from torchbisect.model.skips import Reason, Skip
 from torchbisect.report.behaviour import clause, expression_text, run_text
 from torchbisect.report.remarks import OTHER_DRAWS, counted, part_name, pins, threshold
 from torchbisect.report.skips import skip_text
+from torchbisect.report.text import abridged
 from torchbisect.search import doubts
 from torchbisect.search.doubts import Doubt, Obstacle
 from torchbisect.system import units
@@ -78,6 +79,14 @@ def doubt_text(doubt: Doubt, package: str) -> str:
                 f"the cause is {' or '.join(map(part_name, held))}, not {package}: with"
                 f" {pins(held)} in place of {pins(usual)}, {version} behaves like {like}"
             )
+        case doubts.OnlyAsReported(version, held, _, theirs):
+            return (
+                f"the cause is not {package}, but the report's {pins(held)}. With the packages of"
+                f" its own time {version} runs, and with those: {run_text(theirs)}"
+            )
+        case doubts.NotReproduced(errors, tried, held):
+            text = f"could not reproduce the report's {abridged(errors)}. It was tried on {package}"
+            return f"{text} {units.listed(tried)}" + (f", and with {pins(held)}" if held else "")
         case doubts.Untestable():
             return _untestable(doubt)
 

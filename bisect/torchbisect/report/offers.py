@@ -68,11 +68,10 @@ def _other_causes(plan: Plan) -> dict[str, Options]:
     """The bisection of each package that turned out to be the cause, in this one's place."""
     options, steps = plan.options, {}
     for searched in plan.devices:
-        found = searched.search.findings()
-        if isinstance(found.unreproduced, OnlyAsReported):
-            text = f"Find which release of {abridged([*found.unreproduced.held], 3)} did it"
-            steps[text] = replace(options, package="", from_=None, to=None, all=False, repo=None)
-        for doubt in found.doubts:
+        for doubt in searched.search.findings().doubts:
+            if isinstance(doubt, OnlyAsReported):
+                text = f"Find which release of {abridged([*doubt.held], 3)} did it"
+                steps[text] = replace(options, package="", from_=None, to=None, repo=None)
             cause = doubt.doubt if isinstance(doubt, Unconfirmed) else doubt
             if not isinstance(cause, OtherCause):
                 continue

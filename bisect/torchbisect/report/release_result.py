@@ -31,7 +31,6 @@ from torchbisect.report.doubts import doubt_text
 from torchbisect.report.history import note_text
 from torchbisect.report.remarks import remark_text
 from torchbisect.report.repairs import repair_text
-from torchbisect.report.reproducing import unreproduced_text
 from torchbisect.report.shrinking import shortfall_text
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.plan import DeviceSearch, Plan
@@ -59,8 +58,6 @@ def release_result(plan: Plan, diagnoses: Diagnoses, *, interrupted: bool = Fals
         )
         marks += findings.marks(found, searched.search.evidence, searched.lab.device, behaviours)
         doubts += (answer.on(device, doubt_text(d, options.package)) for d in found.doubts)
-        if found.unreproduced:
-            doubts.append(answer.on(device, unreproduced_text(found.unreproduced, options.package)))
         notes += searched.releases.catalog.notes
         for change, diagnosis in diagnosed:
             if diagnosis.why_no_commit:

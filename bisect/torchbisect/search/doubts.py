@@ -141,8 +141,8 @@ Doubt = (
     | Gradual
     | FlakyWhenHeld
     | OtherCause
+    | OnlyAsReported
+    | NotReproduced
     | Untestable
     | Unconfirmed
 )
-Unreproduced = OnlyAsReported | NotReproduced
-"""`report/reproducing.py` has the words for these."""

@@ -17,7 +17,7 @@ from torchbisect.search.bisect import SPARE_TRIES, Bisection, Gap, follow, halvi
 from torchbisect.search.controls import CanHold, Controls
 from torchbisect.search.costs import ByCost
 from torchbisect.search.criterion import Criterion, FoundChange
-from torchbisect.search.doubts import Doubt, Obstacle, Unreproduced
+from torchbisect.search.doubts import Doubt, Obstacle
 from torchbisect.search.evidence import Evidence, Purpose, Stretch, Wanted, gains
 from torchbisect.search.groups import Behaviour
 from torchbisect.search.hints import HintSearch
@@ -39,8 +39,6 @@ class Findings:
     set_aside: list[FoundChange] = field(default_factory=list)
     """Differences that the predicate does not ask about, or that a busy machine made."""
     doubts: list[Doubt] = field(default_factory=list)
-    unreproduced: Unreproduced | None = None
-    """The report's bug shows in no release, with the packages of that release's time."""
     notes: list[Remark] = field(default_factory=list)
 
 
@@ -116,7 +114,7 @@ class ReleaseSearch:
         # With several releases named, the report is about those, unless it plainly fails otherwise.
         elsewhere = only_as_reported(self.evidence, question.reported) if question.hinted else None
         if elsewhere and (elsewhere.theirs.status != "ok" or len(question.named) < 2):
-            found.unreproduced = elsewhere
+            found.doubts.append(elsewhere)
             found.versions = [elsewhere.version]
             return
         if not (ends := self._ends()):
@@ -175,10 +173,8 @@ class ReleaseSearch:
         for version in (newest, *(self._question.named if self._question.hinted else ())):
             if not doubt and (skip := self._skip(version)):
                 doubt = doubts.Untestable(version, skip, (low, high))
-        if doubt:
+        if doubt := doubt or only_as_reported(self.evidence, self._question.reported):
             found.doubts.append(doubt)
-        else:
-            found.unreproduced = only_as_reported(self.evidence, self._question.reported)
 
     def _narrow(self, criterion: Criterion, gap: Gap[Setup]) -> None:
         found = self._found
@@ -296,7 +292,7 @@ class ReleaseSearch:
         found.versions = self._between(tried[0], tried[-1])
         if hints.is_unreproduced(named):
             held = dict(pin for setup in ran for pin in setup.held)
-            found.unreproduced = doubts.NotReproduced(sorted(reported.errors), tried, held)
+            found.doubts.append(doubts.NotReproduced(sorted(reported.errors), tried, held))
         else:
             self._blame_skips(named[0])
         return None

@@ -65,8 +65,8 @@ def _needs_their_packages(plan: Plan) -> OnlyAsReported | None:
     """With bounds, the question is about those releases, and the answer only points further."""
     if plan.options.from_ or plan.options.to or plan.devices[1:]:
         return None
-    found = plan.devices[0].search.findings().unreproduced
-    return found if isinstance(found, OnlyAsReported) else None
+    doubts = plan.devices[0].search.findings().doubts
+    return next((doubt for doubt in doubts if isinstance(doubt, OnlyAsReported)), None)
 
 
 def carry_out(

@@ -56,7 +56,7 @@ def _agreeing_ends(plan: Plan) -> list[list[Run]]:
     """The runs of each end. Empty unless the answer would be "no change"."""
     search = plan.devices[0].search
     found = search.findings()
-    if found.changes or found.doubts or found.unreproduced or not found.tested:
+    if found.changes or found.doubts or not found.tested:
         return []
     return [search.evidence.of(end) for end in (found.tested[0], found.tested[-1])]
 
