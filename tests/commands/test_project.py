@@ -6,6 +6,7 @@ import pytest
 
 from support import Server, wheel
 from support.builds import save, sdist, sources_of
+from support.wheels import pytest_wheel
 from torchbisect.workload.project.pyproject import read_project
 
 QUICK = ("--package", "lib", "--from", "1", "--repeat", 1, "--no-explain", "--no-commits")
@@ -88,6 +89,20 @@ def test_extra_indexes_source_distributions_and_local_paths(torchbisect, index):
     assert not (torchbisect.folder / "tool" / "litter.egg-info").exists()
     refused = torchbisect("exec", "1.0", "--package", "lib", "--with", "plain")
     assert refused.code == 2
+
+
+def test_a_move_to_pytorchs_index_which_lacks_the_test_runner(torchbisect, index):
+    index.add(*(wheel("torch", f"2.{minor}.0+cpu") for minor in (5, 6, 7)), folder="cpu")
+    index.add(wheel("torch", "2.5.0"), pytest_wheel())
+    torchbisect.write("torch==2.5.0", "old.txt")
+    torchbisect.write(f"--index-url {index.pytorch}/cpu\ntorch==2.7.0", "requirements.txt")
+    torchbisect.write("import torch\nassert torch.__version__ < '2.6'")
+    env = {"TORCHBISECT_INDEX": None, "UV_DEFAULT_INDEX": index.url}
+    words = "repro.py", "--from=old.txt", "--to=requirements.txt", "--with=pytest"
+    ran = torchbisect("deps", *words, "--repeat=1", "--no-explain", "--json", "-", env=env)
+    (culprit,) = ran.result["culprits"]
+    assert (culprit["from"], culprit["to"]) == ("2.5.0", "2.7.0+cpu"), ran
+    assert ran.edges == [("2.5.0", "2.6.0")], ran
 
 
 def test_dependencies_that_only_a_build_reveals(torchbisect, index):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Collection
 
@@ -11,6 +12,7 @@ from torchbisect.envs import pythons
 from torchbisect.envs.machines import Python
 
 _EXTRA = re.compile(r"""\bextra\s*(==|!=)\s*(['"].*?['"])""")
+_parsed = functools.cache(Marker)
 
 
 def holds(marker: object, python: Python, chosen: Collection[str] = ()) -> bool:
@@ -22,7 +24,7 @@ def holds(marker: object, python: Python, chosen: Collection[str] = ()) -> bool:
     spelled, names = f"3.{python[1]}", frozenset(chosen)
     versions = {"python_version": spelled, "python_full_version": f"{spelled}.99"}
     sets = {"extras": names, "dependency_groups": names}
-    return Marker(text).evaluate({**versions, **sets}, context="lock_file")
+    return _parsed(text).evaluate({**versions, **sets}, context="lock_file")
 
 
 def pythons_where(marker: object, chosen: Collection[str] = ()) -> list[Python]:
