@@ -9,8 +9,8 @@ from torchbisect.search.minimise import Minimiser
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 
 
-def finish(items, shows, **options):
-    search, tried = Minimiser(items, **options), []
+def finish(items, shows):
+    search, tried = Minimiser(items), []
     while (chosen := search.select()) is not None:
         assert chosen not in tried
         tried.append(chosen)
@@ -21,20 +21,18 @@ def finish(items, shows, **options):
 def test_one_culprit_among_200_takes_few_tries_and_fewest_when_it_is_suspected():
     counts = []
     for culprit in range(200):
-        search, tried = finish(range(200), lambda chosen, c=culprit: c in chosen, several=True)
-        assert search.found == [{culprit}]
+        search, tried = finish(range(200), lambda chosen, c=culprit: c in chosen)
+        assert search.best == {culprit}
         counts.append(len(tried))
     assert max(counts) <= 13
     assert counts[0] <= 4
 
 
 @seeded
-@given(st.lists(st.integers(0, 59), min_size=1, max_size=7, unique=True), st.integers(1, 3))
-def test_finds_every_independent_group_of_items_that_act_together(culprits, size):
-    groups = {frozenset(culprits[start : start + size]) for start in range(0, len(culprits), size)}
-    search, _ = finish(range(60), lambda chosen: any(g <= chosen for g in groups), several=True)
-    assert set(search.found) == groups
-    assert all(search.blamed(found) == found for found in search.found)
+@given(st.sets(st.integers(0, 59), min_size=1, max_size=4))
+def test_finds_items_that_act_together(culprits):
+    search, _ = finish(range(60), lambda chosen: culprits <= chosen)
+    assert search.best == search.blamed(search.best) == culprits
 
 
 @seeded
@@ -47,18 +45,17 @@ def test_items_that_can_only_be_tested_together_are_not_kept_for_that(items):
             return None
         return culprit in chosen
 
-    assert finish(range(60), shows)[0].found == [{culprit}]
+    assert finish(range(60), shows)[0].best == {culprit}
 
 
-def test_an_item_that_two_culprits_need_is_kept_with_each_and_not_blamed():
+def test_an_item_that_the_culprit_needs_is_kept_and_not_blamed():
     def shows(chosen):
-        if not chosen & {3, 11}:
+        if 3 not in chosen:
             return False
         return True if 7 in chosen else None
 
-    search, _ = finish(range(20), shows, several=True)
-    assert search.found == [{3, 7}, {7, 11}]
-    assert [search.blamed(found) for found in search.found] == [{3}, {11}]
+    search, _ = finish(range(20), shows)
+    assert (search.best, search.blamed(search.best)) == ({3, 7}, {3})
 
 
 @seeded
@@ -69,11 +66,9 @@ def test_whatever_the_results_the_answer_shows_it_and_no_item_is_spare(count, se
             return bool(chosen)
         return random.Random(f"{seed} {sorted(chosen)}").choice([True, False, None])
 
-    search, _ = finish(range(count), shows, several=True)
-    assert search.found
-    for found in search.found:
-        assert shows(found)
-        assert not any(shows(found - {item}) for item in found)
+    search, _ = finish(range(count), shows)
+    assert shows(search.best)
+    assert not any(shows(search.best - {item}) for item in search.best)
 
 
 @pytest.mark.parametrize("budget", range(8))
@@ -92,4 +87,4 @@ def test_results_that_are_known_beforehand_are_not_asked_for():
     for chosen in reversed(tried):
         again.record(chosen, 31 in chosen)
     assert again.select() is None
-    assert again.found == [{31}]
+    assert again.best == {31}

@@ -16,20 +16,17 @@ class Minimiser(Generic[T]):
     """Ask `select` which items to try, and tell `record` the result, until there is none to try.
 
     The caller has seen the behaviour with all the items, and not with none. The most suspicious
-    items come first, and are the quickest to find. With `several`, the search goes on among the
-    other items after each culprit.
+    items come first, and are the quickest to find.
     """
 
-    def __init__(self, items: Iterable[T], *, several: bool = False) -> None:
+    def __init__(self, items: Iterable[T]) -> None:
         self._items = list(items)
         self._results: dict[frozenset[T], bool | None] = {
             frozenset(self._items): True,
             frozenset(): False,
         }
-        self._steps = self._search(several)
+        self._steps = self._search()
         self._wanted: frozenset[T] | None = frozenset()
-        self.found: list[frozenset[T]] = []
-        """Sets that each show the behaviour, and from which no item can be left out."""
 
     def select(self) -> frozenset[T] | None:
         """The items to try next, or None when the search is over."""
@@ -50,18 +47,8 @@ class Minimiser(Generic[T]):
         """The items without which the behaviour was seen to go. The others make a set testable."""
         return frozenset(item for item in found if self._results.get(found - {item}) is False)
 
-    def _search(self, several: bool) -> Iterator[frozenset[T]]:
-        rest = self._items
-        while rest:
-            found = yield from self._prune((yield from self._gather(rest)))
-            self.found.append(found)
-            if not several:
-                return
-            for leaving in (self.blamed(found) or found, found):
-                remaining = [item for item in rest if item not in leaving]
-                if (shows := (yield from self._try(remaining))) is not None:
-                    break
-            rest = remaining if shows else []
+    def _search(self) -> Iterator[frozenset[T]]:
+        yield from self._prune((yield from self._gather(self._items)))
 
     def _gather(self, items: list[T]) -> Generator[frozenset[T], None, frozenset[T]]:
         """The last item of the shortest prefix that shows it is needed. Keep that, and repeat."""
@@ -79,7 +66,7 @@ class Minimiser(Generic[T]):
             items = items[: long - 1]
         return frozenset(needed)
 
-    def _prune(self, found: frozenset[T]) -> Generator[frozenset[T], None, frozenset[T]]:
+    def _prune(self, found: frozenset[T]) -> Iterator[frozenset[T]]:
         """Untestable sets, and items that hide the behaviour, make `_gather` keep too much."""
         while True:
             for smaller in self._parts(found):
@@ -87,7 +74,7 @@ class Minimiser(Generic[T]):
                     found = smaller
                     break
             else:
-                return found
+                return
 
     def _parts(self, found: frozenset[T]) -> Iterator[frozenset[T]]:
         ordered = [item for item in self._items if item in found]
