@@ -48,6 +48,10 @@ def test_the_change_that_the_report_is_about(history, named, errors, after):
     assert changes(search(history, named, errors)) == [(after - 1, after)]
 
 
+def test_a_later_failure_is_not_that_of_a_report_on_two_releases():
+    assert not changes(search("aaaaEEE", [1, 2]))
+
+
 def test_nothing_beyond_two_named_releases_that_differ_is_run():
     ran = {setup.version for setup in search("aaabbbEEE", [2, 3]).evidence.setups}
     assert ran == {"1.2.0", "1.3.0"}

@@ -66,6 +66,11 @@ def test_a_function_beside_a_test_is_not_called(given, run):
     assert run(given("def wipe_outputs(): print(1)\ndef test_a(): print(2)")).stdout == "2\n"
 
 
+def test_a_class_that_the_text_shows_in_its_package(given):
+    script = given("```\nimport yarl\na = yarl.URL()\n```\nThen\n```\na.join(URL())\n```", "a.md")
+    assert "from yarl import URL" in script.source and "a.join(URL())" in script.source
+
+
 def test_a_fragment_gets_its_submodules(given, run):
     result = run(given("print(logging.handlers.SYSLOG_UDP_PORT, math.pi.real > 3)"))
     assert result.stdout == "514 True\n"
@@ -149,6 +154,7 @@ def metadata(*dependencies):
         ("With some-lib 1.2:\n```\nimport some_lib, util\nf()\n```", ("some-lib",), ("util",)),
         ("```\nimport magic\nmagic.f()\n```\npython-magic==0.4", ("python-magic",), ()),
         ("tomlkit.parse(arrow)", ("tomlkit",), ()),
+        ("print(tabulate([]))", ("tabulate",), ()),
         ("import keras\nmodels.Sequential(nn, Variable)", ("keras",), ()),
         ("!pip install -i https://example.org tvm\nimport tvm", (), ("tvm",)),
     ],

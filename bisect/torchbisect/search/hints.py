@@ -35,7 +35,7 @@ class HintSearch:
                 return best
             tried.append(best)
             named = named[named.index(best[1]) :]
-        for ends in self._beyond(named[0], named[-1]):
+        for ends in self._beyond(named):
             removed_since = (
                 ends[1] not in named and ends[0] in named and self._lacks_the_api(ends[1])
             )
@@ -57,11 +57,14 @@ class HintSearch:
             return False
         return not runs[-1].omission  # what the script lacks is worth more words
 
-    def _beyond(self, oldest: str, newest: str) -> Iterator[Ends]:
+    def _beyond(self, named: Sequence[str]) -> Iterator[Ends]:
         """The reporter's own release is most likely past the change, if it has their error."""
-        ways = [(self._back, oldest), (self._forward, newest)]
-        if self.reported.errors and not self.reported.is_shown_by(self.run(newest)):
+        ways = [(self._back, named[0]), (self._forward, named[-1])]
+        run = self.run(named[-1])
+        if self.reported.errors and not self.reported.is_shown_by(run):
             ways.reverse()
+        elif named[1:] and run.status == "ok" and not self.reported.errors:
+            del ways[1]  # of several releases one has the bug, so it did not come later
         for way, start in ways:
             if ends := way(start):
                 yield ends

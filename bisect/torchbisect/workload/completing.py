@@ -50,7 +50,6 @@ CONVENTIONAL = {
     "displayhook": "from sys import displayhook",
     "display": "from builtins import print as display",
 }
-_PACKAGES = DISTRIBUTIONS.keys() - CONVENTIONAL.keys()
 _NEEDS_NO_IMPORT = re.compile(
     r"(os|sys)\..*|.*\.([A-Z]|__).*|numpy\.(random|linalg)"
     r"|torch\.(nn(\.functional|\.init)?|optim|autograd|cuda|version|(ops|classes|_C)\b.*)"
@@ -84,6 +83,19 @@ def undefined_names(tree: ast.Module, *, despite_stars: bool = False) -> dict[st
     return {str(m.message_args[0]): m.lineno for m in messages if isinstance(m, kinds)}
 
 
+def importable(text: str) -> dict[str, str]:
+    """Map names to their imports. A fragment in a package's own tracker seldom has them."""
+    found: dict[str, str] = {}
+    if "torch" not in text:  # its users have variables such as ``datasets``
+        for name, mark, member in re.findall(r"(?<![\w.])(\w+)([.(])(?=(\w*))", text):
+            if name in DISTRIBUTIONS:
+                statement = f"import {name}" if mark == "." else f"from {name} import {name}"
+                found.setdefault(name, statement)
+            if name in DISTRIBUTIONS and mark == "." and member[:1].isupper():
+                found[member] = f"from {name} import {member}"
+    return found | CONVENTIONAL
+
+
 def supply_imports(source: str, text: str, repairs: list[Repair]) -> str:
     """Import each undefined name that has a conventional meaning, such as ``np``.
 
@@ -91,16 +103,14 @@ def supply_imports(source: str, text: str, repairs: list[Repair]) -> str:
     """
     tree = parse(source)
     undefined = undefined_names(tree, despite_stars=True)
-    names = [name for name in undefined if name in CONVENTIONAL]
-    # A fragment in a package's own tracker seldom imports it.
-    if "torch" not in source and not _imports_a_package(tree):
-        names += (n for n in undefined.keys() & _PACKAGES if re.search(rf"\b{n}\.", source))
+    known = importable(text)
+    names = [name for name in undefined if name in known]
     if re.search(r"(?m)^from \S+ import \*", source):
         names = [name for name in names if not re.search(rf"\b{name}\b[.(]", text)]
     if "torch" not in text.lower() and _imports_a_package(tree):
         # Others have ``models``, ``nn`` and ``Variable`` too.
-        names = [name for name in names if "torch" not in _statement(name)]
-    names.sort(key=lambda name: _statement(name).split()[1:])
+        names = [name for name in names if "torch" not in known[name]]
+    names.sort(key=lambda name: known[name].split()[1:])
     editor = Editor(source)
     for name in names:
         # After what must come first: a script may set environment variables for torch to read.
@@ -119,19 +129,15 @@ def supply_imports(source: str, text: str, repairs: list[Repair]) -> str:
         else:
             first = next(iter(getattr(before, "decorator_list", ())), before)
             start, end = editor.start(first) - first.col_offset, "\n"
-        editor.replace(start, start, _statement(name) + end)
-        repairs.append(AddedImport(_statement(name)))
-        for module in _submodules(tree, name) if end == "\n" else ():
+        editor.replace(start, start, known[name] + end)
+        repairs.append(AddedImport(known[name]))
+        for module in _submodules(tree, name, known[name]) if end == "\n" else ():
             # It may as well be a function or an object, which needs no import.
             editor.replace(
                 start, start, f"try:\n    import {module}\nexcept ImportError:\n    pass\n"
             )
             repairs.append(AddedImport(f"import {module}"))
     return editor.result()
-
-
-def _statement(name: str) -> str:
-    return CONVENTIONAL.get(name, f"import {name}")
 
 
 def _imports_a_package(tree: ast.Module) -> bool:
@@ -141,9 +147,9 @@ def _imports_a_package(tree: ast.Module) -> bool:
     return bool(modules - sys.stdlib_module_names - {"numpy"})
 
 
-def _submodules(tree: ast.Module, name: str) -> list[str]:
+def _submodules(tree: ast.Module, name: str, statement: str) -> list[str]:
     """List the submodules that a fragment reaches through `name`, whose import it left out."""
-    words = _statement(name).split()
+    words = statement.split()
     module = f"{words[1]}.{words[3]}" if words[0] == "from" else words[1]
     owners = (dotted(node.value) for node in ast.walk(tree) if isinstance(node, ast.Attribute))
     found = {module + owner.removeprefix(name) for owner in owners if owner.startswith(f"{name}.")}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from markdown_it import MarkdownIt
 
 from torchbisect.workload.cells import Cell, importing_from_main, without_typos
-from torchbisect.workload.completing import CONVENTIONAL, undefined_names
+from torchbisect.workload.completing import importable, undefined_names
 from torchbisect.workload.passages import Passage, passages
 from torchbisect.workload.prose import WORKAROUND
 from torchbisect.workload.repairs import JoinedModule, LeftOutExcerpt, Repair, Tidied, TookCode
@@ -103,7 +103,7 @@ def pasted_cells(text: str, repairs: list[Repair], *, is_script: bool) -> list[C
         loose = _blocks(prose, 1, bound, fenced=is_script and not fences)
         if not blocks or any(block.imports for block in loose):
             blocks = sorted(blocks + loose, key=lambda block: block.line)
-    kept = _without_excerpts(blocks)
+    kept = _without_excerpts(blocks, set(importable(text)))
     repairs.append(TookCode(tuple(block.line for block in kept)))
     for block in blocks:
         repairs += block.repairs if block in kept else [LeftOutExcerpt(block.line)]
@@ -143,17 +143,15 @@ def _body(source: str) -> list[ast.stmt]:
     return [] if syntax_error(source) else parse(source).body
 
 
-def _without_excerpts(blocks: list[_Block]) -> list[_Block]:
+def _without_excerpts(blocks: list[_Block], known: set[str]) -> list[_Block]:
     """Beside a repro that can run, a block that can't is a quotation or a sketch."""
-    runnable = [
-        b for b in blocks if b.tree and not (b.is_mention and b.needs <= CONVENTIONAL.keys())
-    ]
+    runnable = [b for b in blocks if b.tree and not (b.is_mention and b.needs <= known)]
     while True:
-        defined = {*CONVENTIONAL, *(name for block in runnable for name in block.defines)}
+        defined = {*known, *(name for block in runnable for name in block.defines)}
         if all(block.needs <= defined for block in runnable):
             break
         runnable = [block for block in runnable if block.needs <= defined]
-    available, ordered, early = set(CONVENTIONAL), [], []
+    available, ordered, early = set(known), [], []
     for block in runnable:
         if block.needs <= available or not block.runs:
             ordered.append(block)
