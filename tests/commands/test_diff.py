@@ -151,7 +151,7 @@ def noise():
 
 def harmless():
     lib.call_back(lambda deep: bool(deep))
-    return lib.third(1.0), lib.__version__.split(".")
+    return f"{lib.third(1.0)}", lib.__version__.split(".")
 
 def threaded():
     thread = threading.Thread(target=lambda: lib.pick(1, 2))
@@ -300,6 +300,7 @@ class Net(torch.nn.Module):
 net, x = Net(), torch.ones(4)
 for step in range(10):
     x = net(x)
+    print(f"{x.sum().item():.9f}")
 """
 
 

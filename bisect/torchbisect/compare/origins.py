@@ -302,6 +302,8 @@ def _is_sudden(gap: Gap, causes: list[_Cause]) -> bool:
     ):
         return False
     rounded = [one for one in given if one.aspect == "rounding"]
+    if rounded and gap.aspect in ("values", "exception") and "float" not in gap.dtype:
+        return False  # the last digit is enough to change a text, a count or a check
     return all(gap.move > _SUDDEN * one.move and gap.error > _SUDDEN * one.error for one in rounded)
 
 
@@ -311,5 +313,6 @@ def _note_effect(origin: Origin, site: Site, gap: Gap) -> None:
     # What is left when terms cancel has a large error for its size, and yet has not grown.
     size = origin.gap.size
     has_grown = not tolerance.close(size, size + gap.move, origin.gap.dtype)
+    has_grown &= gap.dtype != "str"  # nor has a number that is spelled out in full
     if origin.gap.aspect == "dtype" or (origin.gap.aspect == "rounding" and has_grown):
         origin.effect = site, gap

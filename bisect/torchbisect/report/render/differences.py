@@ -12,7 +12,7 @@ from torchbisect.report.render.tables import Table
 from torchbisect.report.text import shorten
 from torchbisect.system import units
 
-_ALIKE, _MOST_ROWS, _MOST_LAYERS, _MOST_STEPS = 3, 60, 40, 5
+_ALIKE, _MOST_ROWS, _MOST_LAYERS, _MOST_STEPS = 3, 60, 40, 3
 
 
 def tables(result: Result) -> list[Table]:

@@ -84,7 +84,7 @@ def _differences(result: Result) -> Iterator[Block]:
         plot, table = differences.drift_plot(result), differences.drift_table(result)
         shown: list[Block] = [Statements(differences.drift_sentences(result))]
         yield Section("Drift", [*shown, plot] if plot else shown, id="drift")
-        yield Section("", [table], fold=table.title)
+        yield Section("", [table], id="layers", fold=table.title)
 
 
 def _pairs(result: Result) -> Iterator[Pair]:
