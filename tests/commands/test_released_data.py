@@ -9,6 +9,8 @@ import pytest
 
 from support import posix
 from torchbisect.envs.cache import Cache
+from torchbisect.model.records import Setup
+from torchbisect.run.journal import Journal
 
 DATA = Path(__file__).parents[1] / "data" / "released"
 OPTIONS = "--package lib --from 1.0 --to 1.2 --python 3.11 --index http://index.test/simple"
@@ -59,6 +61,19 @@ def test_its_environments_are_counted_listed_and_evicted(torchbisect, commit):
     assert torchbisect("cache", "prune", "--cache-limit", "400kB").code == 0
     assert len(listed()) == 1
     assert not unpacked_by_uv.exists()
+
+
+def test_the_runs_in_its_journal_are_made_again_since_they_kept_less(tmp_path):
+    saved = json.loads((DATA / "cache-52dbe4b.json").read_bytes())
+    (text,) = (file["text"] for name, file in saved.items() if name.endswith(".jsonl"))
+    runs = [json.loads(line)["run"] for line in text.split("\n") if line]
+    journal = Journal(tmp_path, "a bisection")
+    for setup, run in runs:
+        journal._append({"run": [setup, run | {"output": None}]})
+    journal._append({"run": [{"version": "1.1"}, {"status": "ok", "answer": "old"}]})
+    resumed = Journal(tmp_path, "a bisection")
+    assert runs and len(resumed) == 1
+    assert resumed.take(Setup("1.1")).answer == "old"
 
 
 def test_its_result_opens(torchbisect):

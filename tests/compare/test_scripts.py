@@ -86,6 +86,7 @@ CHANGES = {
     "cells = np.array([pick('a' * 9, 'b' * 9)])": "value [0] <str of 9 characters> →",
     "import time\nt = time.time()\nprint(f'{time.time() - t:.0f} s', pick(9, 4))": "s 9 →",
     "x = pick(2, 3)": "value x = 2 → 3",
+    "new = lib.__version__ >= '1.2'\nsame = pick(True, False)": "value same = True → False",
     "def main():\n    x = {'a': [pick(None, lib.Model())]}\nmain()": "main.x['a'] = [None] →",
     "cell = pick('a' * 9, 'b' * 9)": "cell = <str of 9 characters> → <another str of 9 characters>",
     "print(np.arange(5000) * (np.arange(5000) != pick(2000, 0)))\nprint('done')": "[2000] 0 → 2000",
@@ -140,6 +141,27 @@ def test_a_releases_own_name_blames_nobody(bisect):
         open(f"results-{version}.txt", "w").write("0.9")
     """
     assert bisect(source)[0] == {}
+
+
+def test_a_flag_that_tells_the_version_blames_nobody(bisect):
+    source = """
+        is_new = lib.__version__ >= "1.2"
+        if is_new:
+            assert pick(False, True), "the old release lacks this"
+    """
+    assert bisect(source, VERSIONS[1:])[0] == {}
+
+
+def test_a_graph_of_the_scripts_own_objects_is_compared_in_time(bisect):
+    source = """
+        class Node:
+            pass
+        nodes = [Node() for _ in range(36)]
+        for place, node in enumerate(nodes):
+            node.neighbours = [nodes[(place + step) % 36] for step in (1, -1, 6, -6)]
+        nodes[30].weight = pick(1, 2)
+    """
+    assert "weight = 1 → 2" in bisect(source, VERSIONS[1:])[0]["1.2"]
 
 
 def test_the_clock_blames_nobody(bisect):

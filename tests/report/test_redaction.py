@@ -130,6 +130,7 @@ def test_contract_values_are_kept_even_from_a_secret(monkeypatch):
         ("DB_PW", "sunshine"),
         ("DB_PW", "48213377"),
         ("CUSTOMER", "Acme Widgets"),
+        ("TF_VAR_db_login", "sunshine"),
         ("DB_HOST", "10.20.30.40"),
         ("SLACK_URL", "https://hooks.test/services/T01/B02/abcdef"),
         ("DATABASE", "postgres://db.corp.test:5432/orders"),

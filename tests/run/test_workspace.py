@@ -224,35 +224,55 @@ def test_git_works_and_its_repository_is_no_result(folder, harmless):
     assert (ran.stdout, written(ran)) == ("A  repro.py\n", {}), ran.stderr
 
 
-@both
-def test_a_download_is_fetched_once_and_what_is_made_of_it_is_not_handed_on(folder, harmless):
-    requests = []
+@pytest.fixture
+def site():
+    """A server that answers any path, and lists those that it was asked for."""
 
     class Weights(BaseHTTPRequestHandler):
         def do_GET(self):
-            requests.append(self.path)
+            server.requests.append(self.path)
             self.send_response(200)
             self.end_headers()
             self.wfile.write(self.path.encode() * 10_000)
 
-    real = str(folder.parent / "store" / "c")
     with HTTPServer(("127.0.0.1", 0), Weights) as server:
+        server.requests = []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        source = f"""
-            import os, urllib.request
-            for path in (os.path.expanduser("~/.cache/a"), "data/b", {real!r}):
-                if not os.path.exists(path):
-                    print("downloading")
-                    address = "http://127.0.0.1:{server.server_port}/" + path[-1]
-                    urllib.request.urlretrieve(address, path + ".part")
-                    os.rename(path + ".part", path)
-                print(os.path.getsize(path), os.path.exists(path + ".made"))
-                open(path + ".made", "w").write("made")
-        """
-        runs = [harmless(source) for _ in range(2)]
+        yield server
         server.shutdown()
+
+
+@pytest.mark.parametrize("way", ["copy"])
+@pytest.mark.parametrize("use", ["os.listdir('set/unpacked')", "glob.glob('*/unpacked/*')"])
+def test_a_script_that_unpacks_only_when_it_downloads_gets_both_each_time(run, folder, site, use):
+    source = f"""
+        import glob, os, urllib.request
+        if not os.path.exists("set"):
+            os.makedirs("set/unpacked")
+            urllib.request.urlretrieve("http://127.0.0.1:{site.server_port}/a", "set/a.zip")
+            open("set/unpacked/rows.csv", "w").write("1")
+        print(len({use}))
+    """
+    assert [run(source).stdout for _ in range(2)] == ["1\n"] * 2
+
+
+@both
+def test_a_download_is_fetched_once_and_what_is_made_of_it_is_not_handed_on(folder, harmless, site):
+    real = str(folder.parent / "store" / "c")
+    source = f"""
+        import os, urllib.request
+        for path in (os.path.expanduser("~/.cache/a"), "data/b", {real!r}):
+            if not os.path.exists(path):
+                print("downloading")
+                address = "http://127.0.0.1:{site.server_port}/" + path[-1]
+                urllib.request.urlretrieve(address, path + ".part")
+                os.rename(path + ".part", path)
+            print(os.path.getsize(path), os.path.exists(path + ".made"))
+            open(path + ".made", "w").write("made")
+    """
+    runs = [harmless(source) for _ in range(2)]
     assert [ran.stdout for ran in runs] == ["20000 False\n" * 3] * 2, runs[0].stderr
-    assert requests == ["/a", "/b", "/c"]
+    assert site.requests == ["/a", "/b", "/c"]
     assert list(written(runs[0])) == list(written(runs[1])) == ["../disk/b.made", "../store/c.made"]
 
 

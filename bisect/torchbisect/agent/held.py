@@ -13,7 +13,7 @@ import contextlib
 import os
 import zlib
 from array import array
-from collections import deque
+from collections import Counter, deque
 
 from . import elements
 
@@ -30,6 +30,8 @@ _MOST_PRINTS = 2000
 _MOST_FLOATS = 5_000_000
 _MANY = 16
 _DEEPEST = 20
+_MOST_VISITS = 10
+"""A container is read only so often, since a graph has countless paths to each of its nodes."""
 _COLLECTIONS = (list, tuple, deque, array, set, frozenset)
 
 
@@ -51,7 +53,7 @@ class Variables:
         with contextlib.suppress(Exception), contextlib.ExitStack() as files:
             text = files.enter_context(_open(self._file(name, "txt"), "wb"))
             numbers = None
-            for count, (path, leaf) in enumerate(_leaves(value, name)):
+            for count, (path, leaf) in enumerate(_leaves(value, name, Counter())):
                 if count == _MOST_LEAVES:
                     self.cut = True
                     break
@@ -110,12 +112,14 @@ class _Spelled(str):
     __slots__ = ()
 
 
-def _leaves(value: Any, path: str, within: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+def _leaves(
+    value: Any, path: str, visits: Counter[int], within: tuple[int, ...] = ()
+) -> Iterator[tuple[str, Any]]:
     if elements.is_scalar(value):
         yield path, _spelled(value)
     elif _is_array(value):
         yield path, value
-    elif id(value) in within or len(within) > _DEEPEST:
+    elif id(value) in within or len(within) > _DEEPEST or visits[id(value)] == _MOST_VISITS:
         yield path, _Spelled("<object>")
     elif isinstance(value, _COLLECTIONS) and len(value) >= _MANY and elements.all_numbers(value):
         yield path, value
@@ -125,8 +129,9 @@ def _leaves(value: Any, path: str, within: tuple[int, ...] = ()) -> Iterator[tup
         yield path, _Spelled(f"[{', '.join(ordered)}]")
     else:
         members = list(_members(value))
+        visits[id(value)] += bool(members)
         for step, member in members:
-            yield from _leaves(member, path + step, (*within, id(value)))
+            yield from _leaves(member, path + step, visits, (*within, id(value)))
         if not members:
             yield path, _Spelled("{}" if isinstance(value, dict) else "<object>")
 

@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import TypeVar
@@ -22,6 +22,7 @@ from torchbisect.compare.comparator import (
 )
 from torchbisect.compare.places import Places
 from torchbisect.compare.text import RowFilter, Text
+from torchbisect.model.blobs import Blob
 from torchbisect.model.records import Control, Run
 
 Varying = TypeVar("Varying", Places, frozenset[int], frozenset[Channel])
@@ -72,6 +73,32 @@ def measure(
         unsteady=frozenset(channel for channel, elements in spots.items() if elements is None),
         unsteady_elements=frozenset((key, at) for key, ats in spots.items() for at in ats or ()),
     )
+
+
+def without_version_flags(comparator: Comparator, renamed: Iterable[tuple[Run, Run]]) -> Comparator:
+    """Leave out each variable that goes from false to true, or back, when the version does.
+
+    A script that keeps ``is_new = version >= "2"`` often goes on to fail under another version.
+    So one candidate is enough here, and its two runs need not end alike.
+    """
+    flipped = set()
+    for plain, controlled in renamed:
+        before, after = _flags(plain), _flags(controlled)
+        flipped |= {("variables", name) for name in before if after.get(name) == (not before[name])}
+    return replace(comparator, unsteady=comparator.unsteady | flipped)
+
+
+def _flags(run: Run) -> dict[str, bool]:
+    return {
+        name: flag
+        for name, variable in (run.variables or {}).items()
+        for flag in (False, True)
+        if variable.text and _holds(variable.text, f"{name} = {flag}\n".encode())
+    }
+
+
+def _holds(blob: Blob, content: bytes) -> bool:
+    return blob.size == len(content) and blob.path.read_bytes() == content
 
 
 def masked_lines(old: Run, new: Run) -> list[tuple[str, str]]:

@@ -9,9 +9,11 @@ import tempfile
 import threading
 import zlib
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
 
+from torchbisect.compare.comparator import FAILURES, Comparator
 from torchbisect.model import blobs
+from torchbisect.model.records import Run
 from torchbisect.run.workspace import State, Workspace, state
 from torchbisect.system import logs
 
@@ -28,6 +30,7 @@ class Downloads:
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._kept: dict[Path, tuple[Path, State, bool]] = {}
         """For each, our copy, its state, and whether it was written by its real path."""
+        self._given_up = False
 
     def __len__(self) -> int:
         return len(self._kept)
@@ -50,7 +53,7 @@ class Downloads:
         """Keep the new files that hold just what came over HTTP, by length and checksum."""
         checksums = set(map(tuple, bodies))
         sizes = {size for size, *_ in checksums}
-        for path, content in written:
+        for path, content in () if self._given_up else written:
             if not content or path in self._kept or (path != content and os.path.lexists(path)):
                 continue
             with logs.suppressed(OSError):
@@ -58,6 +61,26 @@ class Downloads:
                 received = size in sizes and (size, _checksum(content)) in checksums
                 if received or _NAMED_BY_CONTENTS.search(path.as_posix()):
                     self._keep(path, content)
+
+    def have_spoiled(self, repeat: Run, first: Run) -> bool:
+        """Tell whether `repeat`, which found them in place, failed or made fewer other files.
+
+        Many a script unpacks an archive only when it has had to download it.
+        """
+        names = {path.name for path in dict(self._kept)}
+        if not names or first.escaped or first.status == "timeout":
+            return False
+
+        def made(run: Run) -> int:
+            lasting = (file.name for file in run.files if not file.name.startswith("<run>"))
+            return sum(PurePath(name).name not in names for name in lasting)
+
+        failed = repeat.status != "ok" and Comparator(kinds=FAILURES).difference(first, repeat)
+        return bool(failed) or made(repeat) < made(first)
+
+    def give_up(self) -> None:
+        """From now on, each run downloads for itself."""
+        self._given_up, self._kept = True, {}
 
     def close(self) -> None:
         if self._folder:

@@ -35,7 +35,7 @@ class Isolation:
         return self._downloads[request.workload.name, request.workload.folder]
 
     def learned(self, request: RunRequest) -> int:
-        """Return a number that grows when later runs will start from more than earlier ones did."""
+        """Return a number that changes when later runs will not start as earlier ones did."""
         return len(self.refused) + len(self.downloads(request))
 
     def workspace(self, env: Environment, request: RunRequest, run: Path) -> Workspace:

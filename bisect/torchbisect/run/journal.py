@@ -103,6 +103,8 @@ class Journal:
         for line in self._file.read_bytes().strip().splitlines():
             with logs.suppressed(ValueError, KeyError, TypeError, OSError):
                 setup, run = runs.validate_python(json.loads(line)["run"])
+                if not run.source and not run.answer:
+                    continue  # version 0.1 kept fewer of a run's results, so its runs would differ
                 for blob in run.blobs:
                     blobs.copy(self._blobs / blob.digest, blob.path)
                 run = replace(run, setting=replace(run.setting, cached=True))

@@ -10,6 +10,7 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from torchbisect.envs.cache import Cache
@@ -139,12 +140,7 @@ class LocalRunner:
             return Run(status="skipped", skip=known, setting=setting(env))
 
         seconds = known.import_seconds if isinstance(known, Import) else 0
-        for _ in range(1 + _MOST_REPEATS):
-            learned = self._isolation.learned(request)
-            run, record = launch(env, request, self._stop, self._isolation, extra_seconds=seconds)
-            # A run that had to download, or was refused a write, is not like those to come.
-            if self._isolation.learned(request) == learned:
-                break
+        run, record = self._typical_launch(env, request, seconds)
         if not known and run.status == "timeout":  # the import took some of its time
             self._first_run_timed_out = True
             return self._run_in(env, request)
@@ -155,6 +151,25 @@ class LocalRunner:
         elif not outcome.is_behaviour(known, request):
             return Run(status="skipped", skip=known, setting=setting(env))
         return run
+
+    def _typical_launch(
+        self, env: Environment, request: RunRequest, extra_seconds: float
+    ) -> tuple[Run, Record]:
+        """Repeat a run that had to download or was refused a write, which later runs are not."""
+        isolation, downloads = self._isolation, self._isolation.downloads(request)
+        start = partial(launch, env, request, self._stop, isolation, extra_seconds=extra_seconds)
+        learned = isolation.learned(request)
+        run, record = start()
+        for _ in range(_MOST_REPEATS):
+            if isolation.learned(request) == learned:
+                break
+            learned = isolation.learned(request)
+            repeat, its_record = start()
+            if downloads.have_spoiled(repeat, run):
+                downloads.give_up()
+                break
+            run, record = repeat, its_record
+        return run, record
 
 
 class _ImportChecks:

@@ -29,13 +29,6 @@ def siblings(workload: Workload) -> dict[str, bytes]:
     return found
 
 
-def is_beside(workload: Workload, module: str) -> bool:
-    """Whether the script's folder has a top-level module of that name."""
-    return (
-        any(map(Path.is_file, _module_files(workload.folder, module))) if workload.folder else False
-    )
-
-
 def project_place(workload: Workload) -> str:
     """Return where the project is among the files that are taken along."""
     at_its_top = workload.project and workload.project.folder == workload.folder

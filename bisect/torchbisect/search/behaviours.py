@@ -42,9 +42,8 @@ class ByBehaviour:
         at_ends = [releases.pop(end.version, evidence.of(end)) for end in ends]
         base = Comparator(rtol=question.rtol, guesses_versions=not self._can_rename())
         experiments = [noise.Experiment(control, self._pairs(control)) for control in CONTROLS]
-        self._thorough = noise.measure(
-            at_ends[0], at_ends[1], list(releases.values()), experiments, base
-        )
+        measured = noise.measure(at_ends[0], at_ends[1], list(releases.values()), experiments, base)
+        self._thorough = noise.without_version_flags(measured, self._controlled("renamed"))
         self._forgives_failures = not question.predicate and focus.differ_when_they_succeed(
             self._thorough, old, new
         )
@@ -197,12 +196,18 @@ class ByBehaviour:
         return runs
 
     def _run_controls(self, before: Setup, after: Setup) -> None:
-        """A control that changes nothing in the first candidate to get it is not needed again."""
+        """A control that changes nothing in the first candidate to get it is not needed again.
+
+        A variable that compares the version with a bound, though, changes on one side only.
+        """
+        difference = self.comparator.difference(self.typical(before), self.typical(after))
+        may_be_a_flag = difference and difference.kind == "variables"
         for control in () if self._evidence.closed else CONTROLS:
             if not any(self._controlled(control)):
                 self._evidence.runs(replace(after, control=control), 1, Purpose.CONTROL)
             pairs = self._pairs(control)
-            if pairs[1:] or any(self._thorough.difference(*pair) for pair in pairs):
+            matters = pairs[1:] or any(self._thorough.difference(*pair) for pair in pairs)
+            if matters or (control == "renamed" and may_be_a_flag):
                 for setup in (after, before):
                     self._evidence.runs(replace(setup, control=control), 1, Purpose.CONTROL)
 

@@ -38,7 +38,7 @@ def find_upgrade(
         given = resources.resolver.read(old) if old else None
         new = new or _default_new_side(resources, given)
         outputs = outputs.with_report_for(workload.name)
-        outputs.check(inputs=filter(None, (reference, old, new, *options.requirements)))
+        outputs.check(filter(None, (reference, old, new, *options.requirements)), workload)
         sides = given, resources.resolver.read(new)
         return trace_upgrade(resources, reference, workload, *sides, options, outputs)
 
