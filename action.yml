@@ -1,14 +1,17 @@
 name: torchbisect
-description: Find the PyTorch release in which a script's behaviour changed. For Linux and macOS runners.
+description: Find the release, or the upgrade, that changed what a script or a test does. For Linux and macOS runners.
 inputs:
+  subcommand:
+    description: run to bisect one package's releases, or deps to find which upgrade did it.
+    default: run
   repro:
     description: A file in the workspace, or the address of an issue, a comment, a gist or a post.
   command:
     description: In place of repro, a command to run in a copy of the workspace, such as pytest.
   from:
-    description: The oldest release. By default the one that the issue names, else a backward search.
+    description: The oldest release. By default the one that the issue names, else a backward search. For deps, the old side.
   to:
-    description: The newest release.
+    description: The newest release. For deps, the new side.
   options:
     description: More options, quoted as in a shell. Nothing in them is expanded.
   token:
@@ -48,7 +51,8 @@ runs:
           # Ubuntu 24.04 forbids the user namespaces that bubblewrap needs.
           sudo sysctl -e -q kernel.apparmor_restrict_unprivileged_userns=0
         fi
-    - uses: actions/cache@v4
+    - id: cache
+      uses: actions/cache/restore@v6
       with:
         path: ${{ runner.temp }}/torchbisect-cache
         key: torchbisect-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}
@@ -57,17 +61,25 @@ runs:
       name: Bisect
       shell: bash
       env:
+        SUBCOMMAND: ${{ inputs.subcommand }}
         REPRO: ${{ inputs.repro }}
         TORCHBISECT_COMMAND: ${{ inputs.command }}
         OPTIONS: ${{ inputs.options }}
-        GITHUB_TOKEN: ${{ inputs.token }}
+        # Only a link needs it. A project's packages may be built, which is outside the sandbox.
+        GITHUB_TOKEN: ${{ contains(inputs.repro, '://') && inputs.token || '' }}
         TORCHBISECT_FROM: ${{ inputs.from }}
         TORCHBISECT_TO: ${{ inputs.to }}
         TORCHBISECT_CACHE_LIMIT: ${{ inputs.cache-limit }}
       run: |
         "$RUNNER_TEMP/torchbisect/bin/python" -I "$GITHUB_ACTION_PATH/.github/action/run.py"
+    # GitHub lets a workflow that an outsider can start, as with an issue, only read the cache.
+    - if: ${{ !cancelled() && contains(fromJSON('["push", "pull_request", "schedule", "workflow_dispatch"]'), github.event_name) }}
+      uses: actions/cache/save@v6
+      with:
+        path: ${{ runner.temp }}/torchbisect-cache
+        key: ${{ steps.cache.outputs.cache-primary-key }}
     - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.artifact }}
         path: ${{ runner.temp }}/torchbisect-report

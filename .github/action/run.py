@@ -22,9 +22,13 @@ def main() -> int:
     except ValueError as error:
         print(f"Error: the input `options` can't be read: {error}.")
         return 2
+    subcommand = os.environ.pop("SUBCOMMAND", "run")
+    if subcommand not in ("run", "deps", "diff"):
+        print("Error: the input `subcommand` must be run, deps or diff.")
+        return 2
     cut = [*words, "--"].index("--")
     command = [
-        *(sys.executable, "-I", "-m", "torchbisect", "run"),
+        *(sys.executable, "-I", "-m", "torchbisect", subcommand),
         *([f"./{repro}" if repro.startswith("-") else repro] if repro else []),
         *words[:cut],
         # Outside a sandbox a script could read the token from its parent's environment.

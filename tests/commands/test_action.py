@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from support import sandboxed, wheel
 from support.history import SCRIPT, history
+from support.repositories import Repository
 
 ROOT = Path(__file__).parents[2]
 
@@ -49,3 +51,30 @@ def test_an_issue_is_bisected_without_its_script_seeing_the_token(tmp_path, inde
     result = json.loads((tmp_path / "torchbisect-report/result.json").read_bytes())
     assert result["probes"][0]["stdout"].startswith("SEEN []")
     assert not list(tmp_path.rglob("owned"))
+
+
+@sandboxed
+def test_the_example_names_the_culprit_among_grouped_updates(tmp_path, index):
+    example = yaml.safe_load((ROOT / "docs/examples/deps-on-update.yml").read_text("utf-8"))
+    inputs = example["jobs"]["culprit"]["steps"][-1]["with"]
+    index.add(*(wheel(name, version) for name in ("lib", "other") for version in "12"))
+    repository = Repository(tmp_path / "checkout")
+    for version in "12":
+        files = {"requirements.txt": f"lib=={version}\nother=={version}\n"}
+        repository.commit("Bump", files | {"check.py": "import lib\nassert lib.__version__ < '2'"})
+    env = {
+        **{name: str(tmp_path / name) for name in ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT")},
+        "RUNNER_TEMP": str(tmp_path),
+        "SUBCOMMAND": inputs["subcommand"],
+        "REPRO": "",
+        "OPTIONS": f"--index {index.url} --repeat 1 --no-explain",
+        "TORCHBISECT_COMMAND": "python check.py",
+        "TORCHBISECT_FROM": inputs["from"].replace("uv.lock", "requirements.txt"),
+        "TORCHBISECT_TO": inputs["to"].replace("uv.lock", "requirements.txt"),
+    }
+    step = [sys.executable, ROOT / ".github/action/run.py"]
+    subprocess.run(step, env={**os.environ, **env}, cwd=repository.folder, check=True)
+    assert (tmp_path / "GITHUB_OUTPUT").read_text() == "verdict=changed\n"
+    result = json.loads((tmp_path / "torchbisect-report/result.json").read_bytes())
+    assert [culprit["package"] for culprit in result["culprits"]] == ["lib"]
+    assert "lib<2" in (tmp_path / "torchbisect-report/report.md").read_text("utf-8")
