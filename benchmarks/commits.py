@@ -1,6 +1,6 @@
 """Is the right pull request named for each known change?
 
-    python benchmarks/commits.py torch=CLONE networkx=CLONE pandas=CLONE [NAME...]
+    python benchmarks/commits.py torch=CLONE networkx=CLONE [NAME...]
 
 A clone of PyTorch needs its tags up to v1.8.0. The wheels take about 10 GB.
 """
