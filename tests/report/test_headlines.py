@@ -31,6 +31,10 @@ def headline(old, new, statuses=("ok", "ok"), kind="output"):
             ("prints , 1.0, 0.0], [0.0", "prints , 1.0, 0.5], [0.0"),
             "Changed in lib 1.1: prints 0.5 in place of 0.0",
         ),
+        (
+            (f"prints [{ROWS}22]", f"prints [{ROWS}np.int64(22)]"),
+            "Changed in lib 1.1: prints np.int64(22) in place of 22",
+        ),
         (("prints 1", "raises KeyError", ("ok", "raised")), "Broke in lib 1.1: raises KeyError"),
         (
             ("raises KeyError", "prints 1", ("raised", "ok")),

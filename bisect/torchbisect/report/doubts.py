@@ -79,11 +79,8 @@ def doubt_text(doubt: Doubt, package: str) -> str:
                 f"the cause is {' or '.join(map(part_name, held))}, not {package}: with"
                 f" {pins(held)} in place of {pins(usual)}, {version} behaves like {like}"
             )
-        case doubts.OnlyAsReported(version, held, _, theirs):
-            return (
-                f"the cause is not {package}, but the report's {pins(held)}. With the packages of"
-                f" its own time {version} runs, and with those: {run_text(theirs)}"
-            )
+        case doubts.OnlyAsReported(held=held):
+            return f"the cause is not {package}, but the report's {pins(held)}"
         case doubts.NotReproduced(errors, tried, held):
             text = f"could not reproduce the report's {abridged(errors)}. It was tried on {package}"
             return f"{text} {units.listed(tried)}" + (f", and with {pins(held)}" if held else "")

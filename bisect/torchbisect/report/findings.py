@@ -14,7 +14,7 @@ from torchbisect.report.doubts import doubt_text
 from torchbisect.report.remarks import remark_text
 from torchbisect.report.skips import skip_text
 from torchbisect.search.costs import ByCost
-from torchbisect.search.doubts import NothingToJudge, Unconfirmed
+from torchbisect.search.doubts import NothingToJudge, OnlyAsReported, Unconfirmed
 from torchbisect.search.evidence import Evidence
 from torchbisect.search.narrowing import Findings
 
@@ -105,6 +105,9 @@ def marks(found: Findings, evidence: Evidence, device: str, behaviours: list[str
 
 def notes(found: Findings, package: str) -> list[str]:
     texts = [remark_text(note) for note in found.notes]
+    for reported in (one for one in found.doubts if isinstance(one, OnlyAsReported)):
+        usual = f"{reported.version} runs with the packages of its own time"
+        texts.append(f"{usual}. With the report's: {run_text(reported.theirs)}")
     for change in found.set_aside:
         if change.doubt:
             doubt = Unconfirmed(change.before, change.after, change.doubt)

@@ -10,7 +10,7 @@ from torchbisect.system import units
 
 WIDTH = 100
 _LEAST_ROOM = 40
-_VALUE = re.compile(r"""'[^',]*'|"[^",]*"|[^\s,()\[\]{}]+""")
+_VALUE = re.compile(r"""'[^',]*'|"[^",]*"|[\w.]+\([^(),]*\)|[^\s,()\[\]{}]+""")
 
 
 def changed(result: Result, *, several_devices: bool) -> str:
@@ -73,8 +73,9 @@ def _both_sides(change: Change, room: int) -> str:
         return shorten(summary, room)
     old, new = (_VALUE.findall(text) for text in outcomes)
     pair = next(((a, b) for a, b in zip(old, new, strict=False) if a != b), None)
-    if not pair or old[0] != new[0] or old[0] == "raises":
-        return " → ".join(shorten(text, room // 2 - 3) for text in outcomes)
+    if not pair or old[0] != new[0] or old[0] in ("raises", "warnings"):
+        first = shorten(outcomes[0], room // 2 - 3)
+        return f"{first} → {shorten(outcomes[1], room - len(first) - 5)}"
     was, now = (shorten(value, max((room - len(old[0]) - 20) // 2, 12)) for value in pair)
     return f"{old[0]} {now} in place of {was}"
 
