@@ -1,5 +1,6 @@
 """Every run sees the user's files, changes none, and sees nothing that an earlier run wrote."""
 
+import errno
 import os
 import socket
 import sqlite3
@@ -13,7 +14,9 @@ from pathlib import Path
 import pytest
 
 from support import posix
+from torchbisect.agent.mirror import Mirror
 from torchbisect.model.errors import InputError
+from torchbisect.model.messages import Folders
 from torchbisect.run import copies, denial, overlays
 from torchbisect.run.denial import Denial
 
@@ -222,6 +225,22 @@ def test_git_works_and_its_repository_is_no_result(folder, harmless):
     subprocess.run(["git", "init", "--quiet"], check=True)
     ran = harmless("import os\nos.system('git add repro.py && git status --short repro.py')")
     assert (ran.stdout, written(ran)) == ("A  repro.py\n", {}), ran.stderr
+
+
+def test_a_change_that_the_user_may_not_make_anyway_stops_nothing(tmp_path):
+    """Fontconfig tries to make the system's cache writable, and does without."""
+    cache = tmp_path / "system" / "cache"
+    cache.mkdir(mode=0o555, parents=True)
+    cache.parent.chmod(0o555)
+    mirror = Mirror(Folders(str(tmp_path / "run"), copy=str(tmp_path / "run" / "copy")))
+    (tmp_path / "run").mkdir()
+    user = os.getuid()
+    os.setreuid(user or 65534, -1)  # permissions are judged for the real user, who must not be root
+    try:
+        error = mirror.prepare(str(cache), "edit", follow=True)
+    finally:
+        os.setreuid(user, -1)
+    assert (error, mirror.noted("refused")) == (errno.EACCES, [])
 
 
 @pytest.fixture

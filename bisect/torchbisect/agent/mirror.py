@@ -85,7 +85,8 @@ class Mirror:
         if change == "link to":
             self.note("not linked", real)
             return errno.EXDEV  # after which most programs make a copy
-        self.note("refused", real)
+        if os.access(real, os.W_OK) or os.access(dirname(real), os.W_OK):
+            self.note("refused", real)  # otherwise the system would have refused it too
         return errno.EACCES
 
     def unfold(self, path: str) -> None:
