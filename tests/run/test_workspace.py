@@ -17,7 +17,7 @@ from support import posix
 from torchbisect.agent.mirror import Mirror
 from torchbisect.model.errors import InputError
 from torchbisect.model.messages import Folders
-from torchbisect.run import copies, denial, overlays
+from torchbisect.run import copies, denial, overlayfs
 from torchbisect.run.denial import Denial
 
 pytestmark = posix
@@ -37,8 +37,8 @@ def folder(way, bench, tmp_path, monkeypatch):
         (tmp_path / name).write_text("user's\n")
     (bench.folder / "data").symlink_to(tmp_path / "disk")
     if way != "overlay":
-        monkeypatch.setattr(overlays, "plan_for", lambda _: None)
-    elif not overlays.plan_for([bench.folder]):
+        monkeypatch.setattr(overlayfs, "mount_plan", lambda _: None)
+    elif not overlayfs.mount_plan([bench.folder]):
         pytest.skip("this system allows no overlay")
     if way == "copy" and denial.available() is not Denial.SUPERVISOR:
         pytest.skip("this system can't supervise a run")
@@ -215,8 +215,8 @@ def test_no_later_run_finds_a_file_in_shared_memory(folder, harmless):
 
 @pytest.mark.parametrize("way", ["overlay"])
 def test_a_disk_that_can_have_no_overlay_sends_the_run_to_a_copy(folder, harmless, monkeypatch):
-    plan = {**overlays.plan_for([folder]), folder.parent / "disk": False}
-    monkeypatch.setattr(overlays, "plan_for", lambda _: plan)
+    plan = {**overlayfs.mount_plan([folder]), folder.parent / "disk": False}
+    monkeypatch.setattr(overlayfs, "mount_plan", lambda _: plan)
     assert written(harmless("open('data/new', 'w').write('x')")) == {"../disk/new": ["x"]}
 
 
@@ -336,18 +336,18 @@ def test_a_repro_named_like_a_standard_module_is_imported_only_on_purpose(bench,
 
 @pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="has to become another user")
 def test_an_overlay_needs_no_root(monkeypatch):
-    monkeypatch.setattr(overlays, "_is_privileged", lambda: False)
+    monkeypatch.setattr(overlayfs, "_is_privileged", lambda: False)
     with tempfile.TemporaryDirectory() as top:
         folder, run = Path(top, "roots", "folder"), Path(top, "run")
         folder.mkdir(parents=True)
-        disks = {Path(d.mountpoint): [] for d in overlays.psutil.disk_partitions(True)}
-        plan = overlays._between_mounts(disks, Path("/"))
-        space = overlays.Mounted(plan, [folder], copies.Folders(str(run)), on_cpu=False)
+        disks = {Path(d.mountpoint): [] for d in overlayfs.psutil.disk_partitions(True)}
+        plan = overlayfs._between_mounts(disks, Path("/"))
+        space = overlayfs.Mounted(plan, [folder], copies.Folders(str(run)), on_cpu=False)
         for path in (Path(top), folder, run, *run.rglob("*")):
             os.chown(path, 4321, 4321)
         source = (
             "import ctypes, os, runpy\n"
-            f"enter = runpy.run_path({overlays.mounts.__file__!r})['enter']\n"
+            f"enter = runpy.run_path({overlayfs.mounts.__file__!r})['enter']\n"
             "os.setgid(4321); os.setuid(4321)\n"
             "ctypes.CDLL(None).prctl(4, 1)\n"  # or /proc/self would stay root's
             f"enter({space.folders.layers!r}, {space.folders.shared!r})\n"

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from torchbisect.cli import allocator, cache, diff, doctor, exit_codes, signals, subcommands
-from torchbisect.model.errors import Failure, MachineError
+from torchbisect.model.errors import CommandError, MachineError
 from torchbisect.system import scratch
 from torchbisect.system.files import reader_may_leave
 
@@ -46,7 +46,7 @@ class _Commands(click.Group):
             ctx.exit(exit_codes.of_failure(ctx.invoked_subcommand, error.exit_code))
         except (click.exceptions.Exit, click.Abort):
             raise
-        except Failure as error:
+        except CommandError as error:
             failure = error
         except OSError as error:
             where = f" ({error.filename})" if error.filename else ""

@@ -27,7 +27,7 @@ Example:
 def doctor(**given: Any) -> None:
     """Check the index, Pythons, disk, git, device and sandbox."""
     from torchbisect.cli import terminal
-    from torchbisect.cli.commands.doctor import Topic, diagnose
+    from torchbisect.cli.commands.doctor import Topic, checkups
     from torchbisect.options import Options
 
     words = {
@@ -41,14 +41,14 @@ def doctor(**given: Any) -> None:
     }
     code = 0
     given["package"] = given["package"] or "torch"
-    for diagnosis in diagnose(Options(**given)):
-        (title, text), found = words[diagnosis.topic], diagnosis.found
-        if not diagnosis.failure:
+    for checkup in checkups(Options(**given)):
+        (title, text), found = words[checkup.topic], checkup.found
+        if not checkup.failure:
             terminal.show(f"ok       {title}: {text.format(*found, all=', '.join(found))}")
             continue
         mark, colour = "warning", "yellow"
-        if diagnosis.essential:
+        if checkup.essential:
             mark, colour, code = "FAILED", "red", MachineError.exit_code
-        terminal.show(f"{mark:9}{title}: {diagnosis.failure.message}", colour=colour)
-        terminal.show(f"{'':9}{diagnosis.failure.hint}")
+        terminal.show(f"{mark:9}{title}: {checkup.failure.message}", colour=colour)
+        terminal.show(f"{'':9}{checkup.failure.hint}")
     sys.exit(code)

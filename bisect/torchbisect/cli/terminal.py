@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from torchbisect.model.errors import Failure
+from torchbisect.model.errors import CommandError
 from torchbisect.model.result import Result
 from torchbisect.report import Entry
 from torchbisect.report.render import plain
@@ -45,7 +45,7 @@ def show_log() -> None:
     logger.setLevel(logging.DEBUG)
 
 
-def show_failure(failure: Failure) -> None:
+def show_failure(failure: CommandError) -> None:
     show(f"Error: {failure.message}", err=True, colour="red")
     if failure.hint:
         show(failure.hint, err=True)

@@ -1,7 +1,7 @@
 """The two ways a command fails. What a script or a release does is never one of them."""
 
 
-class Failure(Exception):
+class CommandError(Exception):
     """A cause and a way out, shown to the user in place of a traceback."""
 
     exit_code: int
@@ -15,13 +15,13 @@ class Failure(Exception):
         return f"{self.message} {self.hint}".strip()
 
 
-class InputError(Failure, ValueError):
+class InputError(CommandError, ValueError):
     """Bad usage or an unusable repro."""
 
     exit_code = 2
 
 
-class MachineError(Failure, RuntimeError):
+class MachineError(CommandError, RuntimeError):
     """The machine or the network failed."""
 
     exit_code = 4

@@ -20,7 +20,7 @@ from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.machines import Machine
 from torchbisect.model import blobs
 from torchbisect.model.blobs import Blob
-from torchbisect.model.errors import Failure, InputError, MachineError
+from torchbisect.model.errors import CommandError, InputError, MachineError
 from torchbisect.model.progress import Progress
 from torchbisect.model.records import Run
 from torchbisect.run import worker
@@ -197,7 +197,7 @@ class ClusterRunner:
             if isinstance(reply, tuple):
                 self._answers[name, device, sandboxed], self._environments[name] = reply
             else:
-                problem = reply.message if isinstance(reply, Failure) else f"{reply}."
+                problem = reply.message if isinstance(reply, CommandError) else f"{reply}."
                 self._answers[name, device, sandboxed] = f"{name}: {problem}"
         return {name: self._answers[name, device, sandboxed] for name in names}
 

@@ -11,7 +11,7 @@ from torchbisect.envs.environment import Environment
 from torchbisect.model.errors import InputError
 from torchbisect.model.messages import Folders
 from torchbisect.model.progress import Progress
-from torchbisect.run import overlays
+from torchbisect.run import overlayfs
 from torchbisect.run.downloads import Downloads
 from torchbisect.run.request import RunRequest
 from torchbisect.run.workspace import Private, Workspace
@@ -61,8 +61,8 @@ class Isolation:
         ]
         shared = [folder for folder in shared if not any(p.is_relative_to(folder) for p in own)]
         folders = Folders(str(run), originals=sorted(set(map(str, own))), shared=shared)
-        if not self.refused and (plan := overlays.plan_for(own)):
-            return overlays.Mounted(plan, needed, folders, request.device == "cpu")
+        if not self.refused and (plan := overlayfs.mount_plan(own)):
+            return overlayfs.Mounted(plan, needed, folders, request.device == "cpu")
 
         from torchbisect.run import copies, denial
 

@@ -14,13 +14,13 @@ from torchbisect.search import doubts, soundness
 from torchbisect.search.answers import ByAnswer
 from torchbisect.search.behaviours import ByBehaviour
 from torchbisect.search.bisect import SPARE_TRIES, Bisection, Gap, follow, halvings
-from torchbisect.search.controls import CanHold, Controls
 from torchbisect.search.costs import ByCost
 from torchbisect.search.criterion import Criterion, FoundChange
 from torchbisect.search.doubts import Doubt, Obstacle
 from torchbisect.search.evidence import Evidence, Purpose, Stretch, Wanted, gains
 from torchbisect.search.groups import Behaviour
 from torchbisect.search.hints import HintSearch
+from torchbisect.search.holding import CanHold, Holding
 from torchbisect.search.question import Question
 from torchbisect.search.remarks import Fact, Remark
 from torchbisect.search.reproducing import only_as_reported
@@ -217,16 +217,16 @@ class ReleaseSearch:
         if not self._can_hold:
             criterion.confirm(change, before, after)
             return
-        controls = Controls(self.evidence, criterion, self._package, self._can_hold)
-        control = controls.first(before, after)
+        holding = Holding(self.evidence, criterion, self._package, self._can_hold)
+        next_run = holding.first(before, after)
         try:
             criterion.confirm(change, before, after)
-            control = ()
+            next_run = ()
             if not change.doubt:
-                controls.apply(change, before, after)
+                holding.apply(change, before, after)
         except Wanted as wanted:
             if not self.evidence.closed:
-                raise replace(wanted, soon=control, confirms=True) from None
+                raise replace(wanted, soon=next_run, confirms=True) from None
 
     def _open_gaps(self, criterion: Criterion, gaps: list[Gap[Setup]]) -> Iterator[Choices]:
         """Those whose sides differ, going by the runs that they have had."""

@@ -8,7 +8,7 @@ import time
 
 import requests
 
-from torchbisect.model.errors import Failure, InputError, MachineError
+from torchbisect.model.errors import CommandError, InputError, MachineError
 from torchbisect.system import web
 from torchbisect.system.credentials import without_credentials
 from torchbisect.workload.text import MAX_BYTES
@@ -79,7 +79,7 @@ def _rate_limit(response: requests.Response) -> float | None:
     return 60 if response.status_code == 429 else None
 
 
-def _failure(response: requests.Response, url: str, shown: str) -> Failure:
+def _failure(response: requests.Response, url: str, shown: str) -> CommandError:
     status = response.status_code
     if (wait := _rate_limit(response)) is not None:
         hint = f"Try again in {max(math.ceil(wait / 60), 1)} min."

@@ -26,7 +26,7 @@ from torchbisect.workload.cells import (
 )
 from torchbisect.workload.clues import read_clues
 from torchbisect.workload.completing import call_tests, supply_imports
-from torchbisect.workload.devices import DeviceUses
+from torchbisect.workload.device_uses import DeviceUses
 from torchbisect.workload.distributions import DISTRIBUTIONS
 from torchbisect.workload.needs import Needs, beside, find_needs, min_python
 from torchbisect.workload.pasted import pasted_cells

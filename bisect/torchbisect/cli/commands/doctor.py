@@ -20,7 +20,7 @@ from torchbisect.envs.machines import this_machine
 from torchbisect.envs.pythons import PREFERRED
 from torchbisect.envs.sources import WheelSources, find_sources, label
 from torchbisect.envs.uv import Uv
-from torchbisect.model.errors import Failure, MachineError
+from torchbisect.model.errors import CommandError, MachineError
 from torchbisect.model.progress import Progress
 from torchbisect.options import Options
 from torchbisect.run import sandbox
@@ -41,15 +41,15 @@ class Topic(Enum):
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class Checkup:
     topic: Topic
     essential: bool
     """Without it no bisection can work."""
     found: tuple[str, ...] = ()
-    failure: Failure | None = None
+    failure: CommandError | None = None
 
 
-def diagnose(options: Options) -> Iterator[Diagnosis]:
+def checkups(options: Options) -> Iterator[Checkup]:
     options = options.checked()
     sources = find_sources(options.index, tuple(options.find_links), options.offline)
     checks = [
@@ -66,11 +66,11 @@ def diagnose(options: Options) -> Iterator[Diagnosis]:
         yield from threads.map(lambda check: _attempt(*check), checks)
 
 
-def _attempt(topic: Topic, essential: bool, check: Callable[[], list[str]]) -> Diagnosis:
+def _attempt(topic: Topic, essential: bool, check: Callable[[], list[str]]) -> Checkup:
     try:
-        return Diagnosis(topic, essential, found=tuple(check()))
-    except Failure as failure:
-        return Diagnosis(topic, essential, failure=failure)
+        return Checkup(topic, essential, found=tuple(check()))
+    except CommandError as failure:
+        return Checkup(topic, essential, failure=failure)
 
 
 def _pytorch_index(options: Options, sources: WheelSources) -> list[str]:

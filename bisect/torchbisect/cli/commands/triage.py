@@ -14,7 +14,7 @@ from torchbisect.cli.commands.planning import plan_for
 from torchbisect.cli.commands.resources import Resources
 from torchbisect.cli.commands.run import find_changes
 from torchbisect.diagnose.case import Diagnoses
-from torchbisect.model.errors import Failure, InputError, MachineError
+from torchbisect.model.errors import CommandError, InputError, MachineError
 from torchbisect.model.progress import Progress
 from torchbisect.options import Options
 from torchbisect.report import outputs
@@ -144,7 +144,7 @@ class _Triage:
             yield
         except Exception as problem:
             self._batch.machine_failed |= isinstance(problem, MachineError | OSError)
-            kind = "" if isinstance(problem, Failure) else f"{type(problem).__name__}: "
+            kind = "" if isinstance(problem, CommandError) else f"{type(problem).__name__}: "
             text = report.redact_text(f"{kind}{problem}")
             self._batch.entries[reference] = report.Entry(_name(reference), None, text)
             self._diagnoses.pop(reference, None)

@@ -10,7 +10,7 @@ from packaging.version import Version
 from torchbisect.diagnose.commit.notes import HistoryNote, Lack
 from torchbisect.diagnose.commit.repository import NIGHTLY
 from torchbisect.envs import torch
-from torchbisect.model.errors import Failure
+from torchbisect.model.errors import CommandError
 from torchbisect.model.result import Link
 from torchbisect.system.logs import suppressed
 
@@ -59,7 +59,7 @@ def between(package: str, built_from: dict[str, str], *, offline: bool) -> Commi
 def _main_commit(repository: str, commit: str) -> str:
     from torchbisect.workload.fetch import Client, github_api
 
-    with suppressed(Failure, ValueError, KeyError, TypeError):
+    with suppressed(CommandError, ValueError, KeyError, TypeError):
         body = Client().get(f"{github_api()}/repos/{repository}/commits/{commit}?per_page=1")[1]
         message = json.loads(body)["commit"]["message"]
         found = NIGHTLY.search(message)

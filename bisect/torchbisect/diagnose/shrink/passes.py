@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from string import ascii_lowercase
 from typing import Any
 
-from pyflakes import checker, messages
+from torchbisect.workload import completing
 
 Pass = Callable[[str], Iterator[str]]
 StatementStart = tuple[int, int]
@@ -83,8 +83,7 @@ def silenced(source: str) -> str:
 
 
 def undefined_names(source: str) -> set[str]:
-    problems = checker.Checker(ast.parse(source)).messages
-    return {str(p.message_args[0]) for p in problems if isinstance(p, messages.UndefinedName)}
+    return set(completing.undefined_names(ast.parse(source)))
 
 
 def without_unused_imports(source: str) -> str:

@@ -1,4 +1,4 @@
-"""Ruling out that a change comes from what else differs between the two environments."""
+"""Holding the rest of the environment equal, to rule out that a change comes from there."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Mixture(Enum):
 
 
 @dataclass(frozen=True)
-class Controls:
+class Holding:
     evidence: Evidence
     criterion: Criterion
     package: str
@@ -48,16 +48,16 @@ class Controls:
         for moved, other in self._sides(before, after, left):
             if not (held := self._holdable(moved, other, left)):
                 continue
-            control = replace(moved, held=tuple(held.items()))
-            mixture = self._try(control, moved, other)
+            mixed = replace(moved, held=tuple(held.items()))
+            mixture = self._try(mixed, moved, other)
             if mixture is Mixture.LIKE_THE_OTHER:
-                change.doubt = self._blame(control, moved, other)
+                change.doubt = self._blame(mixed, moved, other)
                 return
             if mixture is Mixture.FLAKY:
                 change.doubt = doubts.FlakyWhenHeld(moved.version, held)
                 return
             if mixture is Mixture.LIKE_ITSELF:
-                still = _differing(*(self._factors(self._setting(t)) for t in (control, other)))
+                still = _differing(*(self._factors(self._setting(t)) for t in (mixed, other)))
                 if equal := {name: pin for name, pin in held.items() if name not in still}:
                     change.evidence.append(
                         remarks.StaysWhenHeld(moved.version, other.version, equal)
@@ -79,22 +79,22 @@ class Controls:
         sides = [(after, before), (before, after)]
         return sorted(sides, key=lambda pair: -len(self._holdable(pair[0], pair[1], names)))
 
-    def _try(self, control: Setup, moved: Setup, other: Setup) -> Mixture:
+    def _try(self, mixed: Setup, moved: Setup, other: Setup) -> Mixture:
         purpose = Purpose.HOLDING_ENVIRONMENT_EQUAL
-        if not self.evidence.of(control):
-            self.evidence.runs(control, 1, purpose, self._setting(moved).host)
-        if any(map(self.criterion.skip, self.evidence.of(control))):
+        if not self.evidence.of(mixed):
+            self.evidence.runs(mixed, 1, purpose, self._setting(moved).host)
+        if any(map(self.criterion.skip, self.evidence.of(mixed))):
             return Mixture.BROKEN
-        if not self.criterion.differ(control, moved):
+        if not self.criterion.differ(mixed, moved):
             return Mixture.LIKE_ITSELF
-        if not self.criterion.differ(control, other):
-            self.evidence.runs(control, 3, purpose)
+        if not self.criterion.differ(mixed, other):
+            self.evidence.runs(mixed, 3, purpose)
             return Mixture.LIKE_THE_OTHER
-        return Mixture.BROKEN if self.criterion.steady(control) else Mixture.FLAKY
+        return Mixture.BROKEN if self.criterion.steady(mixed) else Mixture.FLAKY
 
-    def _blame(self, control: Setup, moved: Setup, other: Setup) -> doubts.OtherCause:
-        held = dict(control.held)
-        for part in control.held:
+    def _blame(self, mixed: Setup, moved: Setup, other: Setup) -> doubts.OtherCause:
+        held = dict(mixed.held)
+        for part in mixed.held:
             if self._try(replace(moved, held=(part,)), moved, other) is Mixture.LIKE_THE_OTHER:
                 held = dict([part])
                 break

@@ -27,14 +27,16 @@ _log = logging.getLogger(__name__)
 _SYSTEM = tuple(map(Path, ("/dev", "/proc", "/sys", "/run")))
 _REMOVABLE_DISKS = Path("/run/media")
 _CAP_SYS_ADMIN = 1 << 21
-Plan = Mapping[Path, bool]
+MountPlan = Mapping[Path, bool]
 """The folders to cover: with an overlay, or else by making them read-only."""
 
 
 class Mounted(Private):
     """The run uses the real paths."""
 
-    def __init__(self, plan: Plan, needed: Sequence[Path], folders: Folders, on_cpu: bool) -> None:
+    def __init__(
+        self, plan: MountPlan, needed: Sequence[Path], folders: Folders, on_cpu: bool
+    ) -> None:
         run = Path(folders.run)
         super().__init__(needed[0], run / "tmp", run / "work")
         self.folders, self._layers = folders, _make_layers(plan, run)
@@ -82,7 +84,7 @@ class Mounted(Private):
         return [self.start] if any(sign in output for sign in signs) else []
 
 
-def plan_for(own: Sequence[Path]) -> Plan | None:
+def mount_plan(own: Sequence[Path]) -> MountPlan | None:
     """Return None unless the user's `own` folders and the home folder can have an overlay."""
     if sys.platform != "linux":
         return None
@@ -90,7 +92,7 @@ def plan_for(own: Sequence[Path]) -> Plan | None:
 
 
 @functools.cache
-def _tried_plan(needed: tuple[Path, ...]) -> Plan | None:
+def _tried_plan(needed: tuple[Path, ...]) -> MountPlan | None:
     needed = tuple(filter(os.path.isdir, needed))
     disks = {Path(disk.mountpoint): disk.opts.split(",") for disk in psutil.disk_partitions(True)}
     if _is_privileged():
@@ -137,7 +139,7 @@ def _covering(path: Path, folders: Mapping[Path, object]) -> Path:
     return next((folder for folder in (path, *path.parents) if folder in folders), Path("/"))
 
 
-def _make_layers(plan: Plan, run: Path) -> dict[Path, Path]:
+def _make_layers(plan: MountPlan, run: Path) -> dict[Path, Path]:
     covered = (folder for folder, overlay in plan.items() if overlay)
     layers = {folder: run / f"layer-{number}" for number, folder in enumerate(covered)}
     for folder, layer in layers.items():
