@@ -138,7 +138,7 @@ def test_a_workload_that_never_passed_is_inconclusive(torchbisect, broken):
     ("name", "package", "release"),
     [
         ("old-pytest", "pyjwt", "2.0.0"),
-        ("unittest-import", "flask-sqlalchemy", "3.0.0"),
+        ("unittest-import", "flask-sqlalchemy", "3.1.0"),
         ("python-date", "python", "3.12"),
     ],
 )
@@ -152,8 +152,7 @@ def test_the_samples_on_the_real_packages(torchbisect, name, package, release):
 @pytest.mark.parametrize(
     "runner", ["pytest==4.0.2 attrs==19.1.0", "pytest==6.2.5 pytest-xdist==2.5"]
 )
-def test_old_pytests_are_watched_like_new_ones(torchbisect, monkeypatch, runner):
-    monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
+def test_old_pytests_are_watched_like_new_ones(torchbisect, runner):
     shutil.copy(PROJECTS / "old-pytest" / "test_token.py", torchbisect.folder)
     torchbisect.write("def test_other(): pass", "test_other.py")
     for name, version in (("old.txt", "1.7.1"), ("new.txt", "2.0.0")):

@@ -8,15 +8,19 @@ from packaging.requirements import Requirement
 from support.simulation import ok
 from torchbisect.compare.sides import Likeness
 from torchbisect.envs.mixes import Mixes, Pin, PinSet
-from torchbisect.model import records
+from torchbisect.model import blobs, records
 from torchbisect.model.records import Run
 from torchbisect.model.result import Raised
+from torchbisect.options import Options
 from torchbisect.report.upgrades import mix_name
+from torchbisect.run.journal import Journal
+from torchbisect.run.lab import Lab
 from torchbisect.search import failures, judges
 from torchbisect.search.evidence import Evidence, Wanted
 from torchbisect.search.failures import Failure
 from torchbisect.search.question import Question
 from torchbisect.search.upgrades import UpgradeSearch
+from torchbisect.workload import Workload
 
 
 def error(message="boom", line=5, inside="", kind="ValueError"):
@@ -218,3 +222,13 @@ def test_a_mix_is_named_in_words():
         "old with a 2.0, b 2.0, c 2.0 and 2 more",
         "new with a 1.0",
     ]
+
+
+def test_a_search_resumes_before_it_has_named_the_mixes_in_its_journal(tmp_path):
+    mix = records.Setup("the old packages with a 2.0")
+    Journal(tmp_path, "deps").add_run(
+        mix, Run(status="raised", error=error(), source=blobs.put([b"call()"]))
+    )
+    workload = Workload(name="main.py", source="", folder=tmp_path)
+    lab = Lab(None, Options(), workload, "cpu", {}.__getitem__, Journal(tmp_path, "deps"))
+    assert lab.cheapest([{mix: 1}], {}) == [mix]

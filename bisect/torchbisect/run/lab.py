@@ -135,7 +135,10 @@ class Lab:
             return
         self._journal_checked = True
         for setup, earlier in self.journal.in_doubt(self.workload).items():
-            request = replace(self.request(setup), timeout=earlier.timeout or self.timeout)
+            try:
+                request = replace(self.request(setup), timeout=earlier.timeout or self.timeout)
+            except KeyError:  # `deps` has not yet come to this mix again, and its sides are checked
+                continue
             if not self._still_holds(earlier, self.queue.run(request)):
                 self.queue.progress.tell(
                     f"{self.title(setup)} no longer does what it did, so the search starts again."
