@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
+import gc
 import linecache
 import sys
 import time
@@ -108,7 +110,10 @@ class Study:
         return rewriter
 
     def _rewrite(self, tree: ast.Module, file: str) -> ast.Module:
-        with self._survey.switched(on=False):
+        with self._survey.switched(on=False), contextlib.ExitStack() as stack:
+            if gc.isenabled():  # collecting among so many new nodes takes as long as making them
+                gc.disable()
+                stack.callback(gc.enable)
             self._rewriter(file, origins.own(file)).visit(tree)
             return ast.fix_missing_locations(tree)
 

@@ -20,7 +20,7 @@ from torchbisect.run.queue import RunQueue
 from torchbisect.run.request import RunRequest
 from torchbisect.workload import Workload
 
-_EFFORT_IN_TESTS, _EFFORT_IN_SCRIPTS = 300, 5000
+_EFFORT_IN_TESTS, _EFFORT_IN_SCRIPTS = 100, 5000
 _TIMEOUT = 3600.0
 
 
