@@ -2,16 +2,16 @@ name: torchbisect
 description: Find the release, or the upgrade, that changed what a script or a test does. For Linux and macOS runners.
 inputs:
   subcommand:
-    description: run to bisect one package's releases, or deps to find which upgrade did it.
+    description: run to bisect one package's releases, deps to find which upgrade did it, or diff to list what an upgrade silently changes.
     default: run
   repro:
     description: A file in the workspace, or the address of an issue, a comment, a gist or a post.
   command:
     description: In place of repro, a command to run in a copy of the workspace, such as pytest.
   from:
-    description: The oldest release. By default the one that the issue names, else a backward search. For deps, the old side.
+    description: The oldest release. By default the one that the issue names, else a backward search. For deps and diff, the old side.
   to:
-    description: The newest release. For deps, the new side.
+    description: The newest release. For deps and diff, the new side.
   options:
     description: More options, quoted as in a shell. Nothing in them is expanded.
   token:

@@ -78,3 +78,29 @@ def test_the_example_names_the_culprit_among_grouped_updates(tmp_path, index):
     result = json.loads((tmp_path / "torchbisect-report/result.json").read_bytes())
     assert [culprit["package"] for culprit in result["culprits"]] == ["lib"]
     assert "lib<2" in (tmp_path / "torchbisect-report/report.md").read_text("utf-8")
+
+
+@sandboxed
+def test_the_example_lists_the_lines_that_an_update_changes(tmp_path, index):
+    example = yaml.safe_load((ROOT / "docs/examples/diff-on-update.yml").read_text("utf-8"))
+    inputs = example["jobs"]["diff"]["steps"][-1]["with"]
+    index.add(*(wheel("lib", n, {"lib/__init__.py": f"SIZE = {n}0"}) for n in "12"))
+    repository = Repository(tmp_path / "checkout")
+    for version in "12":
+        files = {"requirements.txt": f"lib=={version}\n", "check.py": "import lib\nassert lib.SIZE"}
+        repository.commit("Bump", files)
+    env = {
+        **{name: str(tmp_path / name) for name in ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT")},
+        "RUNNER_TEMP": str(tmp_path),
+        "SUBCOMMAND": inputs["subcommand"],
+        "REPRO": "",
+        "OPTIONS": f"--index {index.url}",
+        "TORCHBISECT_COMMAND": "python check.py",
+        "TORCHBISECT_FROM": inputs["from"].replace("uv.lock", "requirements.txt"),
+        "TORCHBISECT_TO": inputs["to"].replace("uv.lock", "requirements.txt"),
+    }
+    step = [sys.executable, ROOT / ".github/action/run.py"]
+    subprocess.run(step, env={**os.environ, **env}, cwd=repository.folder, check=True)
+    assert (tmp_path / "GITHUB_OUTPUT").read_text() == "verdict=changed\n"
+    comment = (tmp_path / "torchbisect-report/report.md").read_text("utf-8")
+    assert "| `check.py:2` | `lib.SIZE` | `10 → 20` |" in comment
