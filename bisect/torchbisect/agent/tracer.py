@@ -236,11 +236,11 @@ class Tracer:
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
-        self._busy, started = True, time.perf_counter()
+        self._busy, started = True, time.process_time()
         with self._survey.switched(on=False), contextlib.suppress(Exception):
             yield
         self._busy = False
-        self._seconds -= time.perf_counter() - started
+        self._seconds -= time.process_time() - started
 
     def _push(self, frame: FrameType, key: OperationKey | None) -> _Open:
         entry = _Open(frame, key)
