@@ -17,8 +17,13 @@ from support import posix
 from torchbisect.agent.mirror import Mirror
 from torchbisect.model.errors import InputError
 from torchbisect.model.messages import Folders
+from torchbisect.model.records import Setup
+from torchbisect.options import Options
 from torchbisect.run import copies, denial, overlayfs
 from torchbisect.run.denial import Denial
+from torchbisect.run.journal import Journal
+from torchbisect.run.lab import Lab
+from torchbisect.run.queue import RunQueue
 
 pytestmark = posix
 both = pytest.mark.parametrize("way", ["overlay", "copy"])
@@ -241,6 +246,15 @@ def test_a_change_that_the_user_may_not_make_anyway_stops_nothing(tmp_path):
     finally:
         os.setreuid(user, -1)
     assert (error, mirror.noted("refused")) == (errno.EACCES, [])
+
+
+@pytest.mark.parametrize("way", ["copy"])
+def test_parallel_runs_that_meet_at_an_absolute_path_take_turns(folder, bench, tmp_path):
+    source = f"import time\nopen({str(tmp_path / 'model.pt')!r}, 'w')\ntime.sleep(0.5)"
+    job, queue = bench.job("2.0.0", source), RunQueue(bench.runner, bench, 2, on_cluster=False)
+    lab = Lab(queue, Options(), job.workload, "cpu", lambda _: job.candidate, Journal(tmp_path, ""))
+    runs = lab.first_runs([Setup("one"), Setup("another")], "trying")
+    assert [list(written(ran)) for ran in runs] == [["../model.pt"]] * 2
 
 
 @pytest.fixture

@@ -53,7 +53,10 @@ class RunQueue:
             turns_before, others = self._turns_taken, len(self._holders) > 1
             (run,) = self.in_threads([partial(self.runner.run, request)])
             overlapped = others or self._turns_taken != turns_before
-        return replace(run, parallel=overlapped and not self._on_cluster)
+        run = replace(run, parallel=overlapped and not self._on_cluster)
+        if run.parallel and not alone and run.escaped and run.status != "ok":
+            return self.run(request, activity)  # the file may have been the other run's
+        return run
 
     def in_threads(self, calls: Sequence[Callable[[], T]]) -> list[T]:
         """Make the calls side by side. Ctrl-C leaves them going until `close`."""
