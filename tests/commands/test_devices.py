@@ -36,7 +36,7 @@ def test_a_grid_of_releases_and_devices(torchbisect, index, gpu):
     script = torchbisect.write("import torch\ntorch.pool(torch.ones(2))")
     options = "--device", "cpu", "--device", "cuda", *QUICK
     ran = torchbisect(script, "--from", "1.0", *options, env=gpu)
-    assert ran.stdout.startswith("Fails on cuda only. Broke in torch 1.2.0 on cuda"), ran
+    assert ran.stdout.startswith("Fails on cuda only. Changed in torch 1.2.0 on cuda"), ran
     grid = {(mark["version"], mark["device"]): mark["state"] for mark in ran.result["releases"]}
     assert list(grid.values()) == ["run", "inferred", "run", "skipped", "run", "run"]
     assert [change["device"] for change in ran.result["changes"]] == ["cuda"]
@@ -99,7 +99,7 @@ def test_a_failed_kernel_is_explained_at_its_launch(torchbisect, index, gpu, fai
     cause = ran.result["changes"][0]["explanation"]
     assert (cause.get("line"), cause["suspects"][0]["function"]) == (line, "gather"), ran
     assert words in cause["summary"]
-    assert ("No line is named" in cause.get("problem", "")) == (line is None)
+    assert cause["proved"] and not cause.get("problem")
 
 
 def test_cuda_code_moves_to_the_cpu(torchbisect, index):

@@ -73,6 +73,7 @@ def test_a_script_that_measures_itself_is_judged_by_its_cost(torchbisect):
     source = """
         import torch, tracemalloc
         kept = b"x" * (200_000_000 * torch.NEW)
+        del kept
         print("done")
     """
     ran = torchbisect(torchbisect.write(source), *ENDS, "--no-explain", "--repeat", "2")

@@ -123,10 +123,10 @@ def test_when_another_package_is_the_cause_the_printed_command_finds_its_release
     for n in (1, 2, 3, 4):
         index.add(wheel("lib", f"{n}.0"), uploaded=f"202{n}-01-01")
     script = torchbisect.write(f"import top\n{CHECK}")
-    ran = torchbisect(script, *QUICK, "--package", "top", "--env", "A=b")
+    ran = torchbisect(script, *QUICK, "--package", "top", "--env", "A=1")
     assert "the cause is lib, not top" in ran.stdout
     words = shlex.split(ran.result["commands"][0]["text"])
-    assert "A=b" in words
+    assert "A=1" in words
     assert torchbisect(*words[1:], "--repeat", 1, "--no-explain").edges == [("2.0", "3.0")]
 
 

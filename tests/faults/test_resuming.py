@@ -73,6 +73,10 @@ def test_the_search_for_the_cause_goes_on_where_it_was(torchbisect, command, int
     torchbisect.write(f"{notes}{swapped}torch.ones(torch.WIDTH)")
     words = [word for word in command if word != "--no-explain"] + ["--in-place"]
     assert interrupt(*words).code == 130
-    traced = (shared / "gate.log").read_text()
+    log = shared / "gate.log"
+    assert log.read_text()
     assert torchbisect(*words).result["changes"][0]["explanation"]["proved"]
-    assert traced and (shared / "gate.log").read_text() == traced
+    in_two_parts = log.read_text()
+    log.unlink()
+    torchbisect(*words)
+    assert log.read_text() == in_two_parts

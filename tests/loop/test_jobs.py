@@ -112,4 +112,4 @@ def test_a_shortage_that_gives_nan_is_not_taken_for_a_random_value(torchbisect, 
     """
     ran = torchbisect(torchbisect.write(source), "--from", "1.0", "--no-explain", "--jobs", 4)
     assert ran.edges == [("1.1.0", "1.2.0")], ran
-    assert "8 different results in 8 runs of 1.1.0" in ran.result["changes"][0]["evidence"][0]
+    assert "the difference showed every time" in ran.result["changes"][0]["evidence"][0]
