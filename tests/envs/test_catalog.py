@@ -2,6 +2,7 @@ import pytest
 
 from support import PURE, torch, wheel
 from support.bench import skipped
+from support.builds import sdist
 from torchbisect.envs.bounds import parse_bound
 from torchbisect.envs.catalog import WorkloadNeeds
 from torchbisect.envs.machines import planned_machine
@@ -93,6 +94,27 @@ def test_a_plan_for_another_platform_takes_its_wheel(bench, index, name, platfor
         index.add(*for_pythons("2.4.0", 11, platform=other))
     (chosen,) = bench.candidate("2.4.0", machine=planned_machine(name)).release.wheels.values()
     assert chosen.filename.endswith(f"{platform}.whl")
+
+
+def test_a_release_without_a_wheel_is_listed_only_between_others(bench, index):
+    index.add(wheel("lib", "1.0"), wheel("lib", "2.0"))
+    index.add(*(sdist(wheel("lib", v)) for v in ("0.9", "1.0", "1.1", "1.2rc1", "2.1")))
+    index.add(sdist(wheel("lib", "1.3")), yanked=True)
+    catalog = bench.catalog("lib")
+    assert catalog.versions(None, None) == ["1.0", "1.1", "2.0"]
+    assert catalog.versions(None, parse_bound("1")) == ["1.0"]
+    with skipped("no wheel, only a source distribution"):
+        catalog.candidate("1.1", WorkloadNeeds())
+
+
+def test_a_release_without_a_wheel_is_named_as_untested(torchbisect, index):
+    index.add(*(wheel("lib", v, {"lib.py": f"N = {v}"}) for v in ("1.0", "2.0")))
+    index.add(sdist(wheel("lib", "1.1")))
+    (torchbisect.folder / "repro.py").write_text("import lib\nassert lib.N > 1\n")
+    ran = torchbisect("repro.py", "--package", "lib", "--no-explain", "--json", "-")
+    (change,) = ran.result["changes"]
+    assert (change["before"], change["untested"], change["after"]) == ("1.0", ["1.1"], "2.0")
+    assert not [request for request in index.requests if ".tar.gz" in request]
 
 
 def test_an_unknown_package_is_bad_input(bench):

@@ -86,6 +86,7 @@ class Catalog:
         )
 
     def versions(self, first: Bound | None, last: Bound | None) -> list[str]:
+        """A release without any wheel is listed only between two others, never as an end."""
         listing = self._listing
         bounds = [bound for bound in (first, last) if bound]
 
@@ -100,11 +101,17 @@ class Catalog:
         known = sorted({*listing.general, *listing.pytorch})
         chosen = select(self.target.package, list(filter(listed, known)) or known, first, last)
         # A post-release is often one platform's re-upload, and no release at all for the others.
-        return [
-            str(v)
+        chosen = [
+            v
             for v in chosen
             if not v.is_postrelease or self._options(v)[0] or any(b.names(v) for b in bounds)
         ]
+        if not all(v.is_devrelease for v in chosen):
+            chosen += [v for v in listing.source_only if chosen[0] < v < chosen[-1]]
+        return [str(v) for v in sorted(chosen)]
+
+    def has_only_source(self, version: str) -> bool:
+        return Version(version) in self._listing.source_only
 
     def candidate(
         self, version: str, needs: WorkloadNeeds, held: Mapping[str, str] | None = None
@@ -156,6 +163,8 @@ class Catalog:
         return candidate
 
     def _usable(self, release: Version, needs: WorkloadNeeds) -> list[_Build]:
+        if release in self._listing.source_only:
+            raise Skipped(Skip(Reason.ONLY_SOURCE))
         builds, problem = self._options(release)
         if not builds:
             raise Skipped(problem)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _FRESH_SECONDS = 600
 _SECONDS, _QUICK_SECONDS = 60, 4
 _LARGEST = 200 * 10**6
+_ENDINGS = (".whl", ".tar.gz", ".zip")
 
 
 class Unauthorized(MachineError):
@@ -93,20 +94,27 @@ class Index:
 
     def wheels(self, project: str) -> list[Wheel]:
         """List every wheel that the user's sources hold for `project`."""
+        return only_wheels(self.files(project))
+
+    def files(self, project: str) -> list[Wheel]:
+        """List the source distributions too, whose names `Wheel.parsed` can't read."""
         found = []
         if bound := [index for name, index in self.sources.bound if name == project]:
-            return [wheel for index in bound for wheel in self.page(index, project)]
+            return [file for index in bound for file in self._files(index, project)]
         for folder in self.sources.folders:
-            found += self.page(folder, "") if "://" in folder else list_folder(Path(folder))
+            found += self._files(folder, "") if "://" in folder else _files_in(Path(folder))
         for index in self.sources.preferred_indexes:
-            if wheels := self.page(index.rstrip("/"), project):
-                return found + wheels
+            if only_wheels(files := self._files(index.rstrip("/"), project)):
+                return found + files
         for index in filter(None, (self.sources.index, *self.sources.extra_indexes)):
-            found += self.page(index.rstrip("/"), project)
+            found += self._files(index.rstrip("/"), project)
         return found
 
     def page(self, source: str, project: str, *, quick: bool = False) -> list[Wheel]:
         """List one page's wheels. With `quick` there is one short try, and they must be served."""
+        return only_wheels(self._files(source, project, quick))
+
+    def _files(self, source: str, project: str, quick: bool = False) -> list[Wheel]:
         self._read_from.append(source)
         saved = self._folder / hashlib.sha256(f"{source} {project}".encode()).hexdigest()[:24]
         remote = not source.startswith("file:")
@@ -114,14 +122,14 @@ class Index:
             recent = 0 <= time.time() - saved.stat().st_mtime + 1 < _FRESH_SECONDS
             if remote and (self.sources.offline or (recent and not self.fresh)):
                 known = [Wheel(**wheel) for wheel in json.loads(saved.read_bytes())]
-                if known or self.sources.offline:
+                if only_wheels(known) or self.sources.offline:
                     return known
         if remote and self.sources.offline:
             raise MachineError(
                 f"The cache has no list of {project or 'the'} wheels at {label(source)}.",
                 "Run once without --offline.",
             )
-        wheels = [
+        files = [
             Wheel(
                 filename=file.filename.strip(),
                 url=_without_password(file.url),
@@ -133,13 +141,13 @@ class Index:
                 yanked=file.is_yanked,
             )
             for file in self._read(source, project, quick)
-            if file.filename.strip().endswith(".whl")
+            if file.filename.strip().endswith(_ENDINGS)
         ]
         if quick:
-            self.require_host(wheels)
+            self.require_host(only_wheels(files))
         with logs.suppressed(OSError):
-            write_whole(saved, json.dumps([asdict(wheel) for wheel in wheels]))
-        return wheels
+            write_whole(saved, json.dumps([asdict(file) for file in files]))
+        return files
 
     def answers(self, source: str) -> bool:
         """Tell whether an index can be reached at all, with one short try."""
@@ -266,8 +274,17 @@ def _without_password(url: str) -> str:
     return without_credentials(address) + mark + query
 
 
+def only_wheels(files: list[Wheel]) -> list[Wheel]:
+    return [file for file in files if file.filename.endswith(".whl")]
+
+
 def list_folder(folder: Path) -> list[Wheel]:
+    return only_wheels(_files_in(folder))
+
+
+def _files_in(folder: Path) -> list[Wheel]:
     return [
         Wheel(filename=file.name, url=file.as_uri(), source=str(folder), size=file.stat().st_size)
-        for file in sorted(folder.glob("*.whl"))
+        for file in sorted(folder.glob("*"))
+        if file.name.endswith(_ENDINGS) and file.exists()
     ]

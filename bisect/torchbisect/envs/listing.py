@@ -6,10 +6,11 @@ import logging
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from packaging.utils import parse_sdist_filename
 from packaging.version import Version
 
 from torchbisect.envs import torch
-from torchbisect.envs.index import Index, Wheel
+from torchbisect.envs.index import Index, Wheel, only_wheels
 from torchbisect.envs.sources import label
 from torchbisect.model.errors import InputError, MachineError
 from torchbisect.system import logs
@@ -26,6 +27,8 @@ class Listing:
     pytorch: WheelsByRelease = field(default_factory=dict)
     """From PyTorch's index, which is preferred."""
     pytorch_base: str = ""
+    source_only: set[Version] = field(default_factory=set)
+    """The releases that have a source distribution and no wheel."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -44,7 +47,9 @@ def read_listing(index: Index, package: str, folder: str | None, nightly: bool) 
         except MachineError as error:
             _log.debug("doing without PyTorch's index: %s", error.message)
             listing.notes.append(f"{_UNREACHABLE}: using {names} instead.")
-    listing.general = _by_version(package, index.wheels(package))
+    files = index.files(package)
+    listing.general = _by_version(package, only_wheels(files))
+    listing.source_only = _with_source(package, files) - {*listing.general, *listing.pytorch}
     if not listing.general and not listing.pytorch:
         raise InputError(
             f"No wheels of {package} were found in {names}.",
@@ -65,6 +70,16 @@ def read_own_index(
         if wheels:
             return base, wheels
     return "", []
+
+
+def _with_source(package: str, files: list[Wheel]) -> set[Version]:
+    releases = set()
+    for file in files:
+        with logs.suppressed(ValueError):
+            name, version = parse_sdist_filename(file.filename)
+            if name == package and not file.yanked and not version.is_prerelease:
+                releases.add(Version(version.public))
+    return releases
 
 
 def _by_version(package: str, wheels: list[Wheel]) -> WheelsByRelease:

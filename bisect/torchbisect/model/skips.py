@@ -47,6 +47,8 @@ class Reason(Enum):
     NOT_IMPORTED = auto()
     ALL_TESTS_SKIPPED = auto()
     OTHER_DRAWS = auto()
+    # Known from the index.
+    ONLY_SOURCE = auto()
 
 
 _OF_THE_WORKLOAD = (

@@ -10,6 +10,7 @@ _WORDS = {
     Reason.NO_WHEEL_FOR_SYNTAX: (
         "the script's syntax needs Python {subject}; its wheels are for {detail}"
     ),
+    Reason.ONLY_SOURCE: "no wheel, only a source distribution",
     Reason.NO_SUCH_BUILD: "no {subject} build",
     Reason.NO_MPS_YET: "MPS arrived in 1.12",
     Reason.MACOS_TOO_OLD: "its MPS needs macOS {subject}",

@@ -86,11 +86,15 @@ def release_range(
     dependencies: Dependencies,
     workload: Workload,
     device: str,
+    *,
+    wheels_only: bool = False,
 ) -> tuple[Machine, ReleaseRange]:
     machine = resources.runner.machine(device, sandboxed(options, workload))
     catalog, versions = resources.releases(options, machine, device)
     if options.from_ is None and options.to is None:
         versions = sorted({*versions, *named_releases(catalog, workload)}, key=Version)
+    if wheels_only:
+        versions = [version for version in versions if not catalog.has_only_source(version)]
     needs = needs_of(options, dependencies, workload)
     return machine, ReleaseRange(catalog, versions, needs, resources.runner)
 

@@ -32,7 +32,9 @@ def find_support(reference: str, options: Options, progress: Progress, outputs: 
         device, held = (options.device or [workload.device])[0], resources.dependencies
         if options.device:
             workload = on_device(workload, device)
-        machine, releases = release_range(resources, options, held, workload, device)
+        machine, releases = release_range(
+            resources, options, held, workload, device, wheels_only=True
+        )
         search = SupportSearch(releases.versions, question_for(options))
         search.evidence.record_skips(releases.skips)
         name = identity(workload, options, device, ["support", *releases.identity])
