@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from support import posix
+from support import posix, wheel
+from support.history import QUICK
 from support.waiting import eventually
 
 pytestmark = posix
@@ -80,3 +81,15 @@ def test_the_search_for_the_cause_goes_on_where_it_was(torchbisect, command, int
     log.unlink()
     torchbisect(*words)
     assert log.read_text() == in_two_parts
+
+
+def test_a_supplied_package_is_supplied_again(torchbisect, index, interrupt):
+    index.add(wheel("setuptools", "50.0", {"pkg_resources.py": ""}))
+    index.add(
+        *(wheel("lib", f"{n}.0", {"lib.py": f"import pkg_resources\nN = {n}"}) for n in "123")
+    )
+    hangs = HANGS.format(when="lib.N == 2").replace("torch", "lib")
+    words = torchbisect.write(f"{hangs}assert lib.N > 1"), "--package", "lib", *QUICK
+    interrupt(*words, "--from", "1", "--to", "3")
+    ran = torchbisect(*words, "--from", "1", "--to", "3")
+    assert ran.edges == [("1.0", "2.0")] and "starts again" not in ran.stderr, ran

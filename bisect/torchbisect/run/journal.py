@@ -44,6 +44,8 @@ class Journal:
         self._writing = threading.Lock()
         self._blobs = self._file.with_suffix(".blobs")
         self._runs: dict[Setup, list[Run]] = {}
+        self.failed_imports: list[tuple[str, str]] = []
+        """Each release that an earlier command supplied with a package, and its error."""
         with logs.suppressed(OSError):
             self._written = self._file.stat().st_mtime
             if time.time() - self._written < _KEPT_SECONDS:
@@ -68,6 +70,9 @@ class Journal:
             for blob in run.blobs:
                 blobs.copy(blob.path, self._blobs / blob.digest)
             self._append({"run": [asdict(setup), asdict(run)]})
+
+    def add_failed_import(self, version: str, error: str) -> None:
+        self._append({"failed_import": [version, error]})
 
     def in_doubt(self, workload: Workload) -> dict[Setup, Run]:
         """Return a run for each behaviour that the user may have mended since."""
@@ -102,7 +107,12 @@ class Journal:
         runs = TypeAdapter(tuple[Setup, Run])
         for line in self._file.read_bytes().strip().splitlines():
             with logs.suppressed(ValueError, KeyError, TypeError, OSError):
-                setup, run = runs.validate_python(json.loads(line)["run"])
+                entry = json.loads(line)
+                if "failed_import" in entry:
+                    version, error = entry["failed_import"]
+                    self.failed_imports.append((version, error))
+                    continue
+                setup, run = runs.validate_python(entry["run"])
                 if not run.source and not run.answer:
                     continue  # version 0.1 kept fewer of a run's results, so its runs would differ
                 for blob in run.blobs:

@@ -10,6 +10,7 @@ from torchbisect.compare.comparator import alike
 from torchbisect.envs.candidate import Candidate
 from torchbisect.model.errors import InputError
 from torchbisect.model.records import Choices, Run, Setup
+from torchbisect.model.skips import Reason
 from torchbisect.options import Options
 from torchbisect.run.installs import Alternatives
 from torchbisect.run.journal import Journal
@@ -35,14 +36,16 @@ class Lab:
         journal: Journal,
         *,
         in_batch: bool = False,
-        supply: Callable[[Setup, Run], bool] = lambda *_: False,
+        supply: Callable[[str, str], bool] = lambda *_: False,
     ) -> None:
-        """`supply` returns whether it has added to the candidate something that a run lacked."""
+        """`supply` returns whether it has given a release what its failed import asked for."""
         self.queue, self.options, self.workload, self.device = queue, options, workload, device
         self.candidate, self.journal = candidate, journal
         self._in_batch, self._supply = in_batch, supply
         self._runs: list[Run] = []
         self._journal_checked = False
+        for version, error in journal.failed_imports:
+            supply(version, error)
 
     @property
     def timeout(self) -> float:
@@ -119,7 +122,9 @@ class Lab:
     def _make(self, setup: Setup, number: int, purpose: str, host: str, alone: bool) -> Run:
         activity = f"{self.title(setup)}: {purpose} (run {number + 1})"
         run = self.queue.run(self.request(setup, number, host), activity, alone=alone)
-        if self._supply(setup, run):
+        error = run.skip.detail if run.skip and run.skip.reason is Reason.IMPORT_FAILED else ""
+        if self._supply(setup.version, error):
+            self.journal.add_failed_import(setup.version, error)
             return self._make(setup, number, purpose, host, alone)
         if run.escaped:
             raise InputError(

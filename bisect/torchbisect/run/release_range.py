@@ -11,7 +11,7 @@ from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.catalog import Catalog, WorkloadNeeds
 from torchbisect.envs.dependencies import Dependencies
 from torchbisect.model.records import Run, Setup
-from torchbisect.model.skips import Reason, Skip, Skipped
+from torchbisect.model.skips import Skip, Skipped
 from torchbisect.options import Options, requirement_name
 from torchbisect.run.runner import Runner
 from torchbisect.workload import Workload
@@ -76,13 +76,12 @@ class ReleaseRange:
             return replace(candidate, extras=(*candidate.extras, *undeclared))
         return candidate
 
-    def supply(self, setup: Setup, run: Run) -> bool:
+    def supply(self, version: str, error: str) -> bool:
         """Give a release a package that it imports without requiring it, and that all users had."""
-        failed = run.skip.detail if run.skip and run.skip.reason is Reason.IMPORT_FAILED else ""
-        known = self._undeclared.get(setup.version, ())
+        known = self._undeclared.get(version, ())
         for module, name in _TAKEN_FOR_GRANTED.items():
-            if failed.endswith(f"No module named '{module}'") and name not in known:
-                self._undeclared[setup.version] = (*known, name)
+            if error.endswith(f"No module named '{module}'") and name not in known:
+                self._undeclared[version] = (*known, name)
                 return True
         return False
 
