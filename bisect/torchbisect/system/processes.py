@@ -54,6 +54,8 @@ class _Drain(threading.Thread):
         with self._pipe as pipe:
             while chunk := os.read(pipe.fileno(), 1 << 16):
                 self._keep(self._through(chunk))
+                if len(chunk) < 1024:  # or each word that is printed unbuffered wakes this thread
+                    time.sleep(0.002)
         self._keep(self._through(b""))
 
     def _keep(self, chunk: bytes) -> None:

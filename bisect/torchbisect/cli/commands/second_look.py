@@ -20,9 +20,10 @@ from torchbisect.workload.unreached import past_failure
 
 _MOST_ERRORS = _MOST_INVOCATIONS = 3
 _MEASURES_ITSELF: dict[Metric, str] = {
-    "time": r"\b(time\.time|timeit|perf_counter\w*|Timer|datetime\.now)\b",
+    "time": r"\b(timeit|perf_counter\w*|Timer)\b",
     "memory": r"\b(psutil|tracemalloc|getrusage|memory_profiler)\b",
 }
+_TIME_OF_DAY, _SUBTRACTION = r"\b(time\.time|datetime\.now)\b", r"[\w)\]] *-=? *[A-Za-z_(]"
 _NOTICEABLE: dict[Metric, float] = {"time": 0.1, "memory": 50e6}
 
 
@@ -36,8 +37,8 @@ def other_plans(resources: Resources, plan: Plan) -> Iterator[Plan]:
         later = make_plan(resources, reference, workload, options, plan.dependencies)
         return replace(later, notes=list(plan.notes))
 
-    for metric, measuring in _MEASURES_ITSELF.items():
-        if re.search(measuring, workload.source) and _costs_differ(plan, metric):
+    for metric in _MEASURES_ITSELF:
+        if measures_itself(workload.source, metric) and _costs_differ(plan, metric):
             later = variant(workload, replace(options, metric=metric))
             later.notes.append(remark_text(Fact.ONLY_COST_DIFFERS))
             yield later
@@ -50,6 +51,13 @@ def other_plans(resources: Resources, plan: Plan) -> Iterator[Plan]:
             return
         plan = variant(rest, options)
         yield plan
+
+
+def measures_itself(source: str, metric: Metric) -> bool:
+    """A time of day that is never subtracted from another is only a timestamp."""
+    if metric == "time" and re.search(_TIME_OF_DAY, source) and re.search(_SUBTRACTION, source):
+        return True
+    return bool(re.search(_MEASURES_ITSELF[metric], source))
 
 
 def _agreeing_ends(plan: Plan) -> list[list[Run]]:
