@@ -156,6 +156,15 @@ def test_so_is_what_native_code_and_children_write_to_whatever_is_only_linked(
     assert not ran.escaped and {name: found[name] for name in sizes} == sizes
 
 
+@both
+def test_a_deleted_folder_has_one_name(folder, harmless):
+    (folder / "out" / "deep").mkdir(parents=True)
+    for name in ("old", "deep/older"):
+        (folder / "out" / name).write_text("user's\n")
+    ran = harmless("import shutil; shutil.rmtree('out')")
+    assert [(file.name, file.content) for file in ran.files] == [("out", None)]
+
+
 @every_way
 def test_a_write_by_an_absolute_path_is_diverted_or_else_refused_and_named(folder, harmless, way):
     make_database(database := folder / ".state" / "db")

@@ -80,9 +80,9 @@ class Copy(Private):
         for path, status in walk(self._root):
             if state(status) != self._filled.get(path) and not self._is_as_shown(path, status):
                 yield self._real(path), path
-        for path in {*self._filled, *map(Path, self._mirror.noted("shown"))}:
-            if not os.path.lexists(path):
-                yield self._real(path), None
+        given = {*self._filled, *map(Path, self._mirror.noted("shown"))}
+        gone = {_outermost_missing(path) for path in given if not os.path.lexists(path)}
+        yield from ((self._real(path), None) for path in gone)
         yield from ((path, path) for path in self._left_outside() if path.is_file())
 
     def escaped(self, output: str) -> list[Path]:
@@ -191,6 +191,11 @@ class Copy(Private):
         except OSError:  # Windows allows links only in developer mode
             if not is_tooling(str(path)) and not self._run.is_relative_to(path):
                 (shutil.copytree if path.is_dir() else shutil.copy2)(path, self._place(path))
+
+
+def _outermost_missing(path: Path) -> Path:
+    """A deleted folder counts as one thing, as it does under an overlay."""
+    return next(step for step in (path, *path.parents) if os.path.lexists(step.parent))
 
 
 def _state(path: Path) -> State | None:
