@@ -10,6 +10,7 @@ from support import Server, wheel
 from support.bench import Bench
 from torchbisect.report.behaviour import change_text
 from torchbisect.report.remarks import remark_text
+from torchbisect.search.doubts import Obstacle, TooLarge, Unconfirmed
 from torchbisect.search.narrowing import ReleaseSearch
 from torchbisect.search.question import Question
 
@@ -48,7 +49,7 @@ def bisect(tmp_path_factory):
     bench = Bench(tmp_path_factory.mktemp("scripts"), server.url)
     candidates = {}
 
-    def search(source, versions=VERSIONS, **question):
+    def search(source, versions=VERSIONS, doubts=(), **question):
         source = textwrap.dedent(source)
         source = START + NUMPY * ("np." in source) + source
         question = Question(repeat=2, cheap=versions, **question)
@@ -62,7 +63,7 @@ def bisect(tmp_path_factory):
             run = bench.run(candidates[setup.version], source, seed=seed, **options)
             search.evidence.record(setup, run)
         found = search.findings()
-        assert not found.doubts
+        assert found.doubts == [*doubts]
         return {change.after: change_text(change) for change in found.changes}, found
 
     yield search
@@ -115,6 +116,47 @@ def test_a_change_is_found(bisect, source):
 )
 def test_there_is_one_change_and_no_phantom(bisect, source):
     assert list(bisect(source)[0]) == ["1.2"]
+
+
+@pytest.mark.parametrize("show", ["print({})", "print(f'{{[{}]}}')", "logging.error('%s', {})"])
+def test_the_middle_of_an_array_that_a_method_prints_is_compared(bisect, show):
+    source = f"""
+        import logging
+        class Report:
+            def show(self):
+                {show.format("np.arange(5000) * (np.arange(5000) != pick(2000, 0))")}
+        Report().show()
+    """
+    assert "[2000] 0 → 2000" in bisect(source, VERSIONS[1:])[0]["1.2"]
+
+
+@pytest.mark.parametrize(
+    ("shown", "doubts"), [("pick(1.1, 1.2)", [Obstacle.MAY_BE_VERSION]), ("lib.__version__", [])]
+)
+def test_beside_a_child_only_a_control_shows_what_is_a_version(bisect, shown, doubts):
+    source = f"import os\nos.system('true')\nprint({shown})"
+    assert bisect(source, VERSIONS[1:], doubts)[0] == {}
+
+
+def test_a_time_that_a_child_prints_blames_nobody(bisect):
+    source = """
+        import subprocess, sys
+        child = "import lib, time; t = time.time(); time.sleep(lib.pick(0, 1))"
+        subprocess.run([sys.executable, "-c", child + "; print(int(time.time() - t), 's')"])
+    """
+    doubt = Unconfirmed("1.1", "1.2", Obstacle.MAY_BE_TIME)
+    assert bisect(source, VERSIONS[1:], [doubt])[0] == {}
+
+
+def test_a_result_that_a_child_prints_is_a_change(bisect):
+    source = "import os\nos.system(f'echo {pick(30, 60)} s')"
+    assert "30 s → 60 s" in bisect(source, VERSIONS[1:])[0]["1.2"]
+
+
+@pytest.mark.parametrize(("place", "doubts"), [("pick(0, 1)", [TooLarge("a")]), ("0", [])])
+def test_equal_sums_are_no_proof_of_equal_elements(bisect, place, doubts):
+    source = f"a = np.zeros(30_000_001, 'u1')\na[{place}] = 1\nlast = np.ones(2)"
+    assert bisect(source, VERSIONS[1:], doubts)[0] == {}
 
 
 def test_a_failing_test_does_not_stop_the_others(bisect):

@@ -10,6 +10,7 @@ import contextlib
 import json
 import re
 import sys
+import zlib
 from array import array
 from collections import deque
 from collections.abc import Mapping
@@ -163,12 +164,13 @@ def _parts(value: Any) -> list[tuple[str, Any]]:
 def _write_part(header: Header, part: Any, file: IO[bytes], summed: bool) -> None:
     start = file.tell()
     try:
-        encoding, chunks = _encoded(part)
+        (encoding, chunks), checksum = _encoded(part), None
         if summed and encoding[1] in "biuf":
-            encoding, chunks = _block_sums(encoding, chunks)
+            encoding, chunks, checksum = _block_sums(encoding, chunks)
             name = f"{header.name} of shape {header.shape}, sum of block "
             header = Header(name, [sum(map(len, chunks)) // 8], header.dtype, UNREAD)
-        _write_body(Header(header.name, header.shape, header.dtype, encoding), chunks, file)
+        written = Header(header.name, header.shape, header.dtype, encoding, checksum)
+        _write_body(written, chunks, file)
     except OSError:
         raise
     except Exception:  # such as a tensor that has no data
@@ -177,11 +179,13 @@ def _write_part(header: Header, part: Any, file: IO[bytes], summed: bool) -> Non
         _write_body(header, (), file)
 
 
-def _block_sums(encoding: str, chunks: Iterable[bytes]) -> tuple[str, list[bytes]]:
+def _block_sums(encoding: str, chunks: Iterable[bytes]) -> tuple[str, list[bytes], int]:
     numpy, wide = sys.modules["numpy"], "<f8" if encoding[1] == "f" else "<i8"
-    blocks = (numpy.frombuffer(chunk, encoding) for chunk in chunks)
-    sums = (numpy.add.reduceat(one, range(0, len(one), _BLOCK), dtype=wide) for one in blocks)
-    return wide, [one.tobytes() for one in sums]
+    sums, checksum = [], 0
+    for chunk in chunks:
+        block, checksum = numpy.frombuffer(chunk, encoding), zlib.crc32(chunk, checksum)
+        sums.append(numpy.add.reduceat(block, range(0, len(block), _BLOCK), dtype=wide).tobytes())
+    return wide, sums, checksum
 
 
 def _write_body(header: Header, chunks: Iterable[bytes], file: IO[bytes]) -> None:

@@ -13,7 +13,7 @@ import types
 import warnings
 
 from ..model.messages import LONGEST_TEXT, Obstacle, Orders, Record, Uncaught, encode, read_orders
-from . import failures, instrument, meter, mounts, package, watch
+from . import elisions, failures, instrument, meter, mounts, package, watch
 from .observer import Observer
 
 TYPE_CHECKING = False
@@ -71,6 +71,7 @@ def _run(script: str, orders: Orders, record: Record) -> None:
         record.exit_code = 1
         return
     observer = Observer(orders, record)
+    elisions.watch(observer.hooks, watcher.shown)
     if orders.control:
         from . import disguise
 

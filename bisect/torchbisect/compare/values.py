@@ -104,6 +104,16 @@ def mismatches(one: Blob, other: Blob, rtol: float | None = None) -> tuple[Unequ
     return tuple(found)
 
 
+def differ_beneath_sums(one: Run, other: Run) -> Iterator[str]:
+    """Yield each part that was kept only as sums, and whose elements are not all the same."""
+    for name, ours in (one.variables or {}).items():
+        if ours.arrays and (theirs := (other.variables or {}).get(name)) and theirs.arrays:
+            with logs.suppressed(ValueError, TypeError):
+                for old, new in _paired(ours.arrays, theirs.arrays):
+                    if old and new and old.header.checksum != new.header.checksum:
+                        yield old.header.name
+
+
 def rounding(one: Blob, other: Blob, rtol: float | None) -> float:
     """Return the largest relative difference in the parts that differ only by rounding."""
     return max(starmap(tolerance.rounding, _rounded(one, other, rtol)), default=0)

@@ -163,6 +163,8 @@ class Header:
     dtype: str
     encoding: str
     """A numpy type string, ``text`` for a line of JSON for each element, or ``unread``."""
+    checksum: int | None = None
+    """Of all the elements, if only their sums are kept."""
 
 
 @dataclass

@@ -21,6 +21,14 @@ _OBSTACLES = {
         "the command started no Python of the environments to be compared: have it call `python`"
         " or `pytest` by name, and activate no virtualenv"
     ),
+    Obstacle.MAY_BE_VERSION: (
+        "what differs spells each side's version of a package, and may be a result or come from a"
+        " child process: leave it out, or pick a line with --expect-output"
+    ),
+    Obstacle.MAY_BE_TIME: (
+        "the number that differs may be a time that a child process measured: use --metric time,"
+        " or pick a line with --expect-output"
+    ),
     Obstacle.NOISY_MACHINE: (
         "the difference did not hold when both sides were measured again, so the machine is noisy"
     ),

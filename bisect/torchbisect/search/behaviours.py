@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchbisect.compare import errors, focus, noise, witness
+from torchbisect.compare import costs, errors, focus, noise, values, witness
 from torchbisect.compare.comparator import FAILURES, KINDS, SUBTLE, Comparator, Difference
 from torchbisect.compare.sides import Sides
 from torchbisect.model.records import CONTROLS, Control, Run, Setup
@@ -41,7 +41,7 @@ class ByBehaviour:
         releases = evidence.by_release(fixed_draws=self.seeding == "fixed")
         at_ends = [releases.pop(end.version, evidence.of(end)) for end in ends]
         base = Comparator(rtol=question.rtol, guesses_versions=not self._can_rename())
-        experiments = [noise.Experiment(control, self._pairs(control)) for control in CONTROLS]
+        experiments = self._experiments()
         measured = noise.measure(at_ends[0], at_ends[1], list(releases.values()), experiments, base)
         self._thorough = noise.without_version_flags(measured, self._controlled("renamed"))
         self._forgives_failures = not question.predicate and focus.differ_when_they_succeed(
@@ -119,6 +119,11 @@ class ByBehaviour:
             return notes, Obstacle.OUTPUT_TOO_NOISY
         if cut := [name for run in typical for name in run.cut]:
             return notes, doubts.TooLarge(cut[0])
+        for name in values.differ_beneath_sums(*(same or typical)):
+            if ("variables", name) not in unsteady:
+                return notes, doubts.TooLarge(name.partition(" of shape ")[0])
+        if self._has_children() and self._agree_by_guess():
+            return notes, Obstacle.MAY_BE_VERSION
         return notes, None
 
     def describe(self, before: Setup, after: Setup) -> FoundChange:
@@ -171,6 +176,9 @@ class ByBehaviour:
             for run in runs:
                 if run.status == "ok" and run.seconds - run.import_seconds > max(limits) / 2:
                     change.doubt = doubts.NearTimeout(run.seconds)
+        shown = None if self._question.predicate else change.difference
+        if shown and self._has_children() and self._may_be_time(shown, before, after):
+            change.doubt = Obstacle.MAY_BE_TIME
         asserted = any(run.error and run.error.type == "AssertionError" for run in runs)
         if self.seeded and (asserted or change.kind in ("output", "files", "values", "predicate")):
             self._confirm_seeded(change, before, after)
@@ -222,12 +230,41 @@ class ByBehaviour:
         """A control that breaks the workload shows nothing."""
         return [pair for pair in self._controlled(control) if _end_alike(*pair)]
 
-    def _can_rename(self) -> bool:
+    def _experiments(self) -> list[noise.Experiment]:
+        return [noise.Experiment(control, self._pairs(control)) for control in CONTROLS]
+
+    def _has_children(self) -> bool:
         """A control does not reach the processes that the workload starts."""
         runs = (self._evidence.of(end)[0] for end in self._ends)
-        if any(run.chance is None and run.status in ("ok", "raised") for run in runs):
+        return any(run.chance is None and run.status in ("ok", "raised") for run in runs)
+
+    def _can_rename(self) -> bool:
+        renamed = self._controlled("renamed")
+        return not self._has_children() and all(_end_alike(*pair) for pair in renamed)
+
+    def _agree_by_guess(self) -> bool:
+        """Tell whether something was taken for a version that no control shows to be one."""
+        typical = [self.typical(end) for end in self._ends]
+        if not replace(self.comparator, guesses_versions=False).difference(*typical):
             return False
-        return all(_end_alike(*pair) for pair in self._controlled("renamed"))
+        for end in () if self._evidence.closed else self._ends:
+            self._evidence.runs(replace(end, control="renamed"), 1, Purpose.CONTROL)
+        old, new = map(self._evidence.of, self._ends)
+        base = Comparator(rtol=self._question.rtol, guesses_versions=False)
+        strict = noise.measure(old, new, (), self._experiments(), base)
+        return bool(
+            replace(strict, unsteady=strict.unsteady | self._thorough.unsteady).difference(*typical)
+        )
+
+    def _may_be_time(self, shown: Difference, before: Setup, after: Setup) -> bool:
+        """Numbers that the workload's own process computed were within reach of the control."""
+        old, new = self.typical(before), self.typical(after)
+        if shown.row is None or old.error or old.printed_floats != new.printed_floats:
+            return False
+        if any(one.is_element for one in self._thorough.differences(old, new)):
+            return False
+        took = (min(run.seconds for run in self._runs(side)) for side in (before, after))
+        return costs.reads_as_durations(str(shown.one), str(shown.other), *took)
 
     def _same_draws(self) -> list[Run]:
         """Return a run of each end in which they drew the same numbers, if there are such."""

@@ -15,6 +15,8 @@ class Obstacle(Enum):
     OTHER_DRAWS = auto()
     NOISY_MACHINE = auto()
     RAN_ELSEWHERE = auto()
+    MAY_BE_VERSION = auto()
+    MAY_BE_TIME = auto()
 
 
 @dataclass(frozen=True)
