@@ -79,10 +79,11 @@ def test_an_error_that_names_one_of_twenty_packages_takes_twenty_runs(torchbisec
     index.add(*(package("lib", n, "old = 1" if n < 5 else "") for n in range(1, 7)))
     old, new = (" ".join(f"{name}={major}" for name in names) for major in (1, 2))
     script = f"import {', '.join(names)}, lib\nlib.old\n"
-    ran = deps(torchbisect, script, f"{old} lib=1", f"{new} lib=6", "--no-explain", "--no-commits")
+    options = "--no-explain", "--no-commits", "-v"
+    ran = deps(torchbisect, script, f"{old} lib=1", f"{new} lib=6", *options)
     assert ran.edges == [("4.0", "5.0")]
     assert "Line 2: lib.old" in ran.stderr
-    assert sum(one["runs"] for one in (*ran.result["mixes"], *ran.result["probes"])) <= 20
+    assert 10 < ran.stderr.count("running repro.py in") <= 20
 
 
 def test_two_that_break_only_together_need_one_pin(torchbisect, plain):

@@ -73,8 +73,8 @@ class _PlainLines(_Display):
 
     def _break_silences(self, stop: threading.Event) -> None:
         while not stop.wait(QUIET_SECONDS / 4):
-            if not self._paused and time.monotonic() - self._last_line >= QUIET_SECONDS:
-                doing = "; ".join(list(self._under_way.values())) or "still working"
+            doing = "; ".join(dict.fromkeys(list(self._under_way.values())))
+            if doing and not self._paused and time.monotonic() - self._last_line >= QUIET_SECONDS:
                 self._print(f"[{time.monotonic() - self._started:.0f} s] {doing}")
 
     def _print(self, text: str) -> None:

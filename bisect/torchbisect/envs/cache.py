@@ -22,6 +22,7 @@ from uv import find_uv_bin
 from torchbisect.envs import environment, ledger
 from torchbisect.envs.ledger import Copies, Copy, Ledger
 from torchbisect.model.errors import InputError, MachineError
+from torchbisect.model.progress import Progress
 from torchbisect.system import logs, processes, units
 from torchbisect.system.files import disk_usage, long_path, write_whole
 
@@ -53,7 +54,10 @@ class Donor:
 class Cache:
     """Everything lives in one subfolder, so that the user's folder may hold other things."""
 
-    def __init__(self, folder: Path | None, limit: int | None = None) -> None:
+    def __init__(
+        self, folder: Path | None, limit: int | None = None, progress: Progress | None = None
+    ) -> None:
+        self._progress = progress or Progress()
         base = folder or platformdirs.user_cache_path("torchbisect")
         self.root = base.expanduser().absolute() / "torchbisect-1"
         self.limit = limit or DEFAULT_LIMIT
@@ -83,9 +87,11 @@ class Cache:
     @contextlib.contextmanager
     def locked(self, name: str, stop: threading.Event | None = None) -> Iterator[None]:
         lock = FileLock(self._locks / f"{name}.lock")
-        while not _acquire(lock, 0.1):
-            if stop and stop.is_set():
-                raise processes.Cancelled
+        if not _acquire(lock, 0.5):
+            with self._progress.during("waiting for another install's lock on the cache"):
+                while not _acquire(lock, 0.1):
+                    if stop and stop.is_set():
+                        raise processes.Cancelled
         try:
             yield
         finally:

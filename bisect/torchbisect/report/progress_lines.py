@@ -82,9 +82,12 @@ class TellingSearch:
         self._search, self._releases, self._lab = search, releases, lab
         self._told: dict[str, str] = {}
         self._is_followed = False
+        self._wanted: Wanted | None = None
+        self._announced: set[tuple[str, str]] = set()
 
     def next(self) -> Wanted | None:
-        wanted = self._search.next()
+        self._announce()
+        self._wanted = wanted = self._search.next()
         if not self._is_followed:
             found = {version: self._releases.behaviour(Setup(version)) for version in self._told}
             now = {version: behaviour_text(one) for version, one in found.items() if one}
@@ -97,6 +100,19 @@ class TellingSearch:
     def first_run(self, setup: Setup, run: Run, steps_left: int | None) -> None:
         self._told[setup.version] = self._text(setup, run)
         _tell(self._lab, setup, self._told[setup.version], steps_left)
+        self._announce()
+
+    def _announce(self) -> None:
+        """Name the change that is being confirmed, once."""
+        wanted = self._wanted
+        if not wanted or not wanted.confirms or wanted.confirms in self._announced:
+            return
+        self._announced.add(wanted.confirms)
+        rest = ", and then the search goes on" if wanted.ahead else ""
+        self._lab.queue.progress.tell(
+            f"Probably {self._lab.options.package} {' → '.join(wanted.confirms)} (unconfirmed)."
+            f" Both now run again{rest}."
+        )
 
     def _text(self, setup: Setup, run: Run) -> str:
         behaviour = self._releases.behaviour(setup) if run.cost is None else None

@@ -78,14 +78,16 @@ class ByBehaviour:
         if label(one) == label(other):
             return False
         difference = self.comparator.difference(self.typical(one), self.typical(other))
-        if difference and difference.kind in SUBTLE and not self._question.predicate:
-            for setup in (one, other):
-                count = self._settling(setup) if setup in self._ends else 2
-                self._evidence.runs(setup, count, Purpose.MEASURING_NOISE)
-                if self.seeded and not setup.held and not self._evidence.closed:
-                    self._evidence.runs(replace(setup, seeding="shifted"), 1, Purpose.OTHER_SEEDS)
-            if {one, other} == {*self._ends}:
-                self._run_controls(*self._ends)
+        is_subtle = difference and difference.kind in SUBTLE and not self._question.predicate
+        if not is_subtle or self._is_quiet():
+            return True
+        for setup in (one, other):
+            count = self._settling(setup) if setup in self._ends else 2
+            self._evidence.runs(setup, count, Purpose.MEASURING_NOISE)
+            if self.seeded and not setup.held and not self._evidence.closed:
+                self._evidence.runs(replace(setup, seeding="shifted"), 1, Purpose.OTHER_SEEDS)
+        if {one, other} == {*self._ends}:
+            self._run_controls(*self._ends)
         return True
 
     def agreed(self) -> tuple[list[Remark], Doubt | None]:
@@ -151,11 +153,14 @@ class ByBehaviour:
         )
 
     def confirm(self, change: FoundChange, before: Setup, after: Setup) -> None:
-        if change.kind in SUBTLE and not self._question.predicate:
-            self._run_controls(before, after)
         counts = {setup: self._confirming(setup) for setup in (after, before)}
         if change.kind in SUBTLE:
             counts = {setup: max(count, self._settling(setup)) for setup, count in counts.items()}
+        is_few = min(counts.values()) < CONFIRMING_RUNS and not self._question.repeat
+        if change.kind in SUBTLE and not self._question.predicate:
+            self._run_controls(before, after)
+            if not is_few and not self._question.repeat and self._is_quiet():
+                counts[after] -= 1  # the controls were repeats too
         host = self._evidence.shared_host(counts)
         # One side after the other: in turns, a state that each run flips would follow the release.
         for setup, count in counts.items():
@@ -169,7 +174,7 @@ class ByBehaviour:
         runs, made = [*self._runs(before), *self._runs(after)], self._counts(before, after)
         stray = sum(made.values()) - len(runs)
         change.evidence.append(remarks.Repeated(made, differed=True, stray=stray))
-        if min(made.values()) < CONFIRMING_RUNS and not self._question.repeat:
+        if is_few:
             change.evidence.append(Fact.FEW_RUNS)
         if limits := [run.timeout for run in runs if run.status == "timeout"]:
             change.evidence.append(Fact.HANG_MAY_BE_SLOW)
@@ -203,13 +208,29 @@ class ByBehaviour:
             return [run for run in runs if run.status == "ok"] or runs
         return runs
 
+    def _is_quiet(self) -> bool:
+        """Return whether one run of each release will do until a change is to be confirmed.
+
+        That holds while nothing has been seen to vary: not in a repeat, nor under a control.
+        """
+        drew_nothing = all(self._evidence.of(end)[0].chance == [] for end in self._ends)
+        if not drew_nothing or self._thorough.masks_anything or self._groups.normal is not None:
+            return False
+        for control in CONTROLS:
+            if not any(self._controlled(control)) and not self._evidence.closed:
+                self._evidence.runs(replace(self._ends[1], control=control), 1, Purpose.CONTROL)
+            pairs = list(self._controlled(control))
+            if not pairs or any(run.skip or Comparator().difference(p, run) for p, run in pairs):
+                return False
+        return True
+
     def _run_controls(self, before: Setup, after: Setup) -> None:
         """A control that changes nothing in the first candidate to get it is not needed again.
 
         A variable that compares the version with a bound, though, changes on one side only.
         """
         difference = self.comparator.difference(self.typical(before), self.typical(after))
-        may_be_a_flag = difference and difference.kind == "variables"
+        may_be_a_flag = difference and difference.kind == "variables" and _is_flag(difference)
         for control in () if self._evidence.closed else CONTROLS:
             if not any(self._controlled(control)):
                 self._evidence.runs(replace(after, control=control), 1, Purpose.CONTROL)
@@ -343,6 +364,10 @@ class ByBehaviour:
             return max(CLEAN_RUNS, self._question.repeat or 0)
         affordable = int(_PATIENCE_SECONDS / max(self._seconds(setup), 0.01))
         return self._question.repeat or max(min(CLEAN_RUNS, affordable), self._confirming(setup))
+
+
+def _is_flag(difference: Difference) -> bool:
+    return str(difference.one).endswith(("True", "False"))
 
 
 def _end_alike(one: Run, other: Run) -> bool:

@@ -59,8 +59,8 @@ class Wanted(Exception):
     host: str = ""
     purpose: Purpose = Purpose.NARROWING
     steps_left: int | None = None
-    confirms: bool = False
-    """It tests a change, so no download depends on it."""
+    confirms: tuple[str, str] | None = None
+    """These are the two releases whose change it tests. No download depends on such a run."""
     unpredicted: Stretch | None = None
     """Where the choices lie, if there is no prediction for that yet."""
 

@@ -34,7 +34,8 @@ def drive(search: Search, lab: Lab, on_first_run: OnFirstRun) -> None:
         for setup, run in runs.items():
             evidence.record(setup, run)
         evidence.forget_timeouts(shorter_than=lab.timeout / 1.5)
-        wanted = search.next()
+        with lab.queue.progress.during("comparing the runs"):
+            wanted = search.next()
         for setup, run in runs.items():
             if setup.version not in seen:
                 on_first_run(setup, run, wanted.steps_left if wanted else None)

@@ -226,7 +226,8 @@ class ReleaseSearch:
                 holding.apply(change, before, after)
         except Wanted as wanted:
             if not self.evidence.closed:
-                raise replace(wanted, soon=next_run, confirms=True) from None
+                sides = change.before, change.after
+                raise replace(wanted, soon=next_run, confirms=sides) from None
 
     def _open_gaps(self, criterion: Criterion, gaps: list[Gap[Setup]]) -> Iterator[Choices]:
         """Those whose sides differ, going by the runs that they have had."""

@@ -26,8 +26,8 @@ from torchbisect.workload.project import held
 from torchbisect.workload.project.resolver import Resolver
 
 
-def open_cache(options: Options) -> Cache:
-    return Cache(Path(options.cache_dir) if options.cache_dir else None, options.limit)
+def open_cache(options: Options, progress: Progress | None = None) -> Cache:
+    return Cache(Path(options.cache_dir) if options.cache_dir else None, options.limit, progress)
 
 
 class Resources:
@@ -44,7 +44,7 @@ class Resources:
         self.fixes = FixFolder(options.fix)
         self.downgraded: set[str] = set()
         """For these packages, the old side of `deps` has the later release."""
-        self.cache = open_cache(options)
+        self.cache = open_cache(options, progress)
         self.resolver = Resolver(
             self.cache,
             find_sources(options.index, tuple(options.find_links), options.offline),
@@ -71,7 +71,8 @@ class Resources:
 
     def __exit__(self, *_: object) -> None:
         self.queue.close()
-        self.cache.empty_trash()
+        with self.progress.during("deleting what the cache has evicted"):
+            self.cache.empty_trash()
 
     @property
     def sources(self) -> WheelSources:
