@@ -1,5 +1,6 @@
 """Reports as people write them, with no option that a reader could work out."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -152,6 +153,23 @@ def test_a_bug_that_needs_the_reporters_packages(torchbisect, jinja):
     assert ran.stdout.startswith("The cause is markupsafe 2.0.1 → 2.1.0"), ran
     assert (ran.code, ran.edges) == (0, [("2.0.1", "2.1.0")])
     assert ran.result["command"].startswith("torchbisect listed_pins.md --package jinja2")
+
+
+def test_triage_names_the_dependency_too(torchbisect, jinja):
+    ran = torchbisect("triage", str(REPORTS / "listed_pins.md"), "--out", "out", *QUICK)
+    assert ran.code == 0, ran
+    assert "markupsafe" in (torchbisect.folder / "out" / "index.html").read_text("utf-8")
+    result = json.loads((torchbisect.folder / "out" / "listed_pins.json").read_bytes())
+    assert result["summary"].startswith("The cause is markupsafe 2.0.1 → 2.1.0")
+
+
+def test_a_bare_expression_is_compared_where_it_stands(torchbisect, index):
+    source = "class URL(Exception): pass\ndef join(): return URL({!r})"
+    index.add(*(wheel("yarl", v, {"yarl.py": source.format(v < "2")}) for v in ("1.0", "2.0")))
+    code = "import yarl\nyarl.join()\nlen('a')\n"
+    ran = torchbisect(torchbisect.write(f"```python\n{code}```", "a.md"), "--repeat", "1")
+    assert (ran.edges, ran.result["script"]["source"]) == ([("1.0", "2.0")], code), ran
+    assert "URL(True) → URL(False)" in ran.result["summary"], ran
 
 
 def test_with_bounds_it_points_to_them(torchbisect, jinja):

@@ -149,7 +149,7 @@ def test_memory(torchbisect):
 )
 @pytest.mark.own_cache
 def test_bad_input_is_refused_before_any_download(torchbisect, index, words, message):
-    torchbisect.write("import torch\ntorch.ones(1).cuda()", "gpu.py")
+    torchbisect.write("import torch\nassert torch.cuda.is_available()", "gpu.py")
     ran = torchbisect(*words, env={"CUDA_VISIBLE_DEVICES": ""})
     assert (ran.code, index.downloads()) == (2, set()), ran
     assert message in ran.stderr

@@ -196,8 +196,8 @@ def test_numbers_that_may_be_releases(given, prose, versions):
 @pytest.mark.parametrize(
     ("code", "printed"),
     [
-        ("from math import *\nfloor(2.5)\nfloor(3.5)\nx = 1", "2\n3\n"),
-        ("import math\nsys = 2.5\nmath.floor(sys)\nx = 1", "2\n"),
+        (">>> from math import *\n>>> floor(2.5)\n>>> x = 1", "2\n"),
+        (">>> sys = 2.5\n>>> math.floor(sys)", "2\n"),
         ("from math import *\ndef test_a(self): print(floor(self.maxDiff))", "640\n"),
         ("import asyncio\nasync def f(): return n\nn = 2\nm: int = await f()\nm + 1", "3\n"),
         (">>> await asyncio.sleep(0, 'a')\n'a'", "'a'\n"),

@@ -63,6 +63,14 @@ class Variables:
                     leaf = "<array>"
                 text.write(f"{path} = {leaf}\n".encode("utf-8", "replace"))
 
+    def keep_displayed(self, name: str, value: Any) -> None:
+        """An object that is no data counts by its repr, as a prompt shows it."""
+        with contextlib.suppress(Exception):
+            leaves = (leaf for _, leaf in _leaves(value, name, Counter()))
+            if any(type(leaf) is _Spelled and leaf in ("<object>", "{}") for leaf in leaves):
+                value = _Spelled(repr(value).partition(" at 0x")[0])
+            self.keep(name, value)
+
     def printed(self, name: str, value: Any) -> None:
         """Keep all the digits and elements of which the output shows only some."""
         if isinstance(value, float):
@@ -115,7 +123,9 @@ class _Spelled(str):
 def _leaves(
     value: Any, path: str, visits: Counter[int], within: tuple[int, ...] = ()
 ) -> Iterator[tuple[str, Any]]:
-    if elements.is_scalar(value):
+    if type(value) is _Spelled:
+        yield path, value
+    elif elements.is_scalar(value):
         yield path, _spelled(value)
     elif _is_array(value):
         yield path, value

@@ -61,6 +61,8 @@ def _instrumented(
         "<module>": _assignments(tree) + _declared_global(tree),
         **{f.name: _assignments(f) for f in functions},
     }
+    if not any(map(_printer, ast.walk(tree))):
+        _watch_bare_expressions(tree.body[:-1], lines)
     _watch_last_expression(tree.body, lines)
     for scope in (tree, *functions):
         for node in list(_walk(scope)):
@@ -143,6 +145,13 @@ def _shown(node: ast.expr, line: int) -> ast.expr:
         call.args.append(node)
         return ast.copy_location(call, node)
     return node
+
+
+def _watch_bare_expressions(body: list[ast.stmt], lines: list[str]) -> None:
+    """Code that prints nothing was tried at a prompt, where each expression shows its value."""
+    for node in body:
+        if isinstance(node, ast.Expr) and _literal(node.value) is None:
+            node.value = _wrap("watcher.bare", node.value, lines)
 
 
 def _watch_last_expression(body: list[ast.stmt], lines: list[str]) -> None:

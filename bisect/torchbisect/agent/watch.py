@@ -49,6 +49,13 @@ class Watcher:
             self._variables.printed(name, value)
         return value
 
+    def bare(self, name: str, value: Any) -> None:
+        """Keep a value like a variable. A call that returns a variable's object only changed it."""
+        frame = sys._getframe(1)
+        is_held = any(value is other for other in frame.f_globals.values())
+        if self._variables and value is not None and not (is_held and name.endswith(")")):
+            self._variables.keep_displayed(f"{name} on line {frame.f_lineno}", value)
+
     def last(self, name: str, value: Any) -> Any:
         if not self._see(_EXPRESSION, name, value) and value is not None:
             self.shown("the last expression", value)

@@ -35,7 +35,7 @@ from torchbisect.report.shrinking import shortfall_text
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.plan import DeviceSearch, Plan
 from torchbisect.workload import Workload
-from torchbisect.workload.repairs import LeftOutFailing
+from torchbisect.workload.repairs import Repaired
 
 _MOST_PICTURES = 4
 
@@ -114,7 +114,7 @@ def blank_result(options: Options, workload: Workload, machines: list[Machine]) 
     """What is known before any search."""
     given = {name: getattr(options, name) for name in JUDGING} | {"only_tests": workload.only_tests}
     given["rtol"] = "" if options.rtol is None else repr(options.rtol)
-    given["left_out"] = [str(r.line) for r in workload.repairs if isinstance(r, LeftOutFailing)]
+    given["left_out"] = [r.subject for r in workload.repairs if r.kind is Repaired.LEFT_OUT_FAILING]
     return Result(
         package=options.package,
         verdict="inconclusive",

@@ -2,52 +2,38 @@
 
 from __future__ import annotations
 
-from torchbisect.workload import repairs
-from torchbisect.workload.repairs import Repair, Tidied
+from torchbisect.workload.repairs import Repair, Repaired
 
-_TIDIED = {
-    Tidied.COLOUR_CODES: "Removed a terminal's colour codes.",
-    Tidied.TYPOGRAPHY: "Replaced typographic quotes and spaces with plain ones.",
-    Tidied.INLINE_PROGRAM: "Took the code out of a shell command.",
-    Tidied.INDENTATION: "Corrected the indentation.",
-    Tidied.MAGICS: "Removed shell commands and IPython magics, keeping timed statements.",
-    Tidied.TRANSCRIPT: "Removed the prompts and output of an interactive transcript.",
-    Tidied.NOTEBOOK: "Joined the notebook's code cells.",
-    Tidied.ECHO: "Printed the expressions that an interactive prompt would show.",
-    Tidied.LINE_NUMBERS: "Removed the line numbers.",
-    Tidied.EVENT_LOOP: "Ran the code in an event loop, since it awaits at the top level.",
+_SENTENCES = {
+    Repaired.COLOUR_CODES: "Removed a terminal's colour codes.",
+    Repaired.TYPOGRAPHY: "Replaced typographic quotes and spaces with plain ones.",
+    Repaired.INLINE_PROGRAM: "Took the code out of a shell command.",
+    Repaired.INDENTATION: "Corrected the indentation.",
+    Repaired.MAGICS: "Removed shell commands and IPython magics, keeping timed statements.",
+    Repaired.TRANSCRIPT: "Removed the prompts and output of an interactive transcript.",
+    Repaired.NOTEBOOK: "Joined the notebook's code cells.",
+    Repaired.ECHO: "Printed the expressions that an interactive prompt would show.",
+    Repaired.LINE_NUMBERS: "Removed the line numbers.",
+    Repaired.EVENT_LOOP: "Ran the code in an event loop, since it awaits at the top level.",
+    Repaired.ENCODING: "Assumed that the text is in {}. If it is not, name its `--encoding`.",
+    Repaired.TOOK_CODE: "Took the code at line {} of the text.",
+    Repaired.TOOK_INVOCATION: "Ran it with `{}`, as the text does.",
+    Repaired.JOINED_MODULE: "Put the code of {}.py at the top of the script.",
+    Repaired.LEFT_OUT_EXCERPT: "Left out the excerpt at line {}.",
+    Repaired.LEFT_OUT_CELL: "Left out a %%{} cell.",
+    Repaired.LEFT_OUT_TYPO: "Left out a statement that is shown raising {}.",
+    Repaired.LEFT_OUT_FAILING: "Went on without line {}, which raises the same error at both ends.",
+    Repaired.CAUGHT_ERROR: "Carried on past a statement that is shown raising {}.",
+    Repaired.ADDED_IMPORT: "Added `{}`.",
+    Repaired.CALLED_TEST: "Called `{}`, which nothing called.",
+    Repaired.LEFT_ITS_FOLDER: "Ran it outside its folder, where {0}.py hides the module {0}.",
+    Repaired.IGNORED_DEPENDENCY: "Ignored the dependency {!r}: only index names are installed.",
+    Repaired.DEVICE: "Moved the script from {}.",
 }
 
 
 def repair_text(repair: Repair) -> str:
-    match repair:
-        case Tidied():
-            return _TIDIED[repair]
-        case repairs.AssumedEncoding(name):
-            return f"Assumed that the text is in {name}. If it is not, name its `--encoding`."
-        case repairs.TookCode(lines):
-            word = "line" if len(lines) == 1 else "lines"
-            return f"Took the code at {word} {', '.join(map(str, lines))} of the text."
-        case repairs.JoinedModule(name):
-            return f"Put the code of {name}.py at the top of the script."
-        case repairs.LeftOutExcerpt(line):
-            return f"Left out the excerpt at line {line}."
-        case repairs.LeftOutCell(magic):
-            return f"Left out a %%{magic} cell."
-        case repairs.ShownFailing(error, kept):
-            action = "Carried on past" if kept else "Left out"
-            return f"{action} a statement that is shown raising {error}."
-        case repairs.LeftOutFailing(line):
-            return f"Went on without line {line}, which raises the same error at both ends."
-        case repairs.TookInvocation(words):
-            return f"Ran it with `{words}`, as the text does."
-        case repairs.AddedImport(statement):
-            return f"Added `{statement}`."
-        case repairs.CalledTest(name):
-            return f"Called `{name}`, which nothing called."
-        case repairs.LeftItsFolder(module):
-            return f"Ran it outside its folder, where {module}.py hides the module {module}."
-        case repairs.IgnoredDependency(requirement):
-            return f"Ignored the dependency {requirement!r}: only index names are installed."
-        case repairs.MovedToDevice(origins, device):
-            return f"Moved the script from {' and '.join(origins)} to {device}."
+    sentence = _SENTENCES[repair.kind]
+    if repair.kind is Repaired.TOOK_CODE and "," in repair.subject:
+        sentence = sentence.replace("line", "lines")
+    return sentence.format(repair.subject)

@@ -13,7 +13,7 @@ from itertools import groupby, takewhile
 from typing import Literal
 
 from torchbisect.model.errors import InputError
-from torchbisect.workload.repairs import LeftOutCell, Repair, ShownFailing, Tidied
+from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.syntax import LITERALS, Editor, bound_names, dotted, parse, syntax_error
 
 _TOKENS = re.compile(
@@ -45,9 +45,6 @@ _NUMBERED = re.compile(r" *(\d+)(?:[.:]| *[|│])?(?:[ \t](.*))?")
 _PYTHON_CELL_MAGICS = {"time", "timeit", "capture", "prun", "memit", "python", "python3"}
 
 _SILENT = re.compile(r"(.*\.)?(p?print|display|\w*seed(_all)?)|plt\..*")
-_CALLED_FOR_EFFECT = re.compile(
-    r".*\.(\w+_|set_\w+|eval|train|to|cuda|cpu|backward|step|zero_grad|append|main|debug)"
-)
 _VERSION_QUERY = re.compile(r"(print\()?[\w.]+\.(__version__|version[\w.]*)\)?|")
 
 
@@ -67,16 +64,16 @@ class Cell:
 def mend(cell: Cell, repairs: list[Repair]) -> Cell:
     """Undo what pasting did, as far as needed to compile. Lines keep their numbers."""
     code = cell.code
-    for step, repair in (
-        (_plain_characters, Tidied.TYPOGRAPHY),
-        (_fix_indentation, Tidied.INDENTATION),
-        (_without_magics, Tidied.MAGICS),
+    for step, kind in (
+        (_plain_characters, Repaired.TYPOGRAPHY),
+        (_fix_indentation, Repaired.INDENTATION),
+        (_without_magics, Repaired.MAGICS),
     ):
         if syntax_error(code) is None:
             break
         if (mended := step(code)) != code:
             code = mended
-            repairs.append(repair)
+            repairs.append(Repair(kind))
     return replace(cell, code=code)
 
 
@@ -102,7 +99,7 @@ def with_event_loop(source: str, repairs: list[Repair]) -> str:
     """Move code that awaits at the top level, as a notebook's may, into a coroutine."""
     if not syntax_error(source, 0):
         return source
-    repairs.append(Tidied.EVENT_LOOP)
+    repairs.append(Repair(Repaired.EVENT_LOOP))
     source = _displayed(source, parse(source).body[-1:])
     body, lines = parse(source).body, source.rstrip("\n").split("\n")
     imports = list(takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), body))
@@ -125,7 +122,7 @@ def without_typos(cells: list[Cell], repairs: list[Repair]) -> list[Cell]:
             cell.raised in ("SyntaxError", "IndentationError", "TabError", "KeyboardInterrupt")
             or (cell.raised == "NameError" and "\n" not in cell.code.strip())
         ):
-            repairs.append(ShownFailing(cell.raised, kept=False))
+            repairs.append(Repair(Repaired.LEFT_OUT_TYPO, cell.raised))
         elif not _PROMPT_COMMAND.fullmatch(cell.code.strip()):
             kept.append(cell)
     return kept
@@ -201,7 +198,7 @@ def _without_magics(code: str) -> str:
 
 def notebook_cells(text: str, label: str, repairs: list[Repair]) -> list[Cell]:
     """Read the code cells of a Jupyter notebook."""
-    repairs.append(Tidied.NOTEBOOK)
+    repairs.append(Repair(Repaired.NOTEBOOK))
     hint = "Save it again from Jupyter, or copy its code into a script."
     try:
         notebook = json.loads(text)
@@ -225,7 +222,7 @@ def notebook_cells(text: str, label: str, repairs: list[Repair]) -> list[Cell]:
     for cell in without_typos(cells, repairs):
         magic = re.match(r"\s*%%(\w+)(.*)", cell.code)
         if magic and magic[1] not in _PYTHON_CELL_MAGICS and not magic[2].strip().endswith(".py"):
-            repairs.append(LeftOutCell(magic[1]))
+            repairs.append(Repair(Repaired.LEFT_OUT_CELL, magic[1]))
             continue
         for module in written:
             cell = replace(cell, code=importing_from_main(cell.code, module))
@@ -244,32 +241,13 @@ def join_cells(cells: list[Cell], repairs: list[Repair]) -> str:
     for index, cell in enumerate(cells):
         code = _echoed(cell)
         if code != cell.code:
-            repairs.append(Tidied.ECHO)
+            repairs.append(Repair(Repaired.ECHO))
         if cell.raised and index < last and parse(code).body:
             code = _with_error_caught(code.strip("\n"))
-            repairs.append(ShownFailing(cell.raised, kept=True))
+            repairs.append(Repair(Repaired.CAUGHT_ERROR, cell.raised))
         if code.strip():
             parts.append(code.strip("\n"))
     return "\n".join(parts) + "\n"
-
-
-def show_results(source: str, repairs: list[Repair], *, pasted: bool) -> str:
-    """Code that prints nothing was tried at a prompt, where each expression shows its value.
-
-    In a file, a call counts only if a comment remarks on it. The last statement is judged anyway.
-    """
-    if re.search(r"\b(p?print|display|displayhook)\(", source):
-        return source
-    lines, shown = source.split("\n"), list[ast.stmt]()
-    for node in parse(source).body[:-1]:
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            remarked = "#" in lines[(node.end_lineno or node.lineno) - 1]
-            if _CALLED_FOR_EFFECT.fullmatch(dotted(node.value.func)) or not (pasted or remarked):
-                continue
-        shown.append(node)
-    if (echoed := _displayed(source, shown)) != source:
-        repairs.append(Tidied.ECHO)
-    return echoed
 
 
 def _echoed(cell: Cell) -> str:

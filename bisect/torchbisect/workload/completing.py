@@ -5,13 +5,11 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Iterator
+from typing import TypeGuard
 
-from torchbisect.model.errors import InputError
 from torchbisect.workload.distributions import DISTRIBUTIONS
-from torchbisect.workload.repairs import AddedImport, CalledTest, Repair
+from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.syntax import Editor, dotted, parse
-from torchbisect.workload.unreached import only_defines
 
 _MODULES = """torch torchvision torchaudio numpy scipy einops onnx onnxruntime jax pytest asyncio
     collections contextlib copy functools gc io itertools json logging math operator os pickle
@@ -56,6 +54,8 @@ _NEEDS_NO_IMPORT = re.compile(
 )
 
 _RUNNER = re.compile(r"(unittest|pytest|absltest|test)\.main|(.*\.)?(run_tests|TextTestRunner)")
+_PYTEST = """if __name__ == "__main__":
+    raise SystemExit(pytest.main([__file__, "-qqs", "-p", "no:cacheprovider"]))"""
 _TORCH_TEST_CASE = """\
     def assertEqual(self, a, b, msg=None, atol=1e-5, rtol=1e-4, **_):
         a, b = (x.tolist() if hasattr(x, "tolist") else x for x in (a, b))
@@ -130,13 +130,13 @@ def supply_imports(source: str, text: str, repairs: list[Repair]) -> str:
             first = next(iter(getattr(before, "decorator_list", ())), before)
             start, end = editor.start(first) - first.col_offset, "\n"
         editor.replace(start, start, known[name] + end)
-        repairs.append(AddedImport(known[name]))
+        repairs.append(Repair(Repaired.ADDED_IMPORT, known[name]))
         for module in _submodules(tree, name, known[name]) if end == "\n" else ():
             # It may as well be a function or an object, which needs no import.
             editor.replace(
                 start, start, f"try:\n    import {module}\nexcept ImportError:\n    pass\n"
             )
-            repairs.append(AddedImport(f"import {module}"))
+            repairs.append(Repair(Repaired.ADDED_IMPORT, f"import {module}"))
     return editor.result()
 
 
@@ -156,157 +156,68 @@ def _submodules(tree: ast.Module, name: str, statement: str) -> list[str]:
     return sorted(each for each in found if not _NEEDS_NO_IMPORT.fullmatch(each))
 
 
-def call_tests(source: str, label: str, repairs: list[Repair]) -> str:
-    """Call the tests that the script leaves to a test runner. No other function is called."""
-    if "def " not in source:
-        return source
+def call_tests(source: str, repairs: list[Repair]) -> str:
+    """Run the tests that the script leaves to a test runner. No other function is called."""
     tree = parse(source)
     used = {dotted(n) for n in ast.walk(tree) if isinstance(n, ast.Name | ast.Attribute)}
     if any(map(_RUNNER.fullmatch, used)) or "from unittest import main" in source:
         return source
-    calls, uncallable, fixtures = [], [], _fixtures(tree)
-    for name, test, steps in _uncalled_tests(tree, used):
-        if lines := _calling_lines(test, steps, fixtures):
-            calls += lines
-            repairs.append(CalledTest(name))
-        else:
-            uncallable.append(test)
-    if calls:
-        source = _without_unknown_decorators(source, tree).rstrip("\n")
-        owner = _class_of_loose_methods(source, tree) if "self=_case" in "".join(calls) else []
-        return "\n".join([source, "", "", *owner, *calls, ""])
-    if uncallable and only_defines(tree):
-        raise InputError(
-            f"{label}, line {uncallable[0].lineno}: nothing calls {uncallable[0].name}, "
-            "which needs arguments.",
-            "Add a call to it at the end of the script.",
-        )
-    return source
+    tests = [node for node in tree.body if _is_test(node) and node.name not in used]
+    if not tests:
+        return source
+    repairs += (Repair(Repaired.CALLED_TEST, test.name) for test in tests)
+    calls = [_call(test) for test in tests if isinstance(test, ast.FunctionDef)]
+    if all("TestCase" in " ".join(map(dotted, getattr(test, "bases", ()))) for test in tests):
+        calls = ["unittest.main()"]
+    elif len(calls) < len(tests) or not all(calls):
+        calls = [_PYTEST]
+    elif "self=_case" in "".join(calls):
+        calls[:0] = _class_of_loose_methods(source, tree)
+    # A test copied from a suite keeps that suite's decorators, such as ``@onlyCPU``.
+    editor, unknown = Editor(source), undefined_names(tree).keys() - CONVENTIONAL.keys()
+    for decorator in (decorator for test in tests for decorator in test.decorator_list):
+        if dotted(getattr(decorator, "func", decorator)) in unknown:
+            breaks = "\n" * editor.text(decorator).count("\n")
+            editor.replace(editor.start(decorator) - 1, editor.end(decorator), breaks)
+    return "\n".join([editor.result().rstrip("\n"), "", "", *calls, ""])
+
+
+def _is_test(node: ast.stmt) -> TypeGuard[ast.FunctionDef | ast.ClassDef]:
+    if isinstance(node, ast.ClassDef):
+        is_suite = node.name.startswith("Test") or "TestCase" in " ".join(map(dotted, node.bases))
+        return is_suite and any(map(_is_test, node.body))
+    return isinstance(node, ast.FunctionDef) and bool(re.match(r"test(_|\d|[A-Z]|$)", node.name))
+
+
+def _call(test: ast.FunctionDef) -> str:
+    """Write the call of a test for each of its parameters. It is empty if that takes pytest."""
+    loops, given = [], {"self": "_case", "device": '"cpu"'}
+    for decorator in test.decorator_list:
+        kind = dotted(getattr(decorator, "func", decorator))
+        match kind.rpartition(".")[2], decorator:
+            case "parametrize", ast.Call(args=[spelled, values, *_]):
+                names = {name: f"_{name}" for name in re.findall(r"\w+", ast.unparse(spelled))}
+                loops.append(f"for {', '.join(names.values())} in {ast.unparse(values)}:")
+                given |= names
+            case "dtypes", ast.Call(args=dtypes):
+                loops.append(f"for _dtype in [{', '.join(map(ast.unparse, dtypes))}]:")
+                given["dtype"] = "_dtype"
+            case _ if kind.startswith(("pytest.", "unittest.")):
+                return ""
+    parameters = [argument.arg for argument in test.args.args]
+    required = parameters[: len(parameters) - len(test.args.defaults)]
+    if {*required} - given.keys() or "pytest.param(" in "".join(loops):
+        return ""
+    call = f"{test.name}({', '.join(f'{name}={given[name]}' for name in required)})"
+    return "\n".join("    " * depth + line for depth, line in enumerate([*loops, call]))
 
 
 def _class_of_loose_methods(source: str, tree: ast.Module) -> list[str]:
     """Write the lines that make `_case`, the ``self`` of methods pasted without their class."""
     lines = ["class _TestCase(unittest.TestCase):"]
-    for name, function in _functions(tree.body).items():
-        if function.args.args and function.args.args[0].arg == "self":
-            lines.append(f"    {name} = {name}")
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef) and ast.unparse(node.args).startswith("self"):
+            lines.append(f"    {node.name} = {node.name}")
     if "torch" in source and "self.assertEqual(" in source:
         lines += ["", _TORCH_TEST_CASE]
     return [*lines, "", "_case = _TestCase()", "_case.setUp()"]
-
-
-def _without_unknown_decorators(source: str, tree: ast.Module) -> str:
-    """A test copied from a suite keeps that suite's decorators, such as ``@onlyCPU``."""
-    editor = Editor(source)
-    unknown = undefined_names(tree).keys() - CONVENTIONAL.keys()
-    tests = [test for test in _functions(tree.body).values() if test.name.startswith("test")]
-    for decorator in (decorator for test in tests for decorator in test.decorator_list):
-        if dotted(getattr(decorator, "func", decorator)) in unknown:
-            breaks = "\n" * editor.text(decorator).count("\n")
-            editor.replace(editor.start(decorator) - 1, editor.end(decorator), breaks)
-    return editor.result()
-
-
-def _functions(body: list[ast.stmt]) -> dict[str, ast.FunctionDef]:
-    return {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
-
-
-def _fixtures(tree: ast.Module) -> dict[str, str]:
-    """Return the arguments that a test runner would supply, as expressions."""
-    found = {
-        "self": "_case",
-        "device": '"cpu"',
-        "tmp_path": "Path(tempfile.mkdtemp())",
-    }
-    for name, function in _functions(tree.body).items():
-        decorators = " ".join(map(ast.unparse, function.decorator_list))
-        if "fixture" in decorators:
-            found.pop(name, None)
-            yields = any(isinstance(node, ast.Yield) for node in ast.walk(function))
-            if not (function.args.args or yields or "params" in decorators):
-                found[name] = f"{name}.__wrapped__()"  # pytest refuses a direct call.
-    return found
-
-
-def _is_test(test: ast.FunctionDef, pattern: str) -> bool:
-    skipped = r"\b(fixture|mark\.skip|unittest\.skip)\b"
-    decorators = " ".join(map(ast.unparse, test.decorator_list))
-    return bool(re.match(pattern, test.name)) and not re.search(skipped, decorators)
-
-
-def _uncalled_tests(
-    tree: ast.Module, used: set[str]
-) -> Iterator[tuple[str, ast.FunctionDef, list[str]]]:
-    """Yield each test with the statements that run it, where ``{}`` stands for its arguments."""
-    attributes = {name.rpartition(".")[2] for name in used}
-    for node in tree.body:
-        if not isinstance(node, ast.FunctionDef | ast.ClassDef) or node.name in used:
-            continue
-        if isinstance(node, ast.FunctionDef):
-            if _is_test(node, r"test(_|\d|[A-Z]|$)"):
-                yield node.name, node, [node.name + "({})"]
-            continue
-        methods = _functions(node.body)
-        bases = [dotted(base) for base in node.bases]
-        for name, method in methods.items():
-            if name in attributes or not _is_test(method, "test"):
-                continue
-            if any(base.endswith("TestCase") for base in bases):
-                # Unlike run(), debug() lets the exception out.
-                steps = [f'{node.name}("{name}").debug()']
-                if "setUpClass" in methods:
-                    steps.insert(0, f"{node.name}.setUpClass()")
-            elif node.name.startswith("Test") and bases in ([], ["object"]):
-                steps = [f"_test = {node.name}()"]
-                for hook in ("setup_class", "setup_method", "setup"):
-                    if hook in methods:
-                        wants_method = len(methods[hook].args.args) > 1
-                        steps.append(f"_test.{hook}({f'_test.{name}' if wants_method else ''})")
-                steps.append(f"_test.{name}({{}})")
-            else:
-                continue
-            yield f"{node.name}.{name}", method, steps
-
-
-def _calling_lines(test: ast.FunctionDef, steps: list[str], fixtures: dict[str, str]) -> list[str]:
-    """Write the lines that run a test for each of its parameters, or none if it needs others."""
-    headers, given = [], []
-    for decorator in test.decorator_list:
-        if not isinstance(decorator, ast.Call) or not decorator.args:
-            continue
-        kind, arguments = dotted(decorator.func).rpartition(".")[2], decorator.args
-        if kind in ("skipif", "skipIf"):
-            headers.append(f"if not ({ast.unparse(arguments[0])}):")
-        elif kind == "skipUnless":
-            headers.append(f"if {ast.unparse(arguments[0])}:")
-        elif kind == "dtypes":
-            headers.append(f"for _dtype in [{', '.join(map(ast.unparse, arguments))}]:")
-            given.append("dtype")
-        elif kind == "parametrize" and len(arguments) > 1:
-            names = re.findall(r"\w+", ast.unparse(arguments[0]))
-            values = ast.unparse(arguments[1])
-            if isinstance(arguments[1], ast.List | ast.Tuple):
-                values = f"[{', '.join(map(_parameters, arguments[1].elts))}]"
-            headers.append(f"for {', '.join(f'_{name}' for name in names)} in {values}:")
-            given += names
-    positional = test.args.posonlyargs + test.args.args
-    required = positional[: len(positional) - len(test.args.defaults)] + [
-        arg
-        for arg, default in zip(test.args.kwonlyargs, test.args.kw_defaults, strict=True)
-        if not default
-    ]
-    is_method = test.col_offset > 0
-    wanted = [arg.arg for arg in required[is_method:] if arg.arg not in given]
-    if set(wanted) - fixtures.keys() or ((wanted or given) and "{}" not in steps[-1]):
-        return []
-    supplied = [f"{name}={fixtures[name]}" for name in wanted]
-    keywords = ", ".join(supplied + [f"{name}=_{name}" for name in given])
-    return ["    " * depth + header for depth, header in enumerate(headers)] + [
-        "    " * len(headers) + step.format(keywords) for step in steps
-    ]
-
-
-def _parameters(node: ast.expr) -> str:
-    if isinstance(node, ast.Call) and dotted(node.func) == "pytest.param":
-        return f"({', '.join(map(ast.unparse, node.args))})"
-    return ast.unparse(node)

@@ -1,61 +1,75 @@
-"""Moving a script to another device, with its line numbers intact."""
+"""The devices that a script names, and moving it to another with its line numbers intact.
+
+No name here says that a device is needed. A run finds that out, when torch refuses it one.
+"""
 
 from __future__ import annotations
 
 import ast
 import re
 from dataclasses import replace
+from typing import TypeVar
 
 from torchbisect.model.errors import InputError
-from torchbisect.workload.device_uses import DeviceUses, Use
-from torchbisect.workload.repairs import MovedToDevice
-from torchbisect.workload.syntax import Editor, parse, syntax_error
+from torchbisect.workload.repairs import Repair, Repaired
+from torchbisect.workload.syntax import Editor, dotted, parse, syntax_error
 from torchbisect.workload.text import declare_utf8
+from torchbisect.workload.unreached import does_work
 from torchbisect.workload.workload import Workload
 
-_HOUSEKEEPING = re.compile(
-    r"synchronize|empty_cache|set_device|init|ipc_collect|reset_\w+|seed(_all)?|nvtx\.(range_p|m)\w+"
-    r"|set_per_process_memory_fraction|set_sync_debug_mode|memory_summary|profiler\.(start|stop)"
+_Node = TypeVar("_Node", bound=ast.AST)
+_STRING = re.compile(r"f?'(?:torch\.(?=cuda\.\w+Tensor'))?(cpu|cuda|mps)('$|:[\d%{']|\.\w+Tensor')")
+_MEMBER = re.compile(r"torch\.(?:backends\.(?=mps\.is_))?(cuda|mps)\.(.+)")
+_TAKES_DEVICE = re.compile(
+    r"torch\.(.*\.)?(device|autocast|Generator|set_default_\w+)|.*\.(to|type)"
 )
-_NEEDS_NO_MOVE = re.compile(r"amp\.(GradScaler|custom_\w+)|is_\w+|\w*Error")
+_CHECKS = {"is_available": "True", "is_built": "True", "device_count": "1"}
+_CALLS = {
+    r"synchronize|empty_cache|set_(device|per_\w+|sync_\w+)|init|ipc_collect|reset_\w+": "None",
+    r"seed(_all)?|nvtx\.(range_p|m)\w+|memory_summary|profiler\.(start|stop)": "None",
+    r"current_device|get_device_(name|properties)": '"{}"',
+    r"(max_)?memory_(allocated|reserved|cached)|\w+_allocated_memory": "0",
+    r"device|device_of|nvtx\.range": '__import__("contextlib").nullcontext()',
+}
+"""What a call of such a member of ``torch.cuda`` or ``torch.mps`` becomes on another device."""
+_SETUP = re.compile(r"amp\.|empty_cache|manual_seed|\w*memory_")
+_WORKS_ANYWHERE = re.compile(r"amp\.(GradScaler|custom_\w+)|is_\w+|\w*Error")
+
+
+def with_devices(workload: Workload) -> Workload:
+    """Note the accelerator that the script names, unless it asks for one and can do without."""
+    script = _Script(workload.source)
+    placed = (name for node, name in script.named.items() if not _SETUP.match(script.member(node)))
+    named = next((name for name in placed if name != "cpu"), "cpu")
+    insists = script.stops_without_device()
+    device = named if insists or not script.checks else "cpu"
+    return replace(
+        workload, device=device, names_device=bool(script.named), insists_on_device=insists
+    )
 
 
 def on_device(workload: Workload, device: str) -> Workload:
     """Rewrite the script to use `device`, or refuse it if it has something that can't move."""
     if workload.command:
         return workload
-    found = DeviceUses(parse(workload.source))
-    if any(use.device != "cpu" and use.kind != "pinning" for use in found.uses) or device == "cpu":
-        # Beside an accelerator, the CPU is the reference that results are compared with.
-        moving = [use for use in found.uses if use.device not in ("cpu", device)]
-    else:
-        moving = [use for use in found.uses if use.device == "cpu"]
-    if not moving:
+    script = _Script(workload.source)
+    # Beside an accelerator, the CPU is the reference that results are compared with.
+    origins = ({*script.named.values()} - {"cpu"} or {"cpu"}) - {device}
+    moving = [node for node, name in script.named.items() if name in origins]
+    stuck = [node for node in moving if not script.move(node, device)]
+    if stuck and (workload.insists_on_device or not script.checks):
+        raise InputError(
+            f"{workload.name}, line {stuck[0].lineno}: `{ast.unparse(stuck[0])}` can't be moved "
+            f"to {device}.",
+            f"Remove it, or use --device {script.named[stuck[0]]} on a machine that has one.",
+        )
+    for check in script.checks:
+        if check in moving:  # Take the accelerator's branch, unless it has what can't move.
+            script.swap(script.call(check), "False" if stuck else _CHECKS[script.member(check)])
+    if (source := script.editor.result()) == workload.source:
         return workload
-    mover = _Mover(workload.source, found, device)
-    stuck = [use for use in moving if use.kind != "check" and not mover.move(use)]
-    if stuck and found.required() == stuck[0].device:
-        raise _unmovable(workload, device, stuck[0])
-    for use in moving:
-        if use.kind == "check" and not found.is_printed(use.node):
-            # Take the accelerator's branch, unless there is something in it that can't move.
-            answer = not stuck
-            mover.swap(
-                mover.call(use), str(int(answer) if use.member == "device_count" else answer)
-            )
-    source = mover.editor.result()
-    if source == workload.source:
-        return workload
-    if syntax_error(source):
-        raise _unmovable(workload, device, moving[0])
-    origins = tuple(sorted({use.device for use in moving}))
-    return replace(
-        workload,
-        source=declare_utf8(source),
-        path=None,
-        device=device,
-        repairs=(*workload.repairs, MovedToDevice(origins, device)),
-    )
+    repairs = (*workload.repairs, Repair(Repaired.DEVICE, f"{min(origins)} to {device}"))
+    return replace(workload, source=declare_utf8(source), path=None, device=device, repairs=repairs)
 
 
 def as_saved(workload: Workload, saved_source: str, device: str) -> Workload:
@@ -66,105 +80,171 @@ def as_saved(workload: Workload, saved_source: str, device: str) -> Workload:
     return workload
 
 
-def _unmovable(workload: Workload, device: str, use: Use) -> InputError:
-    return InputError(
-        f"{workload.name}, line {use.node.lineno}: `{ast.unparse(use.node)}` can't be moved "
-        f"to {device}.",
-        f"Remove it from the script, or use --device {use.device} on a machine that has one.",
-    )
+class _Script:
+    def __init__(self, source: str) -> None:
+        self.editor, self._tree = Editor(source), parse(source)
+        nodes = list(ast.walk(self._tree))
+        self._parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+        self._aliases: dict[str, str] = {}
+        for node in nodes:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                self._aliases |= {one.asname or one.name: module + one.name for one in node.names}
+        self._arguments = {n for n in nodes if "torch" in source and self._is_device_argument(n)}
+        self._passes_variables = not all(isinstance(n, ast.Constant) for n in self._arguments)
+        self.named = {n: name for n in nodes if isinstance(n, ast.expr) and (name := self._name(n))}
+        """Each expression that names a device."""
+        self.checks = [n for n in self.named if self.member(n) in _CHECKS]
 
+    def stops_without_device(self) -> bool:
+        """Tell whether it asks for a device, and does no work without. No run could show that."""
+        for check in self.checks:
+            statement = self._within(check, ast.stmt)[0]
+            if isinstance(statement, ast.Assert):
+                return True
+            if isinstance(statement, ast.If):
+                negated = ast.unparse(statement.test).startswith("not ")
+                otherwise = "\n".join(
+                    map(ast.unparse, statement.body if negated else statement.orelse)
+                )
+                if re.search(r"(?m)^(raise|(sys\.)?exit\()", otherwise):
+                    return True
+                others = (one for one in self._tree.body if one is not statement)
+                if re.fullmatch(r"(print\('.*)?", otherwise) and not any(map(does_work, others)):
+                    return True
+        return False
 
-class _Mover:
-    def __init__(self, source: str, found: DeviceUses, device: str) -> None:
-        self.editor, self.found, self.device = Editor(source), found, device
+    def member(self, node: ast.expr) -> str:
+        """Return what follows ``torch.cuda.`` or ``torch.mps.``."""
+        found = _MEMBER.fullmatch(self._resolved(node))
+        return found[2] if found else ""
 
-    def call(self, use: Use) -> ast.expr:
-        """Return the call if the use is a function that is being called, and else its node."""
-        parent = self.found.parents[use.node]
-        return parent if isinstance(parent, ast.Call) and parent.func is use.node else use.node
+    def call(self, node: ast.expr) -> ast.expr:
+        """Return the call if `node` is a function that is being called, and else `node`."""
+        parent = self._parents[node]
+        return parent if isinstance(parent, ast.Call) and parent.func is node else node
 
     def swap(self, node: ast.expr, new: str, start: int | None = None) -> None:
         """Replace a node, or its tail from `start`, with as many lines."""
         start, end = self.editor.start(node) if start is None else start, self.editor.end(node)
         if breaks := "\n" * self.editor.data.count(b"\n", start, end):
             new = f"{new[:-1]}{breaks})" if new.endswith(")") else f"({new}{breaks})"
-        self.editor.replace(start, end, self._quoted(node, new))
-
-    def _quoted(self, node: ast.expr, new: str) -> str:
         # Before Python 3.12, an f-string can't hold its own kind of quote.
-        outer = [a for a in self.found.ancestors(node) if isinstance(a, ast.JoinedStr)]
-        single = self.editor.text(outer[0]).endswith('"') if outer else False
-        return new.replace('"', "'") if single or self.editor.text(node).endswith("'") else new
+        in_double = any(
+            self.editor.text(f).endswith('"') for f in self._within(node, ast.JoinedStr)
+        )
+        if in_double or self.editor.text(node).endswith("'"):
+            new = new.replace('"', "'")
+        self.editor.replace(start, end, new)
 
-    def move(self, use: Use) -> bool:
-        node, name = use.node, f'"{self.device}"'
-        to = ".cpu()" if self.device == "cpu" else f".to({name})"
-        match use.kind, node:
-            case "name", _:
-                self.swap(node, name)
-                call = self.found.parents[node]
-                if (
-                    isinstance(call, ast.Call)
-                    and self.found.resolve(call.func) == "torch.device"
-                    and len(call.args) + len(call.keywords) > 1
-                ):
-                    self.swap(call, f"({name})", self.editor.end(call.func))
-            case "type name", ast.Constant(value=str(text)) if self.device == "cpu":
-                self.swap(node, f'"{text.replace(".cuda", "")}"')
-            case "method" | "pinning", ast.Call(func=ast.Attribute() as method):
-                new = to if use.kind == "method" else ".cpu()"
-                self.swap(node, new[1:], self.editor.end(method) - len(method.attr))
-            case "pinning", _:
-                self.swap(node, "False")
-            case "flag", ast.Attribute(attr=flag):
+    def move(self, node: ast.expr, device: str) -> bool:
+        """Return whether it could be moved."""
+        name, parent = f'"{device}"', self._parents[node]
+        to = "cpu()" if device == "cpu" else f"to({name})"
+        match node:
+            case ast.Call(func=ast.Attribute(attr="cuda" | "pin_memory" as attr) as method):
+                self.swap(
+                    node, to if attr == "cuda" else "cpu()", self.editor.end(method) - len(attr)
+                )
+            case ast.Attribute(attr="is_cuda" | "is_mps" as flag):
                 self.swap(
                     node, f"device.type.startswith({name})", self.editor.end(node) - len(flag)
                 )
-            case "member", _:
-                return self._move_member(use, name, to)
+            case ast.Name() | ast.Attribute():
+                return self._move_member(node, device, to)
+            case ast.Constant(value=str(text)) if text.endswith("Tensor"):
+                self.swap(node, f'"{text.replace(".cuda", "")}"')
+                return device == "cpu"
+            case _ if (
+                isinstance(parent, ast.Call) and self._resolved(parent.func) == "torch.device"
+            ):
+                self.swap(parent, f"({name})", self.editor.end(parent.func))
             case _:
-                return False
+                self.swap(node, name)
         return True
 
-    def _move_member(self, use: Use, name: str, to: str) -> bool:
-        node, member, call = use.node, use.member, self.call(use)
-        aliases = [alias for alias, module in self.found.aliases.items() if module == "torch"]
-        torch = aliases[0] if aliases else '__import__("torch")'
-        if member.endswith("Tensor") and (self.device == "cpu" or call is not node):
+    def _move_member(self, node: ast.expr, device: str, to: str) -> bool:
+        member, call = self.member(node), self.call(node)
+        torch = "torch" if self._aliases.get("torch") == "torch" else '__import__("torch")'
+        if member.endswith("Tensor") and device == "cpu":
             self.swap(node, f"{torch}.{member}")
-            if self.device != "cpu":
-                end = self.editor.end(call)
-                self.editor.replace(end, end, self._quoted(call, to))
-        elif member in ("manual_seed", "manual_seed_all"):
-            self.swap(node, f"{torch}.manual_seed")
-        elif member in ("get_rng_state", "set_rng_state", "initial_seed") and self.device == "cpu":
+        elif member.endswith("Tensor") and call is not node:
             self.swap(node, f"{torch}.{member}")
-        elif member in ("synchronize", "empty_cache") and self.device != "cpu":
-            self.swap(call, f"{torch}.{self.device}.{member}" + ("" if call is node else "()"))
-        elif member == "amp.autocast" and self.device == "cpu":
+            self.swap(call, f".{to}", self.editor.end(call))
+        elif re.fullmatch(r"manual_seed(_all)?|[gs]et_rng_state|initial_seed", member):
+            self.swap(node, f"{torch}.{member.removesuffix('_all')}")
+        elif member in ("synchronize", "empty_cache") and device != "cpu":
+            self.swap(call, f"{torch}.{device}.{member}" + ("" if call is node else "()"))
+        elif member == "amp.autocast" and device == "cpu":
             # CPU autocast is younger. Until it came, CUDA's did nothing on a CPU.
             self.swap(node, f'getattr({torch}, "cpu", {torch}.cuda).amp.autocast')
-        elif not isinstance(call, ast.Call):
-            return bool(_NEEDS_NO_MOVE.fullmatch(member))
         elif member == "amp.autocast":
-            positional = zip(("enabled", "dtype"), call.args, strict=False)
-            arguments = [f"{key}={ast.unparse(value)}" for key, value in positional]
-            arguments += map(ast.unparse, call.keywords)
-            self.swap(call, f"{torch}.autocast({', '.join([name, *arguments])})")
-        elif _HOUSEKEEPING.fullmatch(member):
-            self.swap(call, "None")
-        elif member in ("current_device", "get_device_name") or (
-            member.startswith("get_device_")
-            and self.found.is_printed(call)
-            and not isinstance(self.found.parents[call], ast.Attribute | ast.Subscript)
-        ):
-            self.swap(call, name)
-        elif re.fullmatch(
-            r"(max_)?memory_(allocated|reserved|cached)|\w+_allocated_memory", member
-        ):
-            self.swap(call, "0")
-        elif member in ("device", "device_of", "nvtx.range"):
-            self.swap(call, '__import__("contextlib").nullcontext()')
+            self.swap(node, f'__import__("functools").partial({torch}.autocast, "{device}")')
         else:
-            return bool(_NEEDS_NO_MOVE.fullmatch(member))
+            new = next((new for names, new in _CALLS.items() if re.fullmatch(names, member)), "")
+            if not new or call is node or isinstance(self._parents[call], ast.Attribute):
+                return member in _CHECKS
+            self.swap(call, new.format(device))
         return True
+
+    def _name(self, node: ast.expr) -> str:
+        parent = self._parents[node]
+        match node:
+            case ast.Call(func=ast.Attribute(attr="cuda" | "pin_memory")):
+                return "cuda"
+            case ast.Attribute(attr="is_cuda" | "is_mps" as flag):
+                return flag[3:] if self._within(node, ast.Assert) else ""
+            case ast.Name() | ast.Attribute() if not isinstance(parent, ast.Attribute):
+                if not (found := _MEMBER.fullmatch(self._resolved(node))):
+                    return ""
+                if found[2] in _CHECKS:
+                    return "" if self._is_printed(node) else found[1]
+                return "" if _WORKS_ANYWHERE.fullmatch(found[2]) else found[1]
+            case ast.Constant(value=int()) if node in self._arguments:
+                return "cuda"
+            case ast.Constant(value=str()) if not isinstance(parent, ast.JoinedStr):
+                return self._name_in_string(node)
+            case ast.JoinedStr() | ast.BinOp(left=ast.Constant()):
+                return self._name_in_string(node)
+            case ast.Call(func=ast.Attribute(value=ast.Constant(), attr="format")):
+                return self._name_in_string(node)
+        return ""
+
+    def _name_in_string(self, node: ast.expr) -> str:
+        """A string may as well be a unit or a label, unless there is a way for it into torch."""
+        if not (found := _STRING.match(ast.unparse(node))):
+            return ""
+        statement = self.editor.text(self._within(node, ast.stmt)[0])
+        if (
+            found[1] == "cpu"
+            and ".numpy()" in statement
+            and ".to(" in ast.unparse(self._parents[node])
+        ):
+            return ""
+        is_called_one = re.search(r"(?i)device|accelerator", statement)
+        may_reach_torch = (self._passes_variables or is_called_one) and not self._is_printed(node)
+        return found[1] if node in self._arguments or may_reach_torch else ""
+
+    def _is_device_argument(self, node: ast.AST) -> bool:
+        match self._parents.get(node):
+            case ast.keyword(arg="device" | "map_location"):
+                return True
+            case ast.Call(func=function, args=[first, *_]) if first is node:
+                return bool(_TAKES_DEVICE.fullmatch(self._resolved(function)))
+        return False
+
+    def _is_printed(self, node: ast.expr) -> bool:
+        is_key = isinstance(self._parents[node], ast.Subscript)
+        return not is_key and any(dotted(c.func) == "print" for c in self._within(node, ast.Call))
+
+    def _resolved(self, node: ast.expr) -> str:
+        root, dot, rest = dotted(node).partition(".")
+        return self._aliases.get(root, root) + dot + rest
+
+    def _within(self, node: ast.AST, kind: type[_Node]) -> list[_Node]:
+        """List the nodes of that kind around `node`, innermost first."""
+        found = []
+        while node in self._parents:
+            if isinstance(node := self._parents[node], kind):
+                found.append(node)
+        return found

@@ -20,18 +20,17 @@ from torchbisect.workload.cells import (
     check_syntax,
     join_cells,
     notebook_cells,
-    show_results,
     with_event_loop,
     without_line_numbers,
 )
 from torchbisect.workload.clues import read_clues
 from torchbisect.workload.completing import call_tests, supply_imports
-from torchbisect.workload.device_uses import DeviceUses
+from torchbisect.workload.devices import with_devices
 from torchbisect.workload.distributions import DISTRIBUTIONS
 from torchbisect.workload.needs import Needs, beside, find_needs, min_python
 from torchbisect.workload.pasted import pasted_cells
 from torchbisect.workload.prose import invocations
-from torchbisect.workload.repairs import LeftItsFolder, Repair, Tidied, TookInvocation
+from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.syntax import parse, syntax_error
 from torchbisect.workload.text import Document, declare_utf8, read, safe_stem
 from torchbisect.workload.unreached import never_called
@@ -106,15 +105,13 @@ def _from_document(document: Document, earlier: str = "") -> Workload:
             "Give a script, a notebook, a transcript, or an issue with a code block.",
         )
     has_prose = document.suffix != ".py" and source != document.text
-    source = show_results(source, repairs, pasted=document.suffix != ".py")
     ways = invocations(source, document.text) if has_prose else []
     if len(ways) == 1 and (way := ways.pop()).words:
         source = way.add_to(source)
-        repairs.append(TookInvocation(way.words))
+        repairs.append(Repair(Repaired.TOOK_INVOCATION, way.words))
     source = with_event_loop(source, repairs)
-    source = call_tests(source, document.label, repairs)
+    source = call_tests(source, repairs)
     source = supply_imports(source, document.text, repairs)
-    check_syntax(Cell(source), f"The code in {document.label}, with calls added")
 
     path = document.path if document.verbatim and source == document.text else None
     folder = document.path.parent if document.path else None
@@ -122,16 +119,14 @@ def _from_document(document: Document, earlier: str = "") -> Workload:
     if _hides_a_module(stem, source):
         if folder and document.filename == f"{stem}.py":
             path = folder = None
-            repairs.append(LeftItsFolder(stem))
+            repairs.append(Repair(Repaired.LEFT_ITS_FOLDER, stem))
         stem += "_repro"
     if path is None:
         source = declare_utf8(source)
 
     text = earlier + document.text
     needs = find_needs(source, "" if source == text else text, folder, document.label, repairs)
-    tree = parse(source)
-    uses = DeviceUses(tree)
-    return Workload(
+    workload = Workload(
         name=f"{stem}.py",
         source=source,
         path=path,
@@ -139,14 +134,13 @@ def _from_document(document: Document, earlier: str = "") -> Workload:
         repairs=tuple(dict.fromkeys(repairs)),
         requirements=needs.requirements,
         unknown_imports=needs.unknown_imports,
-        device=uses.required(),
-        names_device=bool(uses.uses),
         other_invocations=tuple(way for way in ways if way.words),
-        never_called=never_called(tree),
+        never_called=never_called(parse(source)),
         min_python=min_python(source),
         uses=needs.uses,
         clues=read_clues(text, source, set(needs.uses)),
     )
+    return with_devices(workload)
 
 
 def _hides_a_module(stem: str, source: str) -> bool:
@@ -163,10 +157,10 @@ def _code_in(document: Document, repairs: list[Repair]) -> str:
     if error and "\x1b[" in text:
         text = uncoloured(text)
         error = syntax_error(text)
-        repairs.append(Tidied.COLOUR_CODES)
+        repairs.append(Repair(Repaired.COLOUR_CODES))
     if error and (bare := without_line_numbers(text)) != text:
         text, error = bare, syntax_error(bare)
-        repairs.append(Tidied.LINE_NUMBERS)
+        repairs.append(Repair(Repaired.LINE_NUMBERS))
     if re.match(r'(?s)\s*\{.*"(cells|nbformat)"\s*:', text) or (suffix == ".ipynb" and error):
         cells = notebook_cells(text, document.label, repairs)
     elif not error and _is_plain_script(text, suffix):

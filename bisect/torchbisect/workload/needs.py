@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 from torchbisect.model.errors import InputError
 from torchbisect.system.credentials import without_credentials
 from torchbisect.workload.distributions import DISTRIBUTIONS, known_imports, may_provide
-from torchbisect.workload.repairs import IgnoredDependency, Repair
+from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.syntax import dotted, parse
 from torchbisect.workload.workload import Workload
 
@@ -60,7 +60,7 @@ def find_needs(
         if parsed := _parse_requirement(entry):
             found.setdefault(parsed[0], []).append(parsed[1])
         else:
-            repairs.append(IgnoredDependency(without_credentials(entry)))
+            repairs.append(Repair(Repaired.IGNORED_DEPENDENCY, without_credentials(entry)))
     named = dict(filter(None, map(_parse_requirement, _named_in(text))))
     unknown, uses = [], []
     for module in modules:

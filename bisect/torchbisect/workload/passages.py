@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from torchbisect.workload.cells import Cell, mend
 from torchbisect.workload.completing import CONVENTIONAL
-from torchbisect.workload.repairs import Repair, Tidied
+from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.syntax import LITERALS, bound_names, dotted, parse, syntax_error
 
 _PROMPT = re.compile(r"\s*(?:>>>|In\s?\[[\d *]*\]:)\s?(.*)")
@@ -145,7 +145,7 @@ class Passage:
     def add(self, piece: _Piece) -> None:
         self.repairs += piece.repairs
         if piece.typed:
-            self.repairs.append(Tidied.TRANSCRIPT)
+            self.repairs.append(Repair(Repaired.TRANSCRIPT))
             # A page copied from Jupyter has the whole cell below an empty prompt.
             self.cells.append(Cell(piece.text, piece.line, echo="all" if piece.text else "last"))
         elif self.cells and self.cells[-1].echo != "all":

@@ -13,7 +13,7 @@ from torchbisect.workload.cells import Cell, importing_from_main, without_typos
 from torchbisect.workload.completing import importable, undefined_names
 from torchbisect.workload.passages import Passage, passages
 from torchbisect.workload.prose import WORKAROUND
-from torchbisect.workload.repairs import JoinedModule, LeftOutExcerpt, Repair, Tidied, TookCode
+from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.syntax import bound_names, parse, syntax_error
 from torchbisect.workload.unreached import does_work
 
@@ -104,9 +104,10 @@ def pasted_cells(text: str, repairs: list[Repair], *, is_script: bool) -> list[C
         if not blocks or any(block.imports for block in loose):
             blocks = sorted(blocks + loose, key=lambda block: block.line)
     kept = _without_excerpts(blocks, set(importable(text)))
-    repairs.append(TookCode(tuple(block.line for block in kept)))
+    repairs.append(Repair(Repaired.TOOK_CODE, ", ".join(str(block.line) for block in kept)))
     for block in blocks:
-        repairs += block.repairs if block in kept else [LeftOutExcerpt(block.line)]
+        left_out = Repair(Repaired.LEFT_OUT_EXCERPT, str(block.line))
+        repairs += block.repairs if block in kept else [left_out]
     return [cell for block in kept for cell in block.cells]
 
 
@@ -115,7 +116,7 @@ def _join_modules(fences: list[_Fence], repairs: list[Repair]) -> list[_Fence]:
     modules = [one for one in fences if any(_imports_module(other, one.module) for other in fences)]
     ordered = [*modules, *(fence for fence in fences if fence not in modules)]
     for name in (module.module for module in modules):
-        repairs.append(JoinedModule(name))
+        repairs.append(Repair(Repaired.JOINED_MODULE, name))
         ordered = [replace(one, code=importing_from_main(one.code, name)) for one in ordered]
     return ordered
 
@@ -130,7 +131,7 @@ def _blocks(text: str, line: int, bound: set[str], *, fenced: bool) -> list[_Blo
     inline = _INLINE_PROGRAM.match(text)
     if inline and any(map(does_work, _body(program := inline[2].replace('\\"', '"')))):
         passage = Passage(
-            line + text.count("\n", 0, inline.start(2)), repairs=[Tidied.INLINE_PROGRAM]
+            line + text.count("\n", 0, inline.start(2)), repairs=[Repair(Repaired.INLINE_PROGRAM)]
         )
         if piped := _PIPED.search(text, 0, inline.start(2)):
             program = f"import io, sys; sys.stdin = io.StringIO({piped[2]!r} + '\\n')\n{program}"

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 
-class Tidied(Enum):
+class Repaired(Enum):
+    ENCODING = auto()
     COLOUR_CODES = auto()
     TYPOGRAPHY = auto()
     INLINE_PROGRAM = auto()
@@ -17,89 +18,23 @@ class Tidied(Enum):
     ECHO = auto()
     LINE_NUMBERS = auto()
     EVENT_LOOP = auto()
+    TOOK_CODE = auto()
+    TOOK_INVOCATION = auto()
+    JOINED_MODULE = auto()
+    LEFT_OUT_EXCERPT = auto()
+    LEFT_OUT_CELL = auto()
+    LEFT_OUT_TYPO = auto()
+    LEFT_OUT_FAILING = auto()
+    CAUGHT_ERROR = auto()
+    ADDED_IMPORT = auto()
+    CALLED_TEST = auto()
+    LEFT_ITS_FOLDER = auto()
+    IGNORED_DEPENDENCY = auto()
+    DEVICE = auto()
 
 
 @dataclass(frozen=True)
-class AssumedEncoding:
-    encoding: str
-
-
-@dataclass(frozen=True)
-class TookCode:
-    lines: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class JoinedModule:
-    name: str
-
-
-@dataclass(frozen=True)
-class LeftOutExcerpt:
-    line: int
-
-
-@dataclass(frozen=True)
-class LeftOutCell:
-    magic: str
-
-
-@dataclass(frozen=True)
-class ShownFailing:
-    error: str
-    kept: bool
-    """Whether the statement still runs, with its error caught."""
-
-
-@dataclass(frozen=True)
-class LeftOutFailing:
-    line: int
-
-
-@dataclass(frozen=True)
-class TookInvocation:
-    words: str
-
-
-@dataclass(frozen=True)
-class AddedImport:
-    statement: str
-
-
-@dataclass(frozen=True)
-class CalledTest:
-    name: str
-
-
-@dataclass(frozen=True)
-class LeftItsFolder:
-    hidden_module: str
-
-
-@dataclass(frozen=True)
-class IgnoredDependency:
-    requirement: str
-
-
-@dataclass(frozen=True)
-class MovedToDevice:
-    origins: tuple[str, ...]
-    device: str
-
-
-Repair = (
-    Tidied
-    | AssumedEncoding
-    | TookCode
-    | JoinedModule
-    | LeftOutExcerpt
-    | LeftOutCell
-    | ShownFailing
-    | LeftOutFailing
-    | TookInvocation
-    | AddedImport
-    | CalledTest
-    | LeftItsFolder
-    | IgnoredDependency
-    | MovedToDevice
-)
+class Repair:
+    kind: Repaired
+    subject: str = ""
+    """What it was about, such as a line, a statement or a name."""

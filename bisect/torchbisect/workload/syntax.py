@@ -13,20 +13,13 @@ LITERALS = (
     r"""|'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*\""""
 )
 """A comment or a string."""
-_DATA_TOKEN = re.compile(
-    rf"{LITERALS}|(?P<open>[(\[{{])|(?P<close>[)\]}}])"
-    r"|(?P<name>(?<![\w.])(?!(True|False|None|nan|inf)\b)[^\W\d])"
-)
-_BLANKS = b" " * 10 + b"\n" + b" " * 245
 
 
 def parse(source: str, minor: int | None = None) -> ast.Module:
     """Parse as Python 3.`minor`, without warning about someone else's code."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return ast.parse(
-            _blank_long_literals(source), feature_version=(3, minor) if minor else None
-        )
+        return ast.parse(source, feature_version=(3, minor) if minor else None)
 
 
 @functools.lru_cache(maxsize=4)
@@ -34,34 +27,12 @@ def syntax_error(source: str, flags: int = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT) -> Sy
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            compile(_blank_long_literals(source), "<repro>", "exec", flags, dont_inherit=True)
+            compile(source, "<repro>", "exec", flags, dont_inherit=True)
         except SyntaxError as error:
             return error
         except (ValueError, RecursionError, MemoryError) as error:
             return SyntaxError(str(error) or "nested too deeply")
     return None
-
-
-@functools.lru_cache(maxsize=1)
-def _blank_long_literals(source: str) -> str:
-    """Blank long brackets of plain values in place. Parsed, they take 200 times their size."""
-    opened: list[int] = []
-    spans: list[tuple[int, int]] = []
-    for token in _DATA_TOKEN.finditer(source) if len(source) > 100_000 else ():
-        if token["name"]:
-            opened.clear()
-        elif token["open"]:
-            opened.append(token.end())
-        elif token["close"] and opened and token.start() - (start := opened.pop()) > 1000:
-            while spans and spans[-1][0] > start:
-                spans.pop()
-            spans.append((start, token.start()))
-    parts, done = [], 0
-    for start, end in spans:
-        blank = source[start:end].encode().translate(_BLANKS).decode().replace(" ", "0", 1)
-        parts += [source[done:start], blank]
-        done = end
-    return "".join([*parts, source[done:]])
 
 
 def dotted(node: ast.AST) -> str:

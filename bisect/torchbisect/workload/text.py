@@ -12,7 +12,7 @@ from pathlib import Path
 import chardet
 
 from torchbisect.model.errors import InputError
-from torchbisect.workload.repairs import AssumedEncoding, Repair
+from torchbisect.workload.repairs import Repair, Repaired
 
 MAX_BYTES = 5 * 2**20
 
@@ -93,7 +93,7 @@ def decode(
         text=plain,
         path=path,
         verbatim=utf8 and plain == text.replace("\r\n", "\n"),
-        repairs=() if utf8 or encoding else (AssumedEncoding(name),),
+        repairs=() if utf8 or encoding else (Repair(Repaired.ENCODING, name),),
     )
 
 

@@ -6,7 +6,7 @@ import ast
 import re
 from dataclasses import replace
 
-from torchbisect.workload.repairs import LeftOutFailing
+from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.syntax import bound_names, dotted, parse
 from torchbisect.workload.workload import Workload
 
@@ -64,7 +64,7 @@ def past_failure(workload: Workload, line: int) -> Workload | None:
             work_left = work_left or (does_work(node) and bool(_names_read(node) - {"print"}))
     if not work_left:
         return None
-    repairs = (*workload.repairs, LeftOutFailing(line))
+    repairs = (*workload.repairs, Repair(Repaired.LEFT_OUT_FAILING, str(line)))
     return replace(workload, source="\n".join(lines), path=None, repairs=repairs)
 
 

@@ -34,7 +34,9 @@ class Workload:
     unknown_imports: tuple[str, ...] = ()
     """Unguarded imports that are not standard, declared, known or beside the script."""
     device: str = "cpu"
-    """The device that the script can't run without."""
+    """The device that it runs on without --device."""
+    insists_on_device: bool = False
+    """It looks for that device, and ends without its work if there is none."""
     names_device: bool = False
     """Whether it places anything on a device itself. If not, the default device decides."""
     min_python: tuple[int, int] = (3, 7)

@@ -8,13 +8,14 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from torchbisect.envs.machines import this_machine
 from torchbisect.model.errors import InputError
 from torchbisect.model.records import Run
 from torchbisect.model.skips import Reason
 from torchbisect.options import Options
+from torchbisect.system import credentials
 from torchbisect.system.colours import uncoloured
 from torchbisect.workload import Workload, from_command, load
-from torchbisect.workload.privacy import remember_secrets
 from torchbisect.workload.project.pyproject import around, read_project
 
 _PROVIDED = re.compile(r"python[\d.]*|pytest|uv|poetry|pdm|pipenv")
@@ -39,10 +40,24 @@ def load_workload(reference: str, options: Options) -> Workload:
         workload = load(reference, package=options.package, encoding=options.encoding)
     else:
         workload = from_command(options.command or "", options.package)
-    remember_secrets(workload)
+    _remember_secrets(workload)
     if workload.command and not _may_be_found(workload.command[0], workload, options):
         raise InputError(f"The command {workload.command[0]} was not found.", _TO_FIND_IT)
-    return workload
+    if workload.device == "cpu" or workload.insists_on_device or options.cluster:
+        return workload
+    variables = os.environ | dict(options.variables)
+    machine = this_machine(with_gpu=workload.device == "cuda", variables=variables)
+    # Where the device is lacking, a run on the CPU shows whether it is needed.
+    return workload if machine.has(workload.device) else replace(workload, device="cpu")
+
+
+def _remember_secrets(workload: Workload) -> None:
+    credentials.allow([workload.link])
+    credentials.remember_source(f"{workload.source}\n{workload.named_code}")
+    if workload.command:
+        credentials.remember_command(workload.source)
+    for folder in {Path.cwd(), workload.folder or Path.cwd()}:
+        credentials.remember_env_files(folder)
 
 
 def with_default_project(options: Options) -> Options:

@@ -46,11 +46,11 @@ def bisect(
         plan = plan_for(resources, reference, workload, options)
 
         def answer(result: Result) -> None:
-            if answered and not _needs_their_packages(plan):
+            if answered and not needs_their_packages(plan):
                 answered(result)
 
         plan, result = carry_out(resources, plan, answer)
-        if not result.interrupted and (found := _needs_their_packages(plan)):
+        if not result.interrupted and (found := needs_their_packages(plan)):
             from torchbisect.cli.commands.reproducing import blame_a_dependency  # deps needs us
 
             result = blame_a_dependency(resources, plan, found)
@@ -61,7 +61,7 @@ def bisect(
     return result
 
 
-def _needs_their_packages(plan: Plan) -> OnlyAsReported | None:
+def needs_their_packages(plan: Plan) -> OnlyAsReported | None:
     """With bounds, the question is about those releases, and the answer only points further."""
     if plan.options.from_ or plan.options.to or plan.devices[1:]:
         return None

@@ -15,7 +15,7 @@ from torchbisect.report.remarks import remark_text
 from torchbisect.search.plan import Plan
 from torchbisect.search.remarks import Fact
 from torchbisect.workload import Workload
-from torchbisect.workload.repairs import TookCode, TookInvocation
+from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.unreached import past_failure
 
 _MOST_ERRORS = _MOST_INVOCATIONS = 3
@@ -43,7 +43,7 @@ def other_plans(resources: Resources, plan: Plan) -> Iterator[Plan]:
             later.notes.append(remark_text(Fact.ONLY_COST_DIFFERS))
             yield later
     for way in workload.other_invocations[:_MOST_INVOCATIONS] if _agreeing_ends(plan) else ():
-        repairs = (*workload.repairs, TookInvocation(way.words))
+        repairs = (*workload.repairs, Repair(Repaired.TOOK_INVOCATION, way.words))
         invoked = replace(workload, source=way.add_to(workload.source), repairs=repairs)
         yield variant(invoked, options)
     for _ in range(_MOST_ERRORS):
@@ -80,7 +80,7 @@ def _costs_differ(plan: Plan, metric: Metric) -> bool:
 def _past_shared_error(plan: Plan) -> Workload | None:
     """Only for code from a text: in someone's own script, an error may guard what follows it."""
     workload, ends = plan.workload, _agreeing_ends(plan)
-    if not any(isinstance(repair, TookCode) for repair in workload.repairs):
+    if not any(repair.kind is Repaired.TOOK_CODE for repair in workload.repairs):
         return None
     skips = plan.devices[0].search.findings().skipped.values()
     if missing := next((s.subject for s in skips if s.reason is Reason.MISSING_IMPORT), ""):

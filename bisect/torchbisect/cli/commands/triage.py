@@ -10,12 +10,15 @@ from pathlib import Path
 
 from torchbisect import report, workload
 from torchbisect.cli.commands.diagnosis import diagnose
+from torchbisect.cli.commands.loading import load_workload
 from torchbisect.cli.commands.planning import plan_for
+from torchbisect.cli.commands.reproducing import blame_a_dependency
 from torchbisect.cli.commands.resources import Resources
-from torchbisect.cli.commands.run import find_changes
+from torchbisect.cli.commands.run import find_changes, needs_their_packages
 from torchbisect.diagnose.case import Diagnoses
 from torchbisect.model.errors import CommandError, InputError, MachineError
 from torchbisect.model.progress import Progress
+from torchbisect.model.result import Result
 from torchbisect.options import Options
 from torchbisect.report import outputs
 from torchbisect.report.release_result import release_result
@@ -23,7 +26,6 @@ from torchbisect.report.run_files import keep_files
 from torchbisect.run.installs import POLL_SECONDS
 from torchbisect.search.plan import Plan
 from torchbisect.system.credentials import without_credentials
-from torchbisect.workload.privacy import remember_secrets
 
 OVERVIEW = "index.html"
 _MOST_SEARCHES = 128
@@ -94,8 +96,7 @@ class _Triage:
         if not workload.is_link(reference) and Path(reference).is_dir():
             suffixes = ", ".join(workload.SUFFIXES)
             raise InputError(f"{reference} holds no repros.", f"They end in {suffixes}.")
-        loaded = workload.load(reference, package=options.package, encoding=options.encoding)
-        remember_secrets(loaded)
+        loaded = load_workload(reference, options)
         plan = plan_for(resources, reference, loaded, options)
         stem = self._unused_stem(Path(loaded.name).stem)
         for suffix in ("html", "json"):
@@ -110,9 +111,16 @@ class _Triage:
                 reference = searches.pop(search)
                 with self._noting_failure(reference):
                     search.result()
-                    found = diagnose(self._resources, self._plans[reference])
-                    self._diagnoses[reference].update(found)
-                    self._write(reference)
+                    self._conclude(reference)
+
+    def _conclude(self, reference: str) -> None:
+        plan, result = self._plans[reference], None
+        if found := needs_their_packages(plan):
+            result = blame_a_dependency(self._resources, plan, found)
+            if result.interrupted:
+                raise KeyboardInterrupt
+        self._diagnoses[reference].update(diagnose(self._resources, plan))
+        self._write(reference, result)
 
     def _search(self, reference: str) -> None:
         plan = self._plans[reference] = find_changes(self._resources, self._plans[reference])
@@ -126,10 +134,10 @@ class _Triage:
             stem = f"{base}-{number}"
         return stem
 
-    def _write(self, reference: str) -> None:
+    def _write(self, reference: str, result: Result | None = None) -> None:
         plan, stem = self._plans[reference], self._stems[reference]
         diagnoses = self._diagnoses[reference]
-        result = release_result(plan, diagnoses, interrupted=self._batch.interrupted)
+        result = result or release_result(plan, diagnoses, interrupted=self._batch.interrupted)
         html, json = f"{stem}.html", f"{stem}.json"
         result = keep_files(result, plan.devices, str(self._folder / html))
         outputs.Outputs(html=str(self._folder / html), json=str(self._folder / json)).write(result)
