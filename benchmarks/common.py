@@ -24,6 +24,7 @@ CASES = Path(__file__).resolve().parents[1] / "tests" / "data" / "cases"
 TRUTH = json.loads((CASES / "truth.json").read_text(encoding="utf-8"))
 RELEASES: list[str] = TRUTH["releases"]
 _DOWNLOAD = re.compile(r"\S+ (\S+): downloading")
+_LIKELY = re.compile(r"Probably .* \(unconfirmed\)")
 _NEW_AGENT = re.compile(r"running .*\bboot\.py")
 
 
@@ -33,11 +34,16 @@ class Measured:
 
     seconds: float
     answered: float
-    """The seconds until its first line of output, which names the release."""
+    """The seconds until its first line of output, which has the confirmed release."""
     cpu: float
     memory: int
     log: list[tuple[float, str]]
     """Each line of standard error, with its time."""
+
+    @property
+    def named(self) -> float:
+        """The seconds until the last release was named as unconfirmed."""
+        return max(moment for moment, line in self.log if _LIKELY.search(line))
 
     @property
     def installs(self) -> list[str]:

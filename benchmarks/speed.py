@@ -1,7 +1,8 @@
 """The tool's time against that of a loop around uv.
 
-    python benchmarks/speed.py [short] [shrink] [long] [slow] [full-cache] [counts]
+    python benchmarks/speed.py [short] [shrink] [long] [slow] [full-cache] [counts] [--log]
 
+`--log` also shows the log of a run, with the time of each line.
 It needs Python 3.8 and 3.11 where uv finds them, and 35 GB in the temporary folder.
 """
 
@@ -38,18 +39,22 @@ def both(names: list[str], versions: list[str], python: str) -> list[Pair]:
 
 def show(work: str, pairs: Sequence[Pair]) -> None:
     """Times are medians. The rest is of the run with the most memory."""
+    named = median(run.named for run, _ in pairs)
     answered = median(run.answered for run, _ in pairs)
     whole = median(run.seconds for run, _ in pairs)
     baseline = median(loop.seconds for _, loop in pairs)
     run, loop = max(pairs, key=lambda pair: pair[0].memory)
     print(
-        f"{work} ({len(pairs)}x): the release after {answered:.1f} s ({answered / baseline:.2f}),"
+        f"{work} ({len(pairs)}x): the release after {named:.1f} s ({named / baseline:.2f}),"
+        f" confirmed after {answered:.1f} s ({answered / baseline:.2f}),"
         f" all in {whole:.1f} s ({whole / baseline:.2f}), baseline {baseline:.1f} s;"
         f" installs {len(run.installs)} and {loop.installs};"
         f" imports {run.imports} and {loop.imports}; {run.memory / 1e6:.0f} MB;"
         f" {run.edges} and {loop.edges}",
         flush=True,
     )
+    if "--log" in sys.argv:
+        print(*(f"{moment:7.1f} {line[:160].rstrip()}" for moment, line in run.log), sep="\n")
 
 
 def short() -> None:
@@ -100,5 +105,5 @@ if __name__ == "__main__":
         "full-cache": full_cache.row,
         "counts": counts,
     }
-    for part in sys.argv[1:] or rows:
+    for part in [word for word in sys.argv[1:] if word != "--log"] or rows:
         rows[part]()

@@ -110,8 +110,8 @@ class TellingSearch:
         self._announced.add(wanted.confirms)
         rest = ", and then the search goes on" if wanted.ahead else ""
         self._lab.queue.progress.tell(
-            f"Probably {self._lab.options.package} {' → '.join(wanted.confirms)} (unconfirmed)."
-            f" Both now run again{rest}."
+            f"{self._lab.prefix}Probably {self._lab.options.package} {' → '.join(wanted.confirms)}"
+            f" (unconfirmed). Both now run again{rest}."
         )
 
     def _text(self, setup: Setup, run: Run) -> str:

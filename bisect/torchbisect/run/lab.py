@@ -61,10 +61,14 @@ class Lab:
         merely_slow = len(ran) >= 2 and all(run.status == "timeout" for run in ran[:2])
         return _LONG_TIMEOUT if merely_slow or self.workload.command else _SHORT_TIMEOUT
 
+    @property
+    def prefix(self) -> str:
+        """In a batch, each line of progress begins with the workload's name."""
+        return f"{self.workload.name}: " if self._in_batch else ""
+
     def title(self, setup: Setup) -> str:
-        workload = f"{self.workload.name}: " if self._in_batch else ""
         device = "" if self.device == "cpu" else f" on {self.device}"
-        return f"{workload}{self.candidate(setup).title}{device}"
+        return f"{self.prefix}{self.candidate(setup).title}{device}"
 
     def has(self, setup: Setup) -> bool:
         """Return whether a run can be had without an install."""
