@@ -3,11 +3,11 @@
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+import pytest
+
 from support import posix
-from torchbisect.system import scratch
 
 pytestmark = posix
 
@@ -38,28 +38,26 @@ except KeyboardInterrupt:
             process.kill()
 
 
-def test_the_folder_of_a_killed_command_goes_and_no_other(tmp_path, monkeypatch):
+@pytest.mark.parametrize("within", ["scratch.for_command", "contextlib.nullcontext"])
+def test_the_folder_of_a_killed_process_goes_and_no_other(tmp_path, monkeypatch, within):
+    """The Python API and a worker of a cluster are no commands."""
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(scratch.blobs, "_folders", [])
     (mine := tmp_path / "tb-notes").mkdir()
     (mine / "file").touch()
     source = f"""
-import os, tempfile, time
-from torchbisect.system import scratch
-with scratch.for_command():
-    folder = tempfile.mkdtemp()
-    os.symlink({str(mine)!r}, folder + "/link")
-    print(folder, flush=True)
-    time.sleep(600)
+import contextlib, sys
+from torchbisect.model import blobs, scratch
+with {within}(), scratch.temporary_folder() as folder:
+    (folder / "link").symlink_to({str(mine)!r})
+    print(blobs.put([b"output"]).path, flush=True)
+    sys.stdin.read()
 """
-    with start(source) as process:
+    with start(source, stdin=subprocess.PIPE) as process:
         try:
             theirs = Path(process.stdout.readline().decode().strip())
-            with scratch.for_command():
-                assert theirs.exists()
+            start(source, stdin=subprocess.DEVNULL).communicate()
+            assert theirs.exists()
         finally:
             process.kill()
-    with scratch.for_command():
-        assert not theirs.exists()
+    start(source, stdin=subprocess.DEVNULL).communicate()
     assert sorted(tmp_path.rglob("*")) == [mine, mine / "file"]

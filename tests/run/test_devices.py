@@ -63,7 +63,7 @@ def test_a_socket_fits_in_the_temporary_folder_under_a_long_one(
     bench, tmp_path, monkeypatch, sandbox
 ):
     (long := tmp_path / ("T" * 60)).mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(long))
+    monkeypatch.setattr("torchbisect.model.scratch.folder", lambda: long)
     source = """
         import os, socket, tempfile, torch
         path = os.path.join(tempfile.mkdtemp(prefix="pymp-"), "listener-12345678")

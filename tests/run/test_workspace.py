@@ -1,6 +1,7 @@
 """Every run sees the user's files, changes none, and sees nothing that an earlier run wrote."""
 
 import errno
+import importlib.util
 import os
 import socket
 import sqlite3
@@ -23,6 +24,7 @@ from torchbisect.run import copies, denial, overlayfs
 from torchbisect.run.denial import Denial
 from torchbisect.run.journal import Journal
 from torchbisect.run.lab import Lab
+from torchbisect.run.launch import TOOL
 from torchbisect.run.queue import RunQueue
 
 pytestmark = posix
@@ -239,6 +241,18 @@ def test_git_works_and_its_repository_is_no_result(folder, harmless):
     subprocess.run(["git", "init", "--quiet"], check=True)
     ran = harmless("import os\nos.system('git add repro.py && git status --short repro.py')")
     assert (ran.stdout, written(ran)) == ("A  repro.py\n", {}), ran.stderr
+
+
+@both
+def test_bytecode_of_the_environment_and_the_agent_lasts_for_later_runs(folder, run):
+    source = """
+        import os, sys, torch
+        for module in torch, sys.modules["_torchbisect.agent.main"]:
+            print(os.stat(module.__cached__).st_mtime_ns)
+    """
+    Path(importlib.util.cache_from_source(str(TOOL / "agent" / "main.py"))).unlink(missing_ok=True)
+    first, second = run(source), run(source)
+    assert (second.status, second.stdout) == ("ok", first.stdout), second.stderr
 
 
 def test_a_change_that_the_user_may_not_make_anyway_stops_nothing(tmp_path):

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from torchbisect.cli import allocator, cache, diff, doctor, exit_codes, signals, subcommands
+from torchbisect.model import scratch
 from torchbisect.model.errors import CommandError, MachineError
-from torchbisect.system import scratch
 from torchbisect.system.files import reader_may_leave
 
 

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import atexit
 import hashlib
 import os
 import shutil
-import tempfile
-import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from torchbisect.model import scratch
+
 CHUNK = 1 << 20
 _KEPT_FREE = 500_000_000
-_lock = threading.Lock()
-_folders: list[Path] = []
 
 
 @dataclass(frozen=True)
@@ -28,28 +25,37 @@ class Blob:
 
     @property
     def path(self) -> Path:
-        return _folder() / self.digest
+        return scratch.folder() / self.digest
 
 
 class Writer:
+    """Most of what a run leaves is short and has been seen before, and then no file is written."""
+
     def __init__(self) -> None:
-        descriptor, self._draft = tempfile.mkstemp(dir=_folder())
-        self._file, self._digest = os.fdopen(descriptor, "wb"), hashlib.sha256()
+        self._draft = scratch.folder() / f"{os.urandom(8).hex()}.part"
+        self._pending, self._digest = bytearray(), hashlib.sha256()
         self.size = 0
 
     def write(self, chunk: bytes) -> None:
-        self._file.write(chunk)
+        self._pending += chunk
         self._digest.update(chunk)
         self.size += len(chunk)
+        if len(self._pending) >= CHUNK:
+            self._flush()
 
     def close(self) -> Blob:
-        self._file.close()
         blob = Blob(self._digest.hexdigest()[:32], self.size)
         if blob.path.exists():
-            Path(self._draft).unlink()
+            self._draft.unlink(missing_ok=True)
         else:
-            Path(self._draft).replace(blob.path)
+            self._flush()
+            self._draft.replace(blob.path)
         return blob
+
+    def _flush(self) -> None:
+        with self._draft.open("ab") as file:
+            file.write(self._pending)
+        self._pending.clear()
 
 
 def put(pieces: Iterable[bytes]) -> Blob:
@@ -64,7 +70,7 @@ def chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def has_room(size: int) -> bool:
-    return size < CHUNK or shutil.disk_usage(_folder()).free > size + _KEPT_FREE
+    return size < CHUNK or shutil.disk_usage(scratch.folder()).free > size + _KEPT_FREE
 
 
 def copy(source: Path, target: Path) -> None:
@@ -76,19 +82,3 @@ def copy(source: Path, target: Path) -> None:
             draft = target.with_suffix(".part")
             shutil.copyfile(source, draft)
             draft.replace(target)
-
-
-def clear() -> None:
-    with _lock:
-        while _folders:
-            shutil.rmtree(_folders.pop(), ignore_errors=True)
-
-
-def _folder() -> Path:
-    with _lock:
-        if not _folders:
-            _folders.append(Path(tempfile.mkdtemp(prefix="tb-blobs-")))
-        return _folders[0]
-
-
-atexit.register(clear)

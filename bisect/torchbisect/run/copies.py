@@ -14,6 +14,7 @@ from collections.abc import Collection, Sequence
 from os.path import isdir, realpath
 from pathlib import Path
 
+from torchbisect import agent, model
 from torchbisect.agent.mirror import SYSTEM, Mirror, clone, is_tooling, within
 from torchbisect.model.messages import Folders
 from torchbisect.run import denial
@@ -38,6 +39,8 @@ class Copy(Private):
         self.folders = self._folders = folders
         self._run, self._root, self._denial = run, run / "copy", denial.available()
         folders.copy, folders.supervised = str(self._root), self._denial is Denial.SUPERVISOR
+        # Or the agent would be compiled again for every run.
+        folders.shared += [realpath(f"{part.__path__[0]}/__pycache__") for part in (agent, model)]
         folders.open_to_new_files = _OPEN_TO_NEW_FILES.get(self._denial, [])
         self._mirror, self.lets_writes_through = Mirror(folders), self._denial is Denial.NONE
         anchor = self.start.anchor

@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import tempfile
-import threading
 import zlib
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 from torchbisect.compare.comparator import FAILURES, Comparator
-from torchbisect.model import blobs
+from torchbisect.model import blobs, scratch
 from torchbisect.model.records import Run
 from torchbisect.run.workspace import State, Workspace, state
 from torchbisect.system import logs
@@ -26,8 +24,6 @@ class Downloads:
     """Holds those of one workload, for as long as the command lasts."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._kept: dict[Path, tuple[Path, State, bool]] = {}
         """For each, our copy, its state, and whether it was written by its real path."""
         self._given_up = False
@@ -80,18 +76,14 @@ class Downloads:
 
     def give_up(self) -> None:
         """From now on, each run downloads for itself."""
-        self._given_up, self._kept = True, {}
-
-    def close(self) -> None:
-        if self._folder:
-            self._folder.cleanup()
+        self._given_up, kept, self._kept = True, self._kept, {}
+        for copy, *_ in kept.values():
+            copy.unlink(missing_ok=True)
 
     def _keep(self, path: Path, content: Path) -> None:
-        with self._lock:
-            self._folder = self._folder or tempfile.TemporaryDirectory(prefix="tb-downloads-")
-            kept = Path(self._folder.name, os.urandom(8).hex())
-            _duplicate(content, kept)
-            self._kept[path] = kept, state(kept.lstat()), path == content
+        kept = scratch.folder() / os.urandom(8).hex()
+        _duplicate(content, kept)
+        self._kept[path] = kept, state(kept.lstat()), path == content
 
 
 def _duplicate(source: Path, target: Path) -> None:

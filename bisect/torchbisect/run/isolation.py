@@ -72,7 +72,7 @@ class Isolation:
 
     def close(self) -> None:
         for downloads in list(self._downloads.values()):
-            downloads.close()
+            downloads.give_up()
 
     def _require_consent(self) -> None:
         with self._asking:

@@ -9,7 +9,6 @@ import re
 import shutil
 import signal
 import sys
-import tempfile
 import threading
 import time
 from dataclasses import replace
@@ -19,7 +18,7 @@ import psutil
 
 from torchbisect.envs import torch
 from torchbisect.envs.environment import Environment
-from torchbisect.model import blobs
+from torchbisect.model import blobs, scratch
 from torchbisect.model.errors import MachineError
 from torchbisect.model.messages import Orders, Record, encode
 from torchbisect.model.output import Capture
@@ -30,7 +29,7 @@ from torchbisect.run import outcome, project_path, sandbox, siblings, workspace
 from torchbisect.run.artifacts import Artifacts, Results
 from torchbisect.run.isolation import Isolation, standard_library
 from torchbisect.run.request import RunRequest
-from torchbisect.system import logs, processes, scratch
+from torchbisect.system import logs, processes
 from torchbisect.workload.text import declare_utf8
 
 TOOL = Path(__file__).resolve().parent.parent
@@ -106,8 +105,7 @@ class _Launch:
         cleanup: contextlib.ExitStack,
     ) -> None:
         self._env, self._request, self._site = env, request, env.site
-        self._folder = Path(tempfile.mkdtemp(prefix="tb-")).resolve()
-        cleanup.callback(scratch.remove, self._folder)
+        self._folder = cleanup.enter_context(scratch.temporary_folder())
         # Opened now: the script could swap the names for links to files outside its sandbox.
         self._record_file = cleanup.enter_context((self._folder / "record").open("w+b"))
         self._stack_file = cleanup.enter_context((self._folder / "stack").open("w+b"))
@@ -356,10 +354,7 @@ def _short_name(real: Path, cleanup: contextlib.ExitStack) -> Path:
     """Return a name for `real` that leaves room for the sockets that multiprocessing makes."""
     if os.name == "posix" and len(os.fsencode(real)) > _LONGEST_TMPDIR:
         with logs.suppressed(OSError):
-            short = tempfile.TemporaryDirectory(prefix=scratch.LINK_PREFIX, dir="/tmp")
-            link = Path(cleanup.enter_context(short), "tmp")
-            link.symlink_to(real)
-            return link
+            return cleanup.enter_context(scratch.short_link(real))
     return real
 
 

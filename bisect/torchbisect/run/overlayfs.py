@@ -11,7 +11,6 @@ import shutil
 import stat
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -19,6 +18,7 @@ from pathlib import Path
 import psutil
 
 from torchbisect.agent import mounts
+from torchbisect.model import scratch
 from torchbisect.model.messages import Folders
 from torchbisect.run.workspace import Private, Written, entries, home, walk
 from torchbisect.system import logs
@@ -108,8 +108,8 @@ def _tried_plan(needed: tuple[Path, ...]) -> MountPlan | None:
         _log.debug("no overlay: only the user's own files can be copied up")
         return None
     plan |= {folder: True for folder in needed if _is_system(folder)}
-    with tempfile.TemporaryDirectory(prefix="tb-", ignore_cleanup_errors=True) as scratch:
-        layers = _make_layers(plan, Path(scratch))
+    with scratch.temporary_folder() as trial:
+        layers = _make_layers(plan, trial)
         pairs = [(folder, layers.get(folder, "")) for folder in plan]
         command = [sys.executable, "-I", "-S", "-B", mounts.__file__, *map(str, chain(*pairs))]
         done = subprocess.run(command, capture_output=True, check=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from pathlib import Path
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.machines import Machine
 from torchbisect.envs.sources import find_sources
-from torchbisect.model import blobs
+from torchbisect.model import blobs, scratch
 from torchbisect.model.blobs import Blob
 from torchbisect.model.errors import InputError
 from torchbisect.model.progress import Progress
@@ -87,9 +86,9 @@ def install(session: str, request: RunRequest, guess: bool) -> WorkerReply:
 
 def run(session: str, request: RunRequest, modules: dict[str, bytes]) -> WorkerReply:
     mine = _sessions[session]
-    with _ONE_SCRIPT, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        siblings.place(modules, Path(folder))
-        workload = siblings.moved(request.workload, Path(folder)) if modules else request.workload
+    with _ONE_SCRIPT, scratch.temporary_folder() as folder:
+        siblings.place(modules, folder)
+        workload = siblings.moved(request.workload, folder) if modules else request.workload
         done = mine.runner.run(replace(_localised(request), workload=workload))
     return mine.reply(_redacted(done))
 
@@ -109,7 +108,7 @@ def leave(session: str) -> None:
         mine.stop.set()
         mine.runner.close()
     if not _sessions:
-        blobs.clear()
+        scratch.clear()
 
 
 def variables_to_send(variables: Mapping[str, str]) -> dict[str, str]:

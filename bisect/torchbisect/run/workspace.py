@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -75,21 +74,20 @@ class Private(Workspace):
 
 def entries(folder: Path) -> list[Path]:
     with logs.suppressed(OSError):
-        return sorted(folder.iterdir())
+        return [folder / name for name in sorted(os.listdir(folder))]  # noqa: PTH208
     return []
 
 
 def walk(root: Path) -> Iterator[tuple[Path, os.stat_result]]:
     """Yield all but folders. Links are not followed."""
-    pending = [] if root.is_symlink() else [root]
+    pending = [] if root.is_symlink() else [str(root)]
     for folder in pending:
-        for path in entries(folder):
-            with logs.suppressed(OSError):
-                status = path.lstat()
-                if stat.S_ISDIR(status.st_mode):
-                    pending.append(path)
+        with logs.suppressed(OSError), os.scandir(folder) as listing:
+            for entry in listing:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
                 else:
-                    yield path, status
+                    yield Path(entry.path), entry.stat(follow_symlinks=False)
 
 
 def state(status: os.stat_result) -> State:

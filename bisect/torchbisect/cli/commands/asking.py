@@ -9,6 +9,7 @@ from pathlib import Path
 
 from torchbisect.compare.comparator import FAILURES, Comparator, alike
 from torchbisect.envs.candidate import Candidate
+from torchbisect.model import scratch
 from torchbisect.model.records import Run, Setup
 from torchbisect.options import Options
 from torchbisect.report import run_files
@@ -18,7 +19,6 @@ from torchbisect.run.lab import Lab
 from torchbisect.run.queue import RunQueue
 from torchbisect.search.evidence import Wanted
 from torchbisect.search.plan import DeviceSearch
-from torchbisect.system import scratch
 from torchbisect.workload import Workload
 
 _SEEDS_APART = 100
