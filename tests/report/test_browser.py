@@ -57,7 +57,9 @@ def test_the_first_screen_has_the_answer_the_strip_both_sides_and_the_cause(show
     for selector in ("h1", ".strip", ".sides", ".cause"):
         box = page.locator(selector).bounding_box()
         assert box["y"] + box["height"] <= 800, selector
-    before, after = (cell.bounding_box() for cell in page.locator(".outcome td").all())
+    before, after = (
+        cell.bounding_box() for cell in page.locator(".sides tr:nth-child(2) code").all()
+    )
     assert before["y"] == after["y"] and before["x"] < after["x"]
 
 

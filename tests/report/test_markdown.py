@@ -23,7 +23,7 @@ def test_the_answer_the_cause_and_the_script_come_before_anything_folded():
     screen, _, folded = text.partition("<details>")
     assert screen.startswith(f"### {CHANGED.summary}\n")
     assert "| Result | `shape [1, 10, 26, 26]` | `shape [1, 10, 30, 30]` |" in screen
-    assert "**Cause.**" in screen and f"```python\n{SCRIPT}```" in screen
+    assert "**Cause:**" in screen and f"```python\n{SCRIPT}```" in screen
     assert "```diff" in folded and "- Added `import torch`." in folded
     assert "(https://example.test/v1.4.0...v1.5.0)" in folded
 
@@ -31,7 +31,7 @@ def test_the_answer_the_cause_and_the_script_come_before_anything_folded():
 @pytest.mark.parametrize("name", ALL)
 def test_it_fits_one_screen_under_one_heading(name):
     result = replace(ALL[name], script=Repro(source="x = 1\n" * 100), notes=["A note."] * 20)
-    assert len(to_markdown(result).partition("<details>")[0].splitlines()) < 30
+    assert len(to_markdown(result).partition("<details>")[0].splitlines()) < 36
     assert [tag for tag in rendered(result).tags if re.fullmatch(r"h\d", tag)] == ["h3"]
 
 
@@ -39,7 +39,7 @@ def test_it_opens_with_the_best_commit_and_folds_the_others():
     commits = [Commit(sha=n * 40, title=f"Fix {n}", author="A", evidence="ranked") for n in "ab"]
     result = replace(CHANGED, changes=[replace(CHANGED.changes[0], commits=commits)])
     screen, _, folded = to_markdown(result).partition("<details>")
-    assert screen.index("not proved:** `Fix a`") < screen.index("```python")
+    assert screen.index("not proved**") < screen.index("`Fix a`") < screen.index("```python")
     assert "Fix b" in folded and "Fix b" not in screen
 
 

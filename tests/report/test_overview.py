@@ -72,7 +72,7 @@ def test_changes_with_no_cause_are_not_called_alike():
 )
 def test_a_folder_that_all_share_is_left_out(names, shown):
     page = to_overview([Entry(name, CHANGED) for name in names])
-    assert all(f"<span>{name}</span>" in page for name in shown)
+    assert all(f"<td>{name}</td>" in page for name in shown)
 
 
 def test_names_stay_text_and_links_stay_relative():

@@ -21,7 +21,7 @@ from torchbisect.report import to_html
         ("nightly", ["150 releases", "inductor: AssertionError"]),
         ("devices", ["1.13.1 → 2.0.0 on mps"]),
         ("time", ["120 ms (116 ms to 131 ms, 5 samples)"]),
-        ("memory", ["Memory by release", "3 GB"]),
+        ("memory", ["Memory by release", "2 GB"]),
         ("empty", ["inconclusive"]),
     ],
 )
@@ -60,9 +60,11 @@ def test_the_table_quotes_what_the_change_quotes():
     assert "Resultprints 6.0prints 8.5" in Parsed(to_html(replace(CHANGED, changes=[change]))).text
 
 
-def test_the_plot_has_a_dot_for_each_sample():
-    dots = Parsed(to_html(examples.TIME)).values("cx")
-    assert (len(dots), dots[0], dots[10]) == (20, "12.0%", "84.0%")
+def test_the_chart_has_a_mark_for_each_sample_and_each_median():
+    lines = Parsed(to_html(examples.TIME)).values("points")
+    places = [float(line.partition(",")[0]) for line in lines]
+    assert len(places) == 20 + 4
+    assert places[5] / places[-1] == pytest.approx(0.84 / 0.12, rel=0.01)
 
 
 def test_only_web_addresses_become_links():

@@ -58,7 +58,7 @@ def test_a_long_curve_is_thinned_and_keeps_the_step_where_it_parts():
 def test_any_numbers_can_be_saved_and_drawn(tmp_path, last):
     change = replace(GROWS, curves=[curve([1, 1, 1, 1], [1, 1, 1, last])])
     (tmp_path / "r.json").write_text(to_json(replace(CHANGED, changes=[change])))
-    _, old, new = Parsed(to_html(load(tmp_path / "r.json"))).values("points")
+    old, new, _ = Parsed(to_html(load(tmp_path / "r.json"))).values("points")
     assert old.split()[:3] == new.split()[:3] and old != new
     assert all(0 <= float(n) <= 100 for point in new.split() for n in point.split(","))
 

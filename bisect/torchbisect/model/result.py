@@ -389,7 +389,7 @@ class TriedMix:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Difference:
+class ChangedLine:
     """A line of the user's code whose inputs agree on both sides, and whose outcome does not."""
 
     file: str
@@ -494,7 +494,7 @@ class Result:
     mixes: list[TriedMix] = field(default_factory=list)
     traced: bool = False
     """The result is that of `diff`, which fills in the next two."""
-    differences: list[Difference] = field(default_factory=list)
+    differences: list[ChangedLine] = field(default_factory=list)
     drift: list[LayerDrift] = field(default_factory=list)
     supported: str | None = None
     """From `support`: the releases that pass, as a specifier. Empty if none does."""

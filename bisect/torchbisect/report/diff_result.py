@@ -10,7 +10,7 @@ from torchbisect.compare.origins import Line, Origin
 from torchbisect.compare.traces import Gap, Trace
 from torchbisect.diagnose.differences import Traced
 from torchbisect.envs.machines import Machine
-from torchbisect.model.result import Command, Difference, Result, Verdict
+from torchbisect.model.result import ChangedLine, Command, Result, Verdict
 from torchbisect.options import Options
 from torchbisect.report import diff_notes, findings, redact
 from torchbisect.report.behaviour import run_text
@@ -87,7 +87,7 @@ def _kind(origin: Origin) -> str:
     return "mutation" if is_mutation else origin.gap.aspect
 
 
-def _difference(origin: Origin, disclosure: Disclosure) -> Difference:
+def _difference(origin: Origin, disclosure: Disclosure) -> ChangedLine:
     gap, operation, kind = origin.gap, origin.operation, _kind(origin)
     before, after = _sides(gap, disclosure)
     effect = ""
@@ -96,7 +96,7 @@ def _difference(origin: Origin, disclosure: Disclosure) -> Difference:
         place = "" if (site.file, site.line) == origin.line else f" at {site.file}:{site.line}"
         effect = " → ".join(_sides(later, disclosure)) + place
     subject = origin.variable or ("an input" if origin.is_unexplained else "")
-    return Difference(
+    return ChangedLine(
         file=origin.site.file,
         line=origin.site.line,
         code=origin.site.code,
@@ -130,7 +130,9 @@ def _tests(trace: Trace, origins: list[Origin]) -> dict[Line, list[str]]:
     }
 
 
-def _answer(traced: Traced, differences: list[Difference], options: Options) -> tuple[Verdict, str]:
+def _answer(
+    traced: Traced, differences: list[ChangedLine], options: Options
+) -> tuple[Verdict, str]:
     old, new = traced.old.run, traced.new.run
     lines = len({(one.file, one.line) for one in differences})
     if lines:
@@ -183,7 +185,7 @@ def _for_failures(traced: Traced, options: Options, reference: str) -> list[Comm
     return [Command(purpose="Find out why the sides end differently", text=text)]
 
 
-def _commands(differences: list[Difference], options: Options) -> list[Command]:
+def _commands(differences: list[ChangedLine], options: Options) -> list[Command]:
     if not differences:
         return []
     first = min(differences, key=lambda one: not one.changes_meaning)

@@ -1,4 +1,5 @@
 """Rendering a `Result`, which is all that these modules know of a bisection.
 
-`outline` turns it into a list of `blocks`. `plain`, `markdown` and `page` each lay that list out.
+`outline` decides what a report says, as a list of `blocks`. `plain`, `markdown` and `page` know
+only how to write each kind of block.
 """

@@ -1,203 +1,116 @@
-"""The parts of a report. Their texts are plain, and each format escapes them in its own way."""
+"""What every report is made of. The texts are plain, and each format escapes them in its way."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import Flag, auto
+from typing import Literal
 
-from torchbisect.model.result import (
-    Change,
-    Command,
-    Commit,
-    Curve,
-    Explanation,
-    Link,
-    Picture,
-    Probe,
-    Repro,
-    Verdict,
-)
-from torchbisect.report.render.advice import WhatNow
-from torchbisect.report.render.charts import Plot, Strip
-from torchbisect.report.render.differences import DriftPlot
-from torchbisect.report.render.facts import Row
-from torchbisect.report.render.tables import Table
+from torchbisect.model.result import Link, Mark
+from torchbisect.report.render.charts import Chart, Images, Strip
+
+
+class Format(Flag):
+    TERMINAL = auto()
+    MARKDOWN = auto()
+    PAGE = auto()
+
+
+TERMINAL, MARKDOWN, PAGE = Format
 
 
 @dataclass(frozen=True)
-class Headline:
+class Styled:
     text: str
-    verdict: Verdict
-    script_name: str
-    predicate: str
-    interrupted: bool
+    style: Literal["code", "bold", "aside", "tag", "anchor"]
+    target: str = ""
+    """An anchor leads to this place in the page, or to this file beside it."""
+
+
+Span = str | Styled | Link | Mark
+"""A string may have code between backticks. A mark is a cell of the strip, on the page alone."""
+Text = Span | Sequence[Span]
+"""Spans are joined with spaces."""
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: Text
+    style: Literal["", "notice", "quote", "label", "links"] = ""
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[Sequence[Block]]
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Sequence[Sequence[Text]]
+    header: Sequence[Text] = ()
+    style: str = "columns"
+
+
+@dataclass(frozen=True)
+class Listing:
+    text: str
+    language: Literal["", "python", "diff", "sh"] = ""
+    marked: Collection[int] = ()
 
 
 @dataclass(frozen=True)
 class Section:
-    """Only the page shows the title and the aside."""
-
-    title: str
-    blocks: list[Block]
-    id: str = ""
-    aside: str = ""
+    blocks: Sequence[Block]
+    formats: Format = TERMINAL | MARKDOWN | PAGE
+    title: Text = ""
+    heading: Text = ""
+    """Only the page has a heading, and it is larger than a title."""
     fold: str = ""
-    """The title under which Markdown folds these blocks away."""
-    in_terminal: bool = True
+    """Markdown moves these blocks below its first screen, into the fold of this name."""
+    details: Literal["", "open", "closed"] = ""
+    """On the page, the title opens and closes the section."""
+    style: str = ""
+    id: str = ""
 
 
-@dataclass(frozen=True)
-class Pair:
-    """All that is said of one change or, if there is none, of the two ends on one device."""
-
-    number: int
-    name: str
-    """Such as ``1.4.0 → 1.5.0``."""
-    title: str
-    """The name with the device, and with what changed unless the headline has said so."""
-    device: str
-    probes: list[Probe]
-    change: Change | None
-    blocks: list[Block]
-    appendix: list[Block]
-    """The page puts these at its end, and the terminal leaves them out."""
+Block = Paragraph | Bullets | Table | Listing | Section | Strip | Chart | Images
 
 
-@dataclass(frozen=True)
-class Contents:
-    """A list of the changes, where there are several."""
-
-    pairs: list[Pair]
+def code(text: str) -> Styled:
+    return Styled(text, "code")
 
 
-@dataclass(frozen=True)
-class Notice:
-    text: str
+def aside(text: str) -> Styled:
+    return Styled(text, "aside")
 
 
-@dataclass(frozen=True)
-class Sides:
-    """What the runs of a pair did. `names` and each row have an entry for each probe."""
-
-    probes: list[Probe]
-    names: list[str]
-    outcomes: list[str]
-    rows: list[Row]
-    tensor: str
-    """Which tensor was compared."""
-    change: Change | None
+def bullets(texts: Iterable[Text]) -> Bullets:
+    return Bullets([[Paragraph(text)] for text in texts])
 
 
-@dataclass(frozen=True)
-class Environments:
-    probes: list[Probe]
-    names: list[str]
-    rows: list[Row]
+def command(purpose: str, text: str) -> Section:
+    return Section([Listing(text, "sh")], title=purpose, style="labelled")
 
 
-@dataclass(frozen=True)
-class SmallRepro:
-    source: str
-    results: dict[str, str]
-    """What it does in each of the two releases."""
-    title: ClassVar = "A small repro"
+def spans(text: Text) -> list[Span]:
+    every = [text] if isinstance(text, Span) else text
+    return [span for span in every if (span.text if isinstance(span, Styled) else span)]
 
 
-@dataclass(frozen=True)
-class Figure:
-    caption: str
-    data: Picture | Curve
-    change: Change
-
-
-@dataclass(frozen=True)
-class Cause:
-    explanation: Explanation
-    facts: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Commits:
-    title: str
-    ranked: list[tuple[Commit, str]]
-    """Each commit with the reason for its rank, best first."""
-
-
-@dataclass(frozen=True)
-class Suspects:
-    explanation: Explanation
-
-
-@dataclass(frozen=True)
-class Evidence:
-    sentences: list[str]
-    tensor: str
-    tensor_changed: bool
-
-
-@dataclass(frozen=True)
-class Notes:
-    sentences: list[str]
-
-
-@dataclass(frozen=True)
-class Statements:
-    """These sentences are part of the answer."""
-
-    sentences: list[str]
-
-
-@dataclass(frozen=True)
-class Links:
-    links: list[Link]
-
-
-@dataclass(frozen=True)
-class Script:
-    repro: Repro
-    marked: set[int]
-    has_smaller: bool
-    """A small repro stands for it."""
-
-
-@dataclass(frozen=True)
-class Runs:
-    probes: list[Probe]
-
-
-@dataclass(frozen=True)
-class Footer:
-    command: str
-    tool: str
-    platform: str
-    created: str
-    sources: list[str]
-
-
-Block = (
-    Headline
-    | Section
-    | Table
-    | Command
-    | Strip
-    | Contents
-    | Pair
-    | Notice
-    | Sides
-    | SmallRepro
-    | Figure
-    | Cause
-    | Commits
-    | WhatNow
-    | Plot
-    | DriftPlot
-    | Statements
-    | Suspects
-    | Evidence
-    | Environments
-    | Links
-    | Notes
-    | Script
-    | Runs
-    | Footer
-)
+def select(blocks: Iterable[Block], wanted: Format) -> list[Block]:
+    """Leave out what is for other formats, and whatever is empty."""
+    kept: list[Block] = []
+    for block in blocks:
+        match block:
+            case Section():
+                inner = select(block.blocks, wanted) if wanted in block.formats else []
+                if inner:
+                    kept.append(replace(block, blocks=inner))
+            case Bullets(items) if items:
+                kept.append(Bullets([select(item, wanted) for item in items]))
+            case Paragraph(content) | Bullets(content) | Table(content) | Listing(content):
+                kept += [block] if content else []
+            case _ if wanted is PAGE:
+                kept.append(block)
+    return kept

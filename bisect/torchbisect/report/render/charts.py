@@ -1,40 +1,41 @@
-"""What the page draws: the strip of releases, a metric's samples, curves, and their captions."""
-
-from __future__ import annotations
+"""What only the page draws: the strip of releases, images, and charts."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from statistics import median
+from typing import NamedTuple
 
 from torchbisect.model.result import Change, Curve, Mark, Picture, Probe, Result
-from torchbisect.report.render.facts import devices, outcome, release_order, runs, samples
+from torchbisect.model.study_messages import LOSS
+from torchbisect.report.render import facts
+from torchbisect.report.text import shorten
 from torchbisect.system import units
 
-Values = list[float | None]
+_Ticks = list[tuple[float, str]]
 
 
 class Strip:
     """The grid of releases by devices."""
 
     def __init__(self, result: Result) -> None:
-        self.behaviours = result.behaviours
-        self.devices = devices(result)
+        self._owners = ("", result.package)
+        probes = [probe for probe in result.probes if probe.package in self._owners]
+        changes = [change for change in result.changes if change.package in self._owners]
         # Only the runs are a fixed part of the format: a saved result may list no releases.
-        self._package = result.package
-        probes = [probe for probe in result.probes if probe.package in ("", result.package)]
-        changes = [change for change in result.changes if change.package in ("", result.package)]
-        has_sides = result.mixes or result.traced
-        marks = result.releases or ([] if has_sides else [_mark(probe) for probe in probes])
+        marks = result.releases or ([] if result.mixes or result.traced else [*map(_mark, probes)])
         self.marks = {(mark.version, mark.device): mark for mark in marks}
-        self.versions = sorted(dict.fromkeys(mark.version for mark in marks), key=release_order)
-        if any(release_order(one.before) > release_order(one.after) for one in changes):
-            self.versions.reverse()  # a downgrade
-        self.states = {mark.state for mark in marks}
+        self.devices = list(dict.fromkeys(mark.device for mark in marks))
+        order = facts.release_order
+        is_downgrade = any(order(change.before) > order(change.after) for change in changes)
+        versions = dict.fromkeys(mark.version for mark in marks)
+        self.versions = sorted(versions, key=order, reverse=is_downgrade)
+        self.labels = {version: facts.short_version(version) for version in versions}
         self.befores = {(change.before, change.device) for change in changes}
         self.afters = {(change.after, change.device) for change in changes}
-        self.sides = {version for version, _ in self.befores | self.afters}
+        self.edges = {version for version, _ in self.befores | self.afters}
         self.tried = {probe.version for probe in probes}
-        self._probes = {(probe.version, probe.device): probe for probe in probes}
+        self.behaviours = dict(enumerate(result.behaviours))
+        self._outcomes = {(probe.version, probe.device): facts.outcome(probe) for probe in probes}
 
     def mark(self, version: str, device: str) -> Mark:
         unknown = Mark(version=version, device=device, state="unknown")
@@ -42,13 +43,16 @@ class Strip:
 
     def mark_of(self, probe: Probe) -> Mark:
         mark = self.marks.get((probe.version, probe.device))
-        return mark if mark and probe.package in ("", self._package) else _mark(probe)
+        return mark if mark and probe.package in self._owners else _mark(probe)
 
     def describe(self, mark: Mark) -> str:
-        if mark.behaviour is not None and 0 <= mark.behaviour < len(self.behaviours):
-            return self.behaviours[mark.behaviour]
-        probe = self._probes.get((mark.version, mark.device))
-        return outcome(probe) if probe else "not run"
+        text = self._outcomes.get((mark.version, mark.device), "not run")
+        if mark.behaviour is not None:
+            text = self.behaviours.get(mark.behaviour, text)
+        return f"{mark.version}{facts.on(mark.device)}, {mark.state}: {shorten(text, 120)}"
+
+    def colour(self, version: str, device: str) -> str:
+        return f"b{(self.mark(version, device).behaviour or 0) % 6}"
 
 
 def _mark(probe: Probe) -> Mark:
@@ -56,48 +60,102 @@ def _mark(probe: Probe) -> Mark:
     return Mark(version=probe.version, device=probe.device, state="skipped" if skipped else "run")
 
 
-@dataclass(frozen=True)
-class Series:
-    probe: Probe
-    dots: list[float]
-    """Each sample, in percent of the axis."""
-    middle: float
-    label: str
+class Images(NamedTuple):
+    pngs: list[tuple[str, str]]
+    """Each has a label, and is in base64."""
 
 
-@dataclass(frozen=True)
-class Plot:
-    """Where a metric's samples fall on an axis that starts at zero."""
+class Chart(NamedTuple):
+    """Places are percentages from the bottom left, and the names of styles are classes of CSS."""
 
-    title: str
-    series: list[Series]
-    ticks: list[tuple[float, str]]
-
-
-def _round_step(length: float) -> float:
-    """Return the smallest round number of which three cover `length`."""
-    power = 10.0 ** math.floor(math.log10(length / 3))
-    return next(power * size for size in (1, 2, 5, 10, 20) if power * size * 3 >= length)
+    description: str
+    x_ticks: _Ticks
+    y_ticks: _Ticks
+    lines: list[tuple[str, str, str]]
+    """Each has a style, its points and a name."""
+    key: dict[str, str]
+    """What each style stands for."""
+    height: int = 220
 
 
-def plot(result: Result) -> Plot | None:
-    measured = [(probe, values) for probe in runs(result) if (values := samples(probe))]
-    if not measured:
+class _Axis:
+    """Its numbers are halved, which keeps the distance between two huge ones from overflowing."""
+
+    def __init__(self, values: Iterable[float | None], margin: float = 0) -> None:
+        known = [value for value in values if value is not None] or [0]
+        low, high = min(known), max(known)
+        room = high * margin - low * margin if high - low > 1e-300 else max(abs(low) / 10, 1)
+        self._low, self._high = low - room, high + room
+        self._half = self._high / 2 - self._low / 2
+
+    def place(self, value: float) -> float:
+        return round((value / 2 - self._low / 2) / self._half * 100, 2)
+
+    def ticks(self, label: Callable[[float], str] = "{:.6g}".format, least: int = 0) -> _Ticks:
+        """Return at most seven round numbers, which are at least `least` apart."""
+        power = 10.0 ** math.floor(math.log10(self._half / 3))
+        step = max(least, next(power * n for n in (1, 2, 5, 10, 20) if power * n * 3 >= self._half))
+        values = [(self._low // step + n) * step for n in range(9)]
+        return [(self.place(v), label(v)) for v in values if self._low <= v <= self._high]
+
+
+def _points(x: _Axis, y: _Axis, xs: Iterable[float], ys: Iterable[float | None]) -> str:
+    pairs = zip(xs, ys, strict=False)
+    return " ".join(f"{x.place(a)},{100 - y.place(b):.2f}" for a, b in pairs if b is not None)
+
+
+def costs(result: Result, strip: Strip) -> Chart | None:
+    """Draw a row of a metric's samples for each release."""
+    rows = [(probe, values) for probe in facts.runs(result) if (values := facts.samples(probe))]
+    if not rows:
         return None
-    top = max(1e-9, *(max(values) for _, values in measured))
-    step = _round_step(top)
-    steps = math.ceil(top / step)
+    x = _Axis([0, max(1e-9, *(max(values) for _, values in rows)) * 1.05])
+    y = _Axis([-0.5, len(rows) - 0.5])
+    lines, labels = [], []
+    for row, (probe, values) in enumerate(reversed(rows)):
+        colour, middle = strip.colour(probe.version, probe.device), median(values)
+        lines += [(colour, _points(x, y, [v, v], [row - 0.2, row + 0.2]), "") for v in values]
+        lines.append(("median", _points(x, y, [middle, middle], [row - 0.4, row + 0.4]), ""))
+        name = facts.short_version(probe.version) + facts.on(probe.device)
+        labels.append((y.place(row), f"{name}: {units.measured(middle, result.metric)}"))
+    ticks = x.ticks(lambda value: units.measured(value, result.metric))
+    description = f"{(result.metric or 'time').capitalize()} by release: each mark is a sample"
+    return Chart(description, ticks, labels, lines, {"median": "the median"}, 28 * len(rows))
 
-    def place(value: float) -> float:
-        return round(value / step / steps * 100, 2)
 
-    series = []
-    for probe, values in measured:
-        middle = median(values)
-        label = units.measured(middle, result.metric)
-        series.append(Series(probe, list(map(place, values)), place(middle), label))
-    ticks = [(place(step * n), units.measured(step * n, result.metric)) for n in range(steps + 1)]
-    return Plot(f"{'Memory' if result.metric == 'memory' else 'Time'} by release", series, ticks)
+def curves(curve: Curve, change: Change, strip: Strip) -> Chart:
+    steps = curve.steps
+    x, y = _Axis(steps), _Axis([*curve.old, *curve.new, *curve.lowest, *curve.highest], 0.06)
+    old, new = (strip.colour(version, change.device) for version in (change.before, change.after))
+    band = _points(x, y, [*steps, *steps[::-1]], [*curve.lowest, *curve.highest[::-1]])
+    parts = x.place(curve.parts_at)
+    lines = [
+        (old, _points(x, y, steps, curve.old), change.before),
+        (f"{new} dashed", _points(x, y, steps, curve.new), change.after),
+        ("dotted", f"{parts},0 {parts},100", "where they part"),
+    ]
+    if curve.lowest != curve.highest:
+        lines.append((f"{old} band", band, f"{curve.seeds} seeds of {change.before}"))
+    key = {style: name for style, _, name in lines}
+    return Chart(f"{curve.label} by {curve.step_label}", x.ticks(), y.ticks(), lines, key)
+
+
+def drift(result: Result) -> Chart | None:
+    layers = [layer for layer in result.drift if not layer.backward and any(layer.errors)]
+    layers.sort(key=lambda layer: layer.module == LOSS)
+    last = max((step for layer in layers for step in layer.steps), default=0)
+    if not last:
+        return None
+    powers = [[math.log10(e) if e > 0 else None for e in layer.errors] for layer in layers]
+    known = [math.floor(power) for row in powers for power in row if power is not None]
+    x, y = _Axis([0, last]), _Axis([min(known), max(known) + 1])
+    lines, key = [], {}
+    for layer, row in zip(layers, powers, strict=True):
+        style = "b1" if layer.module == LOSS else "b0 faint"
+        key[style] = "the loss" if layer.module == LOSS else "each layer's output"
+        lines.append((style, _points(x, y, layer.steps, row), layer.module))
+    y_ticks = y.ticks("1e{:.0f}".format, least=1)
+    return Chart("Relative error by step", x.ticks(least=1), y_ticks, lines, key)
 
 
 def picture_text(picture: Picture) -> str:
@@ -109,59 +167,14 @@ def picture_text(picture: Picture) -> str:
 
 def curve_text(curve: Curve, change: Change) -> str:
     text = f"The curves of `{curve.label}` part at {curve.step_label} {curve.parts_at:.10g}."
-    if not has_spread(curve):
+    if curve.lowest == curve.highest:
         return text
     apart = 0
     for old, new, low, high in zip(curve.old, curve.new, curve.lowest, curve.highest, strict=False):
-        if old is None or low is None or high is None:
-            continue
-        if new is None or abs(new - old) > high - low:
-            apart += 1
-    seeds = f"{curve.seeds} seeds of {change.before} are"
+        if old is not None and low is not None and high is not None:
+            apart += new is None or abs(new - old) > high - low
+    seeds = f"than {curve.seeds} seeds of {change.before} are"
     if apart:
         points = f"{apart} of {len(curve.steps)} points"
-        return f"{text} At {points} the releases are further apart than {seeds}."
-    return (
-        f"{text} The releases stay closer together than {seeds}, as they would by rounding drift."
-    )
-
-
-def has_spread(curve: Curve) -> bool:
-    return curve.lowest != curve.highest
-
-
-@dataclass(frozen=True)
-class _Axis:
-    low: float
-    high: float
-
-    def place(self, value: float) -> float:
-        """Return a percentage of the axis. Halving keeps two huge numbers from overflowing."""
-        return round((value / 2 - self.low / 2) / (self.high / 2 - self.low / 2) * 100, 2)
-
-    def ticks(self) -> list[tuple[float, str]]:
-        step = _round_step(self.high / 2 - self.low / 2)
-        values = [(self.low // step + n) * step for n in range(9)]
-        return [(self.place(v), f"{v:.6g}") for v in values if self.low <= v <= self.high]
-
-
-def _axis(values: Values, margin: float) -> _Axis:
-    known = [value for value in values if value is not None] or [0]
-    low, high = min(known), max(known)
-    room = high * margin - low * margin if high - low > 1e-300 else max(abs(low) / 10, 1)
-    return _Axis(low - room, high + room)
-
-
-class Chart:
-    """A curve's points, for an SVG whose box is 100 by 100."""
-
-    def __init__(self, curve: Curve) -> None:
-        self._steps = curve.steps
-        self.x = _axis([*curve.steps], 0)
-        self.y = _axis([*curve.old, *curve.new, *curve.lowest, *curve.highest], 0.06)
-        self.old, self.new = (" ".join(self._points(side)) for side in (curve.old, curve.new))
-        self.band = " ".join([*self._points(curve.lowest), *self._points(curve.highest)[::-1]])
-
-    def _points(self, values: Values) -> list[str]:
-        known = [(s, v) for s, v in zip(self._steps, values, strict=False) if v is not None]
-        return [f"{self.x.place(step)},{100 - self.y.place(value):.2f}" for step, value in known]
+        return f"{text} At {points} the releases are further apart {seeds}."
+    return f"{text} The releases stay closer together {seeds}, as they would by rounding drift."

@@ -1,175 +1,115 @@
-"""The tables and the plot of `torchbisect diff`."""
+"""The blocks of `torchbisect diff`: the lines that changed, and a model's drift."""
 
-from __future__ import annotations
-
-import math
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from torchbisect.model.result import Difference, LayerDrift, Result
+from torchbisect.model.result import ChangedLine, LayerDrift, Result
 from torchbisect.model.study_messages import LOSS
-from torchbisect.report.render.tables import Table
+from torchbisect.report.render import charts
+from torchbisect.report.render.blocks import Block, Section, Table, Text, bullets, code
 from torchbisect.report.text import shorten
 from torchbisect.system import units
 
-_ALIKE, _MOST_ROWS, _MOST_LAYERS, _MOST_STEPS = 3, 60, 40, 3
+_ALIKE, _MOST_ROWS, _MOST_LAYERS, _MOST_STEPS = 3, 60, 40, 4
 
 
-def tables(result: Result) -> list[Table]:
-    groups: dict[str, list[Difference]] = {
-        "Changes of meaning": [],
-        "Changes of representation": [],
-        "Changes of warnings": [],
-    }
-    meaning, representation, warnings = groups.values()
+def blocks(result: Result) -> Iterator[Block]:
+    groups: dict[str, list[ChangedLine]] = {"meaning": [], "representation": [], "warnings": []}
     for one in result.differences:
-        lesser = warnings if one.kind == "warnings" else representation
-        (meaning if one.changes_meaning else lesser).append(one)
+        lesser = "warnings" if one.kind == "warnings" else "representation"
+        groups["meaning" if one.changes_meaning else lesser].append(one)
     columns = 4 if any(one.tests for one in result.differences) else 3
-    return [
-        Table(
-            title, [title, "Code", "Old → new", "Tests"][:columns], _rows(found, columns), (0, 1, 2)
-        )
-        for title, found in groups.items()
-        if found
-    ]
+    for name, found in groups.items():
+        header = [f"Changes of {name}", "Code", "Old → new", "Tests"]
+        yield Table([row[:columns] for row in _rows(found)], header[:columns])
+    if result.drift:
+        yield Section([bullets(_drift_sentences(result))], title="Drift")
+        yield from filter(None, [charts.drift(result)])
+        yield Section([_drift_table(result)], fold="Drift by layer", id="layers")
 
 
-def _rows(found: list[Difference], columns: int) -> list[list[str]]:
+def _rows(found: list[ChangedLine]) -> Iterator[list[Text]]:
     """Lines that change in the same way stand together, and most of them are only counted."""
-    alike: dict[object, list[Difference]] = defaultdict(list)
+    alike: dict[object, list[ChangedLine]] = defaultdict(list)
     for one in found:
         alike[one.kind, one.before, one.after].append(one)
-    rows = []
     for group in list(alike.values())[:_MOST_ROWS]:
         shown = group if len(group) <= _ALIKE + 1 else group[:_ALIKE]
-        rows += [
-            [f"{it.file}:{it.line}", shorten(it.code, 60), _change(it), _tests(it)] for it in shown
-        ]
+        for one in shown:
+            cells = f"{one.file}:{one.line}", shorten(one.code, 60), _change(one)
+            yield [*map(code, cells), _tests(one)]
         if len(group) > len(shown):
-            rows.append(["", "", f"{len(group) - len(shown)} more lines change in that way", ""])
+            yield ["", "", f"{len(group) - len(shown)} more lines change in that way", ""]
     if rest := sum(map(len, list(alike.values())[_MOST_ROWS:])):
-        rows.append(["", "", f"The JSON has {units.plural(rest, 'more line')}", ""])
-    return [row[:columns] for row in rows]
+        yield ["", "", f"The JSON has {units.plural(rest, 'more line')}", ""]
 
 
-def _change(one: Difference) -> str:
+def _change(one: ChangedLine) -> str:
     text = f"{shorten(one.before, 70)} → {shorten(one.after, 70)}"
-    if one.module or one.backward:
-        text = f"{_operation(one)}: {text}"
-    elif one.where:
-        text = f"{shorten(one.where, 40)}: {text}"
+    if subject := _operation(one) or shorten(one.where, 40):
+        text = f"{subject}: {text}"
     if one.effect and not one.module:
         text += f", then {shorten(one.effect, 90)}"
-    if one.follows:
-        text += f" ({units.plural(one.follows, 'line')} downstream)"
-    return text
+    return f"{text} ({units.plural(one.follows, 'line')} downstream)" if one.follows else text
 
 
-def _tests(one: Difference) -> str:
-    if not one.tests:
-        return ""
-    test = one.tests[0]
+def _tests(one: ChangedLine) -> str:
+    test = one.tests[0] if one.tests else ""
     name = shorten(test.partition("::")[2] or test.rpartition(".")[2], 40)
-    return name + (f" and {one.test_count - 1} more" if one.test_count > 1 else "")
+    return f"{name} and {one.test_count - 1} more" if one.test_count > 1 else name
 
 
-def _operation(one: Difference) -> str:
-    return " in ".join(filter(None, [one.backward, one.module])) or one.code
+def _operation(one: ChangedLine) -> str:
+    return " in ".join(filter(None, [one.backward, one.module]))
 
 
-@dataclass(frozen=True)
-class DriftPlot:
-    """Its lines are for an SVG whose box is 100 by 100, with the error on a logarithmic axis."""
-
-    lines: list[tuple[LayerDrift, str]]
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-
-
-def drift_sentences(result: Result) -> list[str]:
-    sentences = []
+def _drift_sentences(result: Result) -> Iterator[str]:
     if first := next((one for one in result.differences if one.error is not None), None):
-        direction = "backward" if first.backward else "forward"
-        sentences.append(
-            f"The first operation that differs is `{_operation(first)}`, {direction}, by"
-            f" {first.error:.1e} of its size."
+        yield (
+            f"The first operation that differs is `{_operation(first) or first.code}`,"
+            f" {'backward' if first.backward else 'forward'}, by {first.error:.1e} of its size."
         )
-    dtype = result.drift[0].dtype
-    beyond = [it.beyond_rounding_at for it in result.drift if it.beyond_rounding_at is not None]
-    if beyond:
-        sentences.append(f"The drift outgrows the rounding of {dtype} at step {min(beyond)}.")
-    else:
-        sentences.append(f"The drift stays within the rounding of {dtype}.")
+    rounding = f"the rounding of {result.drift[0].dtype}"
+    steps = [it.beyond_rounding_at for it in result.drift if it.beyond_rounding_at is not None]
+    extent = f"outgrows {rounding} at step {min(steps)}" if steps else f"stays within {rounding}"
+    yield f"The drift {extent}."
     kinds = {
         "the loss": [it for it in result.drift if it.module == LOSS and not it.backward],
         "an output": [it for it in result.drift if it.module != LOSS and not it.backward],
         "a gradient": [it for it in result.drift if it.backward],
     }
     for kind, layers in kinds.items():
-        if layers:
-            worst = max(layers, key=_largest)
+        if worst := max((it for it in layers if any(it.errors)), key=_largest, default=None):
             error, step = _largest(worst)
+            share = f"{error:.1%}" if error >= 0.001 else f"{error:.1e} of its size"
             place = "" if kind == "the loss" else f", in `{worst.module}`"
-            if error:
-                sentences.append(
-                    f"The largest drift of {kind} is {_share(error)}, at step {step}{place}."
-                )
-    return sentences
+            yield f"The largest drift of {kind} is {share}, at step {step}{place}."
 
 
-def drift_table(result: Result) -> Table:
+def _drift_table(result: Result) -> Table:
     outputs = [layer for layer in result.drift if not layer.backward]
-    gradients = {layer.module: layer for layer in result.drift if layer.backward}
+    gradients = {layer.module: _worst(layer) for layer in result.drift if layer.backward}
     steps = sorted({step for layer in outputs for step in layer.steps})
-    shown = sorted({steps[(len(steps) - 1) * n // _MOST_STEPS] for n in range(_MOST_STEPS + 1)})
-    if len(outputs) > _MOST_LAYERS:  # evenly, and with both ends
-        last = len(outputs) - 1
-        outputs = [outputs[last * n // (_MOST_LAYERS - 1)] for n in range(_MOST_LAYERS)]
-    rows = []
-    for layer in outputs:
-        errors = dict(zip(layer.steps, layer.errors, strict=False))
-        cells = [_number(errors[step]) if step in errors else "" for step in shown]
-        worst = [_worst(layer), *([_worst(gradients.get(layer.module))] if gradients else [])]
-        rows.append([layer.module, *cells, *worst])
-    header = ["Relative error", *(f"Step {step}" for step in shown), "Largest"]
-    return Table("Drift by layer", header + ["In its gradients"] * bool(gradients), rows, (0,))
+    steps = [steps[n] for n in _evenly(len(steps), _MOST_STEPS)]
+    rows: list[list[Text]] = []
+    for layer in (outputs[n] for n in _evenly(len(outputs), _MOST_LAYERS)):
+        texts = (f"{error:.1e}" if error else "0" for error in layer.errors)
+        errors = dict(zip(layer.steps, texts, strict=False))
+        worst = [_worst(layer), *([gradients.get(layer.module, "")] if gradients else [])]
+        rows.append([code(layer.module), *(errors.get(step, "") for step in steps), *worst])
+    header = ["Relative error", *(f"Step {step}" for step in steps), "Largest"]
+    return Table(rows, [*header, "In its gradients"] if gradients else header)
 
 
-def drift_plot(result: Result) -> DriftPlot | None:
-    layers = [layer for layer in result.drift if not layer.backward and any(layer.errors)]
-    last = max((step for layer in layers for step in layer.steps), default=0)
-    if not last:
-        return None
-    powers = [math.log10(error) for layer in layers for error in layer.errors if error > 0]
-    low, high = math.floor(min(powers)), math.floor(max(powers)) + 1
-
-    def height(power: float) -> float:
-        return round(100 * (high - power) / (high - low), 2)
-
-    lines = []
-    for layer in sorted(layers, key=lambda layer: layer.module == LOSS):
-        points = zip(layer.steps, layer.errors, strict=False)
-        line = (f"{100 * s / last:.2f},{height(math.log10(e))}" for s, e in points if e > 0)
-        lines.append((layer, " ".join(line)))
-    x_ticks = [(100 * step / last, str(step)) for step in range(0, last + 1, math.ceil(last / 6))]
-    return DriftPlot(lines, x_ticks, [(height(p), f"1e{p}") for p in range(low, high + 1)])
+def _evenly(count: int, most: int) -> list[int]:
+    """Choose at most `most` of `count` places, with both ends."""
+    return sorted({(count - 1) * n // (most - 1) for n in range(most)}) if count else []
 
 
 def _largest(layer: LayerDrift) -> tuple[float, int]:
     return max(zip(layer.errors, layer.steps, strict=False), default=(0, 0))
 
 
-def _worst(layer: LayerDrift | None) -> str:
-    if not layer:
-        return ""
+def _worst(layer: LayerDrift) -> str:
     error, step = _largest(layer)
-    return f"{_number(error)} at step {step}" if error else "0"
-
-
-def _number(error: float) -> str:
-    return f"{error:.1e}" if error else "0"
-
-
-def _share(error: float) -> str:
-    return f"{error:.1%}" if error >= 0.001 else f"{error:.1e} of its size"
+    return f"{error:.1e} at step {step}" if error else "0"

@@ -1,30 +1,21 @@
 """Facts read off a result: its answer, the runs to compare, and how those differ."""
 
 import math
-from dataclasses import dataclass
+import re
 from statistics import median
+from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
-from torchbisect.model.result import GPU_LIBRARIES, Change, Explanation, Probe, Result
+from torchbisect.model.result import GPU_LIBRARIES, Change, Probe, Result
 from torchbisect.report.text import shorten
 from torchbisect.system import units
 
-
-@dataclass(frozen=True)
-class Row:
-    """One fact, with its value in each of the runs compared."""
-
-    label: str
-    values: list[str]
-
-    @property
-    def differs(self) -> bool:
-        return len(set(self.values)) > 1
+Rows = dict[str, list[str]]
+"""Each fact has a label, and a value for each of the runs that are compared."""
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Pair(NamedTuple):
     """The two sides of a change or, without one, the oldest and newest release that ran."""
 
     device: str
@@ -39,13 +30,13 @@ def release_order(version: str) -> Version:
         return Version("0")
 
 
+def short_version(version: str) -> str:
+    """Cut a nightly build's version to its month and day."""
+    return re.sub(r".*\.dev\d{4}(\d\d)(\d\d).*", r"\1-\2", version)
+
+
 def runs(result: Result) -> list[Probe]:
     return sorted(result.probes, key=lambda probe: (probe.package, release_order(probe.version)))
-
-
-def devices(result: Result) -> list[str]:
-    named = [mark.device for mark in result.releases] + [probe.device for probe in result.probes]
-    return list(dict.fromkeys(named))
 
 
 def on(device: str) -> str:
@@ -54,11 +45,22 @@ def on(device: str) -> str:
 
 def sides(change: Change, result: Result) -> str:
     package = f"{change.package} " if result.culprits else ""
-    return f"{package}{change.before} → {change.after}"
+    return f"{package}{change.before} → {change.after}{on(change.device)}"
 
 
 def title(change: Change, result: Result) -> str:
-    return f"{sides(change, result)}{on(change.device)}: {change.summary}"
+    return f"{sides(change, result)}: {change.summary}"
+
+
+def headline(result: Result) -> str:
+    """A saved result may have no summary."""
+    titles = "; ".join(title(change, result) for change in result.changes[:3])
+    return result.summary or f"{result.package} {titles or f'is {result.verdict}.'}"
+
+
+def about(result: Result) -> str:
+    tool = f"torchbisect {result.tool_version}"
+    return " · ".join(filter(None, [tool, result.platform, result.created]))
 
 
 def search_was_cut_short(result: Result) -> bool:
@@ -66,57 +68,35 @@ def search_was_cut_short(result: Result) -> bool:
     return result.interrupted and result.verdict == "inconclusive"
 
 
-def headline(result: Result) -> str:
-    if result.summary:
-        return result.summary
-    if result.changes:
-        titles = (title(change, result) for change in result.changes[:3])
-        return f"{result.package} {'; '.join(titles)}"
-    if result.verdict == "unchanged":
-        return f"No change was found in {result.package}."
-    return f"The bisection of {result.package} was inconclusive."
-
-
-def compared(result: Result) -> list[Comparison]:
-    if result.changes:
-        by_package: dict[str, dict[tuple[str, str], Probe]] = {"": {}}
-        for probe in result.probes:
-            by_package.setdefault(probe.package, {})[probe.version, probe.device] = probe
-        comparisons = []
-        for change in result.changes:
-            probes = by_package.get(change.package, by_package[""])
-            sides = [(change.before, change.device), (change.after, change.device)]
-            comparisons.append(
-                Comparison(change.device, [probes[s] for s in sides if s in probes], change)
-            )
-        return comparisons
-    ran: dict[str, list[Probe]] = {}
-    for probe in runs(result):
-        if probe.status != "skipped":
-            ran.setdefault(probe.device, []).append(probe)
-    return [Comparison(device, [first, *rest[-1:]]) for device, (first, *rest) in ran.items()]
+def pairs(result: Result) -> list[Pair]:
+    if not result.changes:
+        ran: dict[str, list[Probe]] = {}
+        for probe in runs(result):
+            if probe.status != "skipped":
+                ran.setdefault(probe.device, []).append(probe)
+        return [Pair(device, [first, *rest[-1:]]) for device, (first, *rest) in ran.items()]
+    probes = {(probe.package, probe.version, probe.device): probe for probe in result.probes}
+    found = []
+    for change in result.changes:
+        keys = [(version, change.device) for version in (change.before, change.after)]
+        both = (probes.get((change.package, *key)) or probes.get(("", *key)) for key in keys)
+        found.append(Pair(change.device, [probe for probe in both if probe], change))
+    return found
 
 
 def marked_lines(result: Result) -> set[int]:
     """Return the script's lines at which the releases part ways or, failing that, raise."""
     lines: set[int | None] = set()
-    for comparison in compared(result):
-        if comparison.change and comparison.change.explanation.line:
-            cause = comparison.change.explanation
-            lines.add(None if cause.file else cause.line)
-        else:
-            lines.update(probe.error.line for probe in comparison.probes if probe.error)
+    for _, probes, change in pairs(result):
+        if not change or not change.explanation.line:
+            lines.update(probe.error.line for probe in probes if probe.error)
+        elif not change.explanation.file:
+            lines.add(change.explanation.line)
     return {line for line in lines if line}
 
 
 def outcome(probe: Probe) -> str:
     return probe.summary or probe.status
-
-
-def outcomes(comparison: Comparison) -> list[str]:
-    if comparison.change and len(comparison.change.outcomes) == len(comparison.probes):
-        return comparison.change.outcomes
-    return [outcome(probe) for probe in comparison.probes]
 
 
 def streams(probe: Probe) -> dict[str, str]:
@@ -136,100 +116,89 @@ def samples(probe: Probe) -> list[float]:
     return [sample for sample in probe.samples if math.isfinite(sample) and sample >= 0]
 
 
-def details(comparison: Comparison, result: Result) -> list[Row]:
-    """Return what the runs did beyond their outcomes, leaving out what those already say."""
-    columns = [_details(probe, result) for probe in comparison.probes]
-    said = outcomes(comparison)
-    return [
-        row
-        for row in _rows(columns)
-        if not all(value in text for value, text in zip(row.values, said, strict=True))
-        if row.label != "Tensor" or _tensor_matters(comparison)
+def run_details(probe: Probe) -> str:
+    parts = [
+        probe.status,
+        probe.python and f"Python {probe.python}",
+        probe.signal or (probe.exit_code is not None and f"exit code {probe.exit_code}"),
+        probe.runs and units.plural(probe.runs, "run"),
+        probe.failures and f"{probe.failures} failed",
+        probe.holds is not None and f"predicate {_holding(probe)}",
+        probe.seconds and units.duration(probe.seconds),
+        probe.peak_memory and f"{units.measured(probe.peak_memory, 'memory')} peak",
+        probe.cached and "cached environment",
+        probe.status != "skipped" and not streams(probe) and "no output",
     ]
+    return " · ".join(str(part) for part in parts if part)
 
 
-def _details(probe: Probe, result: Result) -> dict[str, str]:
+def _holding(probe: Probe) -> str:
+    return "holds" if probe.holds else "does not hold"
+
+
+def results(pair: Pair, metric: str | None) -> Rows:
+    """Return what the runs did: their outcomes, and then whatever those don't already say."""
+    said = [outcome(probe) for probe in pair.probes]
+    if pair.change and len(pair.change.outcomes) == len(said):
+        said = pair.change.outcomes
+    rows = {"Result": [shorten(text, 300) for text in said]}
+    for label, values in _rows([_details(probe, metric) for probe in pair.probes]).items():
+        is_said = all(value in text for value, text in zip(values, said, strict=True))
+        if not is_said and (label != "Tensor" or judged_tensor(pair)):
+            rows[label] = values
+    return rows
+
+
+def _details(probe: Probe, metric: str | None) -> dict[str, str]:
     found = {}
     if probe.error:
         found["Error"] = f"{probe.error.type}: {shorten(probe.error.message, 300)}"
-    if probe.signal:
+    elif probe.signal:
         found["Signal"] = probe.signal
-    if probe.exit_code and not probe.error and not probe.signal:
+    elif probe.exit_code:
         found["Exit code"] = str(probe.exit_code)
     if watched := probe.watched:
-        shape = ", ".join("?" if size is None else str(size) for size in watched.shape)
-        parts = [f"[{shape}]", watched.dtype, watched.strides and f"strides {watched.strides}"]
+        shape = str(watched.shape).replace("None", "?")
+        parts = [shape, watched.dtype, watched.strides and f"strides {watched.strides}"]
         found["Tensor"] = ", ".join(part for part in parts if part)
     if probe.warnings:
         more = f" (and {len(probe.warnings) - 1} more)" if probe.warnings[1:] else ""
         found["Warning"] = shorten(probe.warnings[0], 300) + more
     if values := samples(probe):
-        middle, low, high = (units.measured(f(values), result.metric) for f in (median, min, max))
+        middle, low, high = (units.measured(f(values), metric) for f in (median, min, max))
         found["Median"] = f"{middle} ({low} to {high}, {len(values)} samples)"
     if probe.holds is not None:
-        found["Predicate"] = "holds" if probe.holds else "does not hold"
+        found["Predicate"] = _holding(probe)
     if 0 < probe.failures < probe.runs:
         found["Flaky"] = f"{probe.failures} of {probe.runs} runs failed"
     return found
 
 
-def judged_tensor(comparison: Comparison) -> str:
-    """Say which tensor was compared, and how it was chosen."""
-    for probe in comparison.probes if _tensor_matters(comparison) else ():
+def judged_tensor(pair: Pair) -> str:
+    """Say which tensor was compared and how it was chosen, unless the change is elsewhere."""
+    if change := pair.change:
+        witness = change.basis.witness
+        if change.kind in ("output", "files") or (witness and witness.kind == "variables"):
+            return ""
+    for probe in pair.probes:
         if watched := probe.watched:
             return f"{watched.name} ({watched.chosen})" if watched.name else watched.chosen
     return ""
 
 
-def _tensor_matters(comparison: Comparison) -> bool:
-    change = comparison.change
-    if change and change.basis.witness and change.basis.witness.kind == "variables":
-        return False
-    return not change or change.kind not in ("output", "files")
-
-
-def place(cause: Explanation) -> str:
-    return f"{cause.file} line {cause.line}" if cause.file else f"Line {cause.line}"
-
-
-def of_cause(cause: Explanation) -> dict[str, str]:
-    """Return the parts of an explanation that are known, by label."""
-    facts = {
-        "File": cause.file,
-        f"Line {cause.line}": cause.code,
-        "Warning": cause.warning,
-        "Module": cause.module,
-        "Operation": f"{cause.operation} (native code)"
-        if cause.native and cause.operation
-        else cause.operation,
-        "Calls": " › ".join(cause.calls),
-        "Before": cause.before,
-        "After": cause.after,
-        "Backends": ", ".join(f"{name}: {text}" for name, text in cause.backends.items()),
-        "First to show it": cause.backend,
-    }
-    return {label: value.strip() for label, value in facts.items() if value}
-
-
-def environment(comparison: Comparison) -> list[Row]:
+def environments(pair: Pair) -> Rows:
     """Return everything that is known of the environments, differences first."""
     columns = [
-        {
-            "Python": probe.python,
-            "Wheel": probe.wheel,
-            "Build": probe.build,
-            "Commit": probe.commit,
-            **probe.packages,
-            **probe.variables,
-        }
-        for probe in comparison.probes
+        {"Python": one.python, "Wheel": one.wheel, "Build": one.build, "Commit": one.commit}
+        | one.packages
+        | one.variables
+        for one in pair.probes
     ]
-    rows = _rows(columns)
-    if comparison.device == "cpu":
-        rows = [row for row in rows if not row.label.startswith(GPU_LIBRARIES)]
-    return sorted(rows, key=lambda row: not row.differs)
+    unused = GPU_LIBRARIES if pair.device == "cpu" else ()
+    rows = sorted(_rows(columns).items(), key=lambda row: len(set(row[1])) == 1)
+    return {label: values for label, values in rows if not label.startswith(unused)}
 
 
-def _rows(columns: list[dict[str, str]]) -> list[Row]:
-    labels = dict.fromkeys(label for column in columns for label in column if column[label])
-    return [Row(label, [column.get(label, "") for column in columns]) for label in labels]
+def _rows(columns: list[dict[str, str]]) -> Rows:
+    labels = (label for column in columns for label in column if column[label])
+    return {label: [column.get(label, "") for column in columns] for label in labels}

@@ -1,114 +1,54 @@
-"""A result as lines for the terminal: the answer and its grounds, without scripts or output."""
-
-from __future__ import annotations
+"""A result as lines for the terminal, each with whether it is bold."""
 
 import textwrap
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 import rich.console
 import rich.table
-from rich.text import Text
+import rich.text
 
-from torchbisect.model.result import Command, Explanation, Result
-from torchbisect.report.render import blocks, facts
-from torchbisect.report.render.advice import WhatNow
+from torchbisect.model.result import Mark, Result
+from torchbisect.report.render import blocks
 from torchbisect.report.render.outline import outline
-from torchbisect.report.render.tables import Table
 from torchbisect.report.text import visible
 
-
-class Paragraph(NamedTuple):
-    text: str
-    bold: bool = False
+_Lines = Iterator[tuple[str, bool]]
 
 
-def to_paragraphs(result: Result) -> list[Paragraph]:
+def to_paragraphs(result: Result) -> _Lines:
     """Return what follows the headline, which the terminal shows as soon as it is known."""
-    shown: list[blocks.Block] = []
-    for block in outline(result):
-        if not isinstance(block, blocks.Section):
-            shown.append(block)
-        elif block.in_terminal:
-            shown += block.blocks
-    # Commands go last, next to the prompt.
-    shown.sort(key=lambda block: isinstance(block, Command))
-    return [paragraph for block in shown for paragraph in _paragraphs(block)]
+    return _lines(blocks.select(outline(result), blocks.TERMINAL))
 
 
-def table(header: list[str], rows: list[list[str]]) -> list[Paragraph]:
+def table(header: Sequence[blocks.Text], rows: Sequence[Sequence[blocks.Text]]) -> _Lines:
     """Align the columns. No cell is wrapped or cut, so that a row can be found with grep."""
-    if not rows:
-        return []
     grid = rich.table.Table.grid(padding=(0, 2))
-    for row in (header, *rows):
-        grid.add_row(*(Text(visible(cell)) for cell in row))
-    lines = rich.console.Console(width=1_000_000).render_lines(grid, pad=False)
-    texts = ["".join(segment.text for segment in line).rstrip() for line in lines]
-    return [Paragraph(texts[0], bold=True), *map(Paragraph, texts[1:])]
+    for row in (header, *rows) if rows else ():
+        grid.add_row(*(rich.text.Text(visible(_text(cell))) for cell in row))
+    for n, line in enumerate(rich.console.Console(width=1_000_000).render_lines(grid, pad=False)):
+        if text := "".join(segment.text for segment in line).rstrip():
+            yield text, n == 0
 
 
-def _paragraphs(block: blocks.Block) -> Iterator[Paragraph]:
-    match block:
-        case Table():
-            yield Paragraph("")
-            yield from table(block.header, block.rows)
-        case blocks.Pair():
-            if block.change:
-                yield Paragraph(f"\n{block.title}", bold=True)
-            # The plain lines come first, and then the parts that have a title.
-            for inner in block.blocks:
-                yield from (Paragraph(f"  {line}") for line in _lines(inner))
-            for inner in block.blocks:
-                yield from _paragraphs(inner)
-        case blocks.SmallRepro():
-            yield Paragraph(f"\n  {block.title}:", bold=True)
-            yield Paragraph(textwrap.indent(block.source.rstrip(), "    "))
-            yield from (Paragraph(f"  {name} {text}") for name, text in block.results.items())
-        case WhatNow():
-            yield Paragraph(f"\n  {block.title}:", bold=True)
-            for point in block.points:
-                quote = "".join(f"\n      {text}" for text in (point.quote, point.command) if text)
-                yield Paragraph(f"  - {point.text}{quote}")
-        case blocks.Statements():
-            yield Paragraph("\n".join(["", *block.sentences]))
-        case blocks.Notes():
-            yield from (Paragraph(f"Note: {note}") for note in block.sentences)
-        case Command():
-            yield Paragraph(f"\n{block.purpose}:\n{textwrap.indent(block.text, '  ')}")
+def _lines(shown: Iterable[blocks.Block], indent: str = "") -> _Lines:
+    for block in shown:
+        match block:
+            case blocks.Paragraph(text) | blocks.Listing(text):
+                yield textwrap.indent(_text(text).rstrip(), indent), False
+            case blocks.Bullets(items):
+                flush = indent.removesuffix("  ")  # the dash stands under the title
+                for first, *beneath in items:
+                    yield from ((f"{flush}- {text}", bold) for text, bold in _lines([first]))
+                    yield from _lines(beneath, f"{indent}  ")
+            case blocks.Table(rows, header):
+                yield "", False
+                yield from ((indent + text, bold) for text, bold in table(header, rows))
+            case blocks.Section(inner, title=title):
+                if title:
+                    yield f"\n{indent}{_text(title)}{'' if block.style == 'pair' else ':'}", True
+                yield from _lines(inner, f"{indent}  " if title else indent)
 
 
-def _lines(block: blocks.Block) -> Iterator[str]:
-    match block:
-        case blocks.Notice():
-            yield block.text
-        case blocks.Sides(change=None):
-            for probe, outcome in zip(block.probes, block.outcomes, strict=True):
-                yield f"{probe.version} on {probe.device}: {outcome}"
-        case blocks.Figure():
-            yield block.caption
-        case blocks.Cause():
-            yield from _cause(block.explanation)
-        case blocks.Commits():
-            yield f"{block.title}:"
-            for commit, reason in block.ranked:
-                pr = f", #{commit.pr}" if commit.pr else ""
-                yield f"  {commit.sha[:10]} {commit.title} ({commit.author}{pr})"
-                yield f"    {reason}"
-        case blocks.Evidence():
-            yield from block.sentences
-            if block.tensor_changed and block.tensor:
-                yield f"Tensor: {block.tensor}"
-
-
-def _cause(cause: Explanation) -> Iterator[str]:
-    if cause.summary:
-        yield f"Cause: {cause.summary}"
-    if cause.line:
-        yield f"{facts.place(cause)}: {cause.code}".removesuffix(": ")
-    for warning in cause.warning.splitlines():
-        yield f"It warned in {warning}"
-    if cause.suspects and cause.suspects[0].file not in cause.summary:
-        yield f"Suspect: {cause.suspects[0].function} in {cause.suspects[0].file}"
-    if cause.problem:
-        yield cause.problem
+def _text(text: blocks.Text) -> str:
+    words = (span for span in blocks.spans(text) if not isinstance(span, Mark))
+    return " ".join(span if isinstance(span, str) else span.text for span in words)

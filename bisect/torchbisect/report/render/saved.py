@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from torchbisect.model.errors import InputError
-from torchbisect.model.result import SCHEMA, Difference, Explanation, Result
+from torchbisect.model.result import SCHEMA, ChangedLine, Explanation, Result
 from torchbisect.report.text import encodable
 
 _HINT = "Give a file written by `torchbisect REPRO --json PATH`."
@@ -21,7 +21,7 @@ def to_json(result: Result) -> str:
 def _plain(value: object) -> object:
     if isinstance(value, Explanation):
         return {name: _plain(item) for name, item in vars(value).items() if item}
-    if isinstance(value, Difference):
+    if isinstance(value, ChangedLine):
         return _plain({name: item for name, item in vars(value).items() if item is not None})
     if is_dataclass(value):
         return _plain({name.removesuffix("_"): item for name, item in vars(value).items()})
