@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.simulation import SKIPPED, changes, ok, raised, simulate, start
+from torchbisect.model.messages import Omission
 
 quick = settings(derandomize=True, deadline=None, max_examples=20, database=None)
 skips = st.sets(st.integers(0, 29), max_size=12)
@@ -92,3 +93,10 @@ def test_a_confirmation_tells_of_the_gaps_behind_it():
         search.evidence.record(setup, ok(shape=[(place >= 2) + (place >= 7)]))
     later = [["1.5.0", "1.6.0", "1.7.0"]]
     assert ahead == {1: later, 2: later, 6: [], 7: []}
+
+
+def test_a_backward_search_stops_where_the_device_is_missing():
+    lacking = raised(omission=Omission("device", "cuda", 3))
+    search = simulate(20, lambda *_: lacking, backwards=True)
+    assert {setup.version for setup in search.evidence.setups} == {"1.18.0", "1.19.0"}
+    assert search.findings().doubts

@@ -314,9 +314,14 @@ class ReleaseSearch:
                 break
             low, older, stride = found, older[: min(older.index(found), stop)], stride * 2
             self._found.versions = self._versions[self._versions.index(low) :]
-            if self._differ(low, high):
+            if self._differ(low, high) or all(map(self._lacks_device, (low, high))):
                 break
         return low
+
+    def _lacks_device(self, version: str) -> bool:
+        """No older release will find a device that this machine does not have."""
+        omission = self.evidence.of(Setup(version))[0].omission
+        return bool(omission and omission.kind == "device")
 
     def _first_usable(self, versions: Iterable[str], then: Sequence[str] = ()) -> str | None:
         for version in versions:
