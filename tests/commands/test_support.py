@@ -4,7 +4,7 @@ from support import wheel
 from torchbisect.model.records import Run
 from torchbisect.model.records import TestResult as Outcome
 from torchbisect.model.result import Mark, Raised, Result
-from torchbisect.report.support import headline, specifier
+from torchbisect.report.support_result import headline, specifier
 from torchbisect.search.question import Question
 from torchbisect.search.support import SupportSearch
 

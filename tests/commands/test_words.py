@@ -78,7 +78,7 @@ def test_a_refused_device_is_never_no_change(torchbisect, index, source, code):
     )
     ran = torchbisect(torchbisect.write(source), "--from", "1.0", *QUICK)
     assert ran.code == code, ran
-    assert ("choose one with --device" in ran.result["summary"]) == (code == 3)
+    assert ("choose one with --device" in ran.stdout) == (code == 3)
 
 
 def test_a_refusal_is_seen_in_a_module_but_not_in_a_library_that_only_looks(bench, index):

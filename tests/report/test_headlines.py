@@ -3,7 +3,7 @@
 import pytest
 
 from torchbisect.model.result import Change, Probe, Result
-from torchbisect.report.headlines import changed
+from torchbisect.report.headlines import concluded, of_releases, with_symptom
 
 ROWS = "[0.0, 1.0, 0.0], " * 5
 
@@ -16,7 +16,7 @@ def headline(old, new, statuses=("ok", "ok"), kind="output"):
         for version, status in zip(("1.0", "1.1"), statuses, strict=True)
     ]
     result = Result(package="lib", verdict="changed", changes=[change], probes=probes)
-    return changed(result, several_devices=False)
+    return of_releases(result, [])
 
 
 @pytest.mark.parametrize(
@@ -48,4 +48,30 @@ def test_headlines(sides, expected):
 
 @pytest.mark.parametrize("statuses", [("ok", "ok"), ("ok", "raised"), ("raised", "raised")])
 def test_a_headline_is_short(statuses):
-    assert len(headline("raises " + "old " * 40, "raises " + "new " * 40, statuses)) <= 102
+    assert len(headline("raises " + "old " * 40, "raises " + "new " * 40, statuses)) <= 100
+
+
+def test_a_failing_test_gives_up_its_path_before_its_error():
+    summary = "tests/test_train.py::test_accuracy passes → raises ValueError: Input X contains NaN."
+    outcomes = ["passes 5 tests", "tests/test_train.py::test_accuracy raises ValueError"]
+    change = Change(before="2", after="3", kind="exception", summary=summary, outcomes=outcomes)
+    assert with_symptom("The cause is pandas 2.3.3 → 3.0.0", change).endswith(
+        "3.0.0: test_accuracy passes → raises ValueError: Input X contains NaN."
+    )
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (
+            f"Inconclusive: the script is flaky: it prints {ROWS}",
+            "Inconclusive: the script is flaky.",
+        ),
+        (f"Inconclusive: it prints {ROWS}", f"Inconclusive: it prints {ROWS[:73]} …"),
+    ],
+)
+def test_a_long_answer_is_cut_and_stands_whole_in_the_first_note(answer, expected):
+    blank = Result(package="lib", verdict="inconclusive", changes=[], probes=[])
+    result = concluded(blank, f"{answer}and so on", ["another note"])
+    assert result.summary == expected
+    assert result.notes == [f"{answer}and so on.", "Another note."]

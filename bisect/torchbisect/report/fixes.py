@@ -11,8 +11,7 @@ from torchbisect.diagnose.fix.handover import PATCH, Handover, Lacking
 from torchbisect.diagnose.fix.texts import shim_name
 from torchbisect.model.errors import InputError
 from torchbisect.model.result import Fix
-from torchbisect.report.outputs import check_writable, write
-from torchbisect.report.ownership import require_replaceable, sealed
+from torchbisect.report.outputs import check_writable, require_replaceable, sealed, write
 from torchbisect.system import logs
 
 _NO_PATCH, _NO_TEST = "There is no patch, because ", "There is no test, because "

@@ -1,85 +1,142 @@
-"""The headline of a search that found a change: the bug's life and its symptom, in one line."""
-
-from __future__ import annotations
+"""The answer in one line. For a change, that is the bug's life and its symptom."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 
-from torchbisect.model.result import Change, Result
-from torchbisect.report.text import shorten
+from torchbisect.model.result import Change, Probe, Result
+from torchbisect.report.behaviour import clause
+from torchbisect.report.render.facts import search_was_cut_short
+from torchbisect.report.text import sentence, shorten
 from torchbisect.system import units
+from torchbisect.system.redaction import redact
 
-WIDTH = 100
-_LEAST_ROOM = 40
+_WIDTH, _LEAST_ROOM = 100, 25
+_LAST_CLAUSE = re.compile(rf".{{{_LEAST_ROOM},{_WIDTH - 1}}}(?=\. |: |, and |, so )")
 _VALUE = re.compile(r"""'[^',]*'|"[^",]*"|[\w.]+\([^(),]*\)|[^\s,()\[\]{}]+""")
 
 
-def changed(result: Result, *, several_devices: bool) -> str:
+def concluded(result: Result, answer: str, notes: Iterable[str]) -> Result:
+    """Finish and redact a result. An answer too long for a headline is also the first note."""
+    notes = list(dict.fromkeys(map(sentence, [*notes, *result.notes])))
+    result = redact(replace(result, summary=sentence(answer), notes=notes))
+    whole = result.summary
+    if len(whole) <= _WIDTH:
+        return result
+    start = _LAST_CLAUSE.match(whole)
+    headline = sentence(start[0]) if start else shorten(whole, _WIDTH - 1)
+    return replace(result, summary=headline, notes=[whole, *result.notes])
+
+
+def of_releases(result: Result, doubts: list[str]) -> str:
+    if search_was_cut_short(result):
+        ranges = units.listed([f"between {c.before} and {c.after}" for c in result.changes])
+        return f"Interrupted: so far the change lies {ranges}" if ranges else "Interrupted"
+    ran = [probe for probe in result.probes if probe.status != "skipped"]
+    several_devices = len({mark.device for mark in result.releases}) > 1
+    opening = _by_device(ran)
+    if result.changes:
+        return _changed(result, opening, several_devices)
+    if doubts:
+        return f"{opening}Inconclusive: {doubts[0]}"
+    if several_devices:
+        return f"{opening}No change in {result.package} from {ran[0].version} to {ran[-1].version}"
+    return _unchanged(result, ran[0], ran[-1])
+
+
+def _by_device(ran: list[Probe]) -> str:
+    devices = list(dict.fromkeys(probe.device for probe in ran))
+    if len(devices) < 2:
+        return ""
+    if failing := [d for d in devices if any(p.failures for p in ran if p.device == d)]:
+        return f"Fails on {units.listed(failing)}{'' if failing == devices else ' only'}. "
+    shapes = {(p.version, str(p.watched.shape)) for p in ran if p.watched}
+    differ = len(shapes) > len({version for version, _ in shapes})
+    return f"Runs on {units.listed(devices)}{', with different shapes' if differ else ''}. "
+
+
+def _unchanged(result: Result, old: Probe, new: Probe) -> str:
+    ends = f"{result.package} {old.version} and {new.version}"
+    a, b = (probe.summary.removeprefix(f"{result.metric} ") for probe in (old, new))
+    both = f"{a} in both {ends}"
+    if a != b:
+        both = f"{a} in {result.package} {old.version}, {b} in {new.version}"
+    if result.metric:
+        return f"No change in {result.metric}: {both}"
+    if result.predicate:
+        where = "both ends" if old.holds else "neither end"
+        return f"No change, as the predicate holds at {where}: {both}"
+    if old.status != "ok":
+        start, end = "Not a regression in this range: ", f" in both {ends}"
+        end = end if a == b else f", or the like,{end}"
+        return start + shorten(clause(b, new.failed_tests), _room(start + end)) + end
+    if a == b and len(both) <= _room("No change"):
+        return f"No change: {both}"
+    return f"No change between {ends}"
+
+
+def _changed(result: Result, opening: str, several_devices: bool) -> str:
     """Lead with the first change that makes the workload fail, or else with the first."""
-    lead = next((one for one in result.changes if _breaks(one, result)), result.changes[0])
-    start, symptom = _life(lead, result, several_devices)
-    told = lead.after, lead.advice.fixed_in, lead.advice.broke_in
-    others = [c for c in result.changes if c.after not in told or c.device != lead.device]
-    if others[3:]:
-        start += f", with {len(others)} other changes"
-    elif others:
-        start += f", also changed {units.listed([_where(c, '', several_devices) for c in others])}"
-    room = max(WIDTH - len(start) - 3, _LEAST_ROOM)
-    return f"{start}: {shorten(symptom, room) if symptom else _both_sides(lead, room)}"
 
+    def where(change: Change, package: str = "") -> str:
+        text = f"in {package}{change.after}"
+        if change.untested:
+            text = f"between {package}{change.before} and {change.after}"
+        return f"{text} on {change.device}" if several_devices else text
 
-def _life(change: Change, result: Result, several_devices: bool) -> tuple[str, str]:
-    """Return the opening words, and what the failing side does if there is one."""
-    advice, package = change.advice, f"{result.package} "
-    where = _where(change, package, several_devices)
-    old, new = change.outcomes or ("", "")
-    if _breaks(change, result):
+    lead = next((c for c in result.changes if _course(c, result) == "breaks"), result.changes[0])
+    advice, course, place = lead.advice, _course(lead, result), where(lead, f"{result.package} ")
+    old, new = lead.outcomes or ("", "")
+    if course == "breaks":
+        life, failure = f"Broke {place}", new
         if advice.fixed_in:
-            return f"Broke {where}, fixed in {advice.fixed_in}", new
-        if advice.newest and advice.newest.like == "new":
-            return f"Broke {where}, still broken in the newest", new
-        return f"Broke {where}", new
-    if _failures(change, result) == (True, False):
-        if advice.broke_in:
-            fixed = _where(change, "", several_devices)
-            return f"Broke in {package}{advice.broke_in}, fixed {fixed}", old
-        if change.kind != "missing-api":  # a function that is new is no fix
-            return f"Fixed {where}", old and f"{change.before} {old}"
-    return f"Changed {where}" + (f", and back in {advice.fixed_in}" if advice.fixed_in else ""), ""
+            life += f", fixed in {advice.fixed_in}"
+        elif advice.newest and advice.newest.like == "new":
+            life += ", still broken in the newest"
+    elif course == "mends" and advice.broke_in:
+        life, failure = f"Broke in {result.package} {advice.broke_in}, fixed {where(lead)}", old
+    elif course == "mends" and lead.kind != "missing-api":  # a function that is new is no fix
+        life, failure = f"Fixed {place}", old and f"{lead.before} {old}"
+    else:
+        life, failure = f"Changed {place}", ""
+        life += f", and back in {advice.fixed_in}" if advice.fixed_in else ""
+    told = lead.after, advice.fixed_in, advice.broke_in
+    others = [where(c) for c in result.changes if c.after not in told or c.device != lead.device]
+    if others[3:]:
+        life += f", with {len(others)} other changes"
+    elif others:
+        life += f", also changed {units.listed(others)}"
+    return with_symptom(opening + life, lead, failure)
 
 
-def _where(change: Change, package: str, several_devices: bool) -> str:
-    text = f"in {package}{change.after}"
-    if change.untested:
-        text = f"between {package}{change.before} and {change.after}"
-    return f"{text} on {change.device}" if several_devices else text
+def _course(change: Change, result: Result) -> str:
+    """Tell which side alone raises, crashes or hangs. Under a metric or flakiness none does."""
+    failing = {p.version for p in result.probes if p.device == change.device and p.status != "ok"}
+    old, new = change.before in failing, change.after in failing
+    if old == new or result.metric or change.basis.flaky:
+        return ""
+    return "breaks" if new else "mends"
 
 
-def _breaks(change: Change, result: Result) -> bool:
-    return _failures(change, result) == (False, True)
-
-
-def _failures(change: Change, result: Result) -> tuple[bool, ...]:
-    """Tell whether each side raises, crashes or hangs. Under a metric or a flaky test none does."""
-    if result.metric or change.basis.flaky:
-        return False, False
-    status = {p.version: p.status for p in result.probes if p.device == change.device}
-    return tuple(status.get(version, "ok") != "ok" for version in (change.before, change.after))
-
-
-def _both_sides(change: Change, room: int) -> str:
-    """If the two can't be quoted whole, quote only the first values that differ."""
-    summary, outcomes = change.summary, change.outcomes
-    if not outcomes or (len(summary) <= room and not any(map(_is_cut_open, outcomes))):
-        return shorten(summary, room)
-    old, new = (_VALUE.findall(text) for text in outcomes)
+def with_symptom(start: str, change: Change, failure: str = "") -> str:
+    """Add the failure or else both sides. If those don't fit, add the first values that differ."""
+    room, outcomes = _room(start), change.outcomes
+    text = failure or change.summary
+    if len(text) > room:
+        text = re.sub(r"\S+\.py::", "", text)  # a test's own name will do
+    # What a side printed may begin in the middle of a list.
+    is_cut_open = any(re.match(r"\w+ (…|,|[^(\[{]*[)\]}])", side) for side in outcomes)
+    if failure or not outcomes or (len(text) <= room and not is_cut_open):
+        return f"{start}: {shorten(text, room)}"
+    old, new = (_VALUE.findall(side) for side in outcomes)
     pair = next(((a, b) for a, b in zip(old, new, strict=False) if a != b), None)
-    if not pair or old[0] != new[0] or old[0] in ("raises", "warnings"):
-        first = shorten(outcomes[0], room // 2 - 3)
-        return f"{first} → {shorten(outcomes[1], room - len(first) - 5)}"
-    was, now = (shorten(value, max((room - len(old[0]) - 20) // 2, 12)) for value in pair)
-    return f"{old[0]} {now} in place of {was}"
+    if pair and old[0] == new[0] and old[0] not in ("raises", "warnings"):
+        was, now = (shorten(value, max((room - len(old[0]) - 20) // 2, 12)) for value in pair)
+        return f"{start}: {old[0]} {now} in place of {was}"
+    first, _, second = text.partition(" → ")
+    first = shorten(first, max(room // 2, room - len(second)) - 3)
+    return f"{start}: {first} → {shorten(second, room - len(first) - 3)}"
 
 
-def _is_cut_open(text: str) -> bool:
-    """Tell whether what it quotes begins in the middle of a list."""
-    return bool(re.match(r"\w+ (…|,|[^(\[{]*[)\]}])", text))
+def _room(rest: str) -> int:
+    return max(_WIDTH - len(rest) - 3, _LEAST_ROOM)

@@ -1,9 +1,8 @@
 """The commands that a report offers."""
 
-from __future__ import annotations
-
 import os
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from packaging.version import Version
 
 from torchbisect.envs.bounds import exact_bound
 from torchbisect.envs.dependencies import Dependencies
-from torchbisect.model.records import Setting, Setup
+from torchbisect.model.records import Setup
 from torchbisect.model.result import Command, Result
 from torchbisect.options import Options, requirement_name
 from torchbisect.report.text import abridged
@@ -24,7 +23,7 @@ _OF_EXEC = (
     *("package", "device", "variant", "with_", "python", "index", "find_links"),
     *("env", "project", "requirements"),
 )
-
+_BUILD = "python -m pip install --no-build-isolation -e . || exit 125"
 _SHORT_SCRIPT_LINES = 25
 
 
@@ -93,78 +92,58 @@ def _other_causes(plan: Plan) -> dict[str, Options]:
 
 
 def reproduce(
-    plan: Plan,
-    searched: DeviceSearch,
-    change: FoundChange,
-    settings: tuple[Setting, Setting],
-    commits: tuple[str, str],
-) -> list[Command]:
-    script, options = searched.lab.workload, searched.lab.options
+    plan: Plan, searched: DeviceSearch, change: FoundChange, commits: tuple[str, str]
+) -> Iterator[Command]:
+    script, options, releases = searched.lab.workload, searched.lab.options, searched.releases
     run = [*_as_typed(plan.reference, script), *options.arguments]
-    on_disk = script.path or script.command
-    saved = "" if on_disk else f", with the script above saved as {script.name}"
-    ours, plain = [], []
+    settings = {change.before: change.sides.old.setting, change.after: change.sides.new.setting}
     assigned = [text for text in options.env if "=" in text]
-    variables = ["env", *assigned] if assigned else []
-    for version, setting in zip((change.before, change.after), settings, strict=True):
-        candidate = searched.releases.candidate(Setup(version))
-        usual = searched.releases.catalog.candidate(
-            version, replace(searched.releases.needs, source="", compiles=False)
-        ).extras
+    uv_run = [*(["env", *assigned] if assigned else []), "uv", "run", "--no-project"]
+    bare = replace(releases.needs, source="", compiles=False)
+    ours, plain = [], []
+    for version, setting in settings.items():
+        candidate, packages = releases.candidate(Setup(version)), setting.packages
+        usual = releases.catalog.candidate(version, bare).extras
+        extras = (name for name in candidate.extras if name not in usual)
         python = setting.python.rpartition(".")[0]
         same = replace(
             options,
-            with_=(
-                *searched.releases.needs.requirements,
-                *(name for name in candidate.extras if name not in usual),
-            ),
-            device=(searched.lab.device,) * (searched.lab.device != "cpu"),
+            with_=(*releases.needs.requirements, *extras),
+            device=() if searched.lab.device == "cpu" else (searched.lab.device,),
             python=python if options.python or script.min_python > (3, 7) else None,
         )
         flags = same.flags(*_OF_EXEC)
         ours.append(["torchbisect", "exec", version, *flags, "--", *_for_python(run)])
         names = (options.package, *map(requirement_name, candidate.requirements), *candidate.extras)
-        pins = [
-            f"--with={n}=={setting.packages[n]}"
-            for n in dict.fromkeys(names)
-            if n in setting.packages
-        ]
-        plain.append([*variables, "uv", "run", "--no-project", f"--python={python}", *pins, *run])
-    commands = [_command(f"Run both sides{saved}", ours)]
-    alone = searched.releases.needs.dependencies == Dependencies()
-    if alone and all(setting.source == "PyPI" for setting in settings):
-        commands.append(_command("The same, with only uv", plain))
+        pins = [f"--with={n}=={packages[n]}" for n in dict.fromkeys(names) if n in packages]
+        plain.append([*uv_run, f"--python={python}", *pins, *run])
+    on_disk = script.path or script.command
+    saved = "" if on_disk else f", with the script above saved as {script.name}"
+    yield _command(f"Run both sides{saved}", ours)
+    alone = releases.needs.dependencies == Dependencies()
+    if alone and all(setting.source == "PyPI" for setting in settings.values()):
+        yield _command("The same, with only uv", plain)
     if not options.metric and not options.ask:
-        repro, place = [f"../{script.name}"], "the script"
-        back = ""
-        if script.command and script.folder:
-            repro = [plan.reference] if plan.reference else options.flags("command")
-            back, place = f"cd ../{shlex.quote(script.folder.name)} && ", "the command's folder"
-        check = ["torchbisect", "check", *repro, "--result", "../result.json"]
-        check += options.flags("env", "encoding", "timeout")
-        if script.project:
-            start = script.folder or Path.cwd()
-            inside = os.path.relpath(script.project.folder, start)
-            check += ["--project", inside if back else f"../{inside}"]
-        build = "python -m pip install --no-build-isolation -e . || exit 125"
-        step = f"git submodule update --init --recursive && {build}; {back}{shlex.join(check)}"
-        commands.append(
-            _command(
-                f"Find the commit, in a checkout beside {place} and its --json result.json",
-                [
-                    ["git", "bisect", "start", commits[1], commits[0]],
-                    [
-                        "git",
-                        "bisect",
-                        "run",
-                        "sh",
-                        "-c",
-                        f"{step} --change {shlex.quote(change.after)}",
-                    ],
-                ],
-            )
-        )
-    return commands
+        yield _git_bisect(plan.reference, script, options, change.after, commits)
+
+
+def _git_bisect(
+    reference: str, script: Workload, options: Options, release: str, commits: tuple[str, str]
+) -> Command:
+    repro, place, back = [f"../{script.name}"], "the script", ""
+    if script.command and script.folder:
+        repro = [reference] if reference else options.flags("command")
+        back, place = f"cd ../{shlex.quote(script.folder.name)} && ", "the command's folder"
+    check = ["torchbisect", "check", *repro, "--result", "../result.json"]
+    check += options.flags("env", "encoding", "timeout")
+    if script.project:
+        inside = os.path.relpath(script.project.folder, script.folder or Path.cwd())
+        check += ["--project", inside if back else f"../{inside}"]
+    check += ["--change", release]
+    step = f"git submodule update --init --recursive && {_BUILD}; {back}{shlex.join(check)}"
+    lines = [["git", "bisect", "start", *commits[::-1]], ["git", "bisect", "run", "sh", "-c", step]]
+    purpose = f"Find the commit, in a checkout beside {place} and its --json result.json"
+    return _command(purpose, lines)
 
 
 def _as_typed(reference: str, workload: Workload) -> list[str]:

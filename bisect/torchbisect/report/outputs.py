@@ -1,4 +1,7 @@
-"""Where a result is written."""
+"""Where a result is written, and what may be replaced there.
+
+A file itself shows that torchbisect wrote it, so that holds on another machine or an empty cache.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +9,24 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchbisect import report
 from torchbisect.model.errors import InputError
 from torchbisect.model.result import Result
-from torchbisect.report.ownership import require_replaceable, sealed
 from torchbisect.system import logs
 from torchbisect.system.files import reader_may_leave, write_whole
 from torchbisect.workload.workload import Workload
 
 STDOUT = "-"
+_SEAL = re.compile(r"(?s)(.*\n)\n(?:#|<!--) Written by torchbisect \((\w{8})\)\.(?: -->)?\s*")
+_PAGE = re.compile(r'(?s)<!doctype html>.*?<p class="masthead">\s*<b>torchbisect</b>')
+_RESULT = re.compile(r'(?s)\{\s*"schema": \d+,.*"tool_version": ')
+_RELEASES = re.compile(r'\[\s*\{\s*"version": "[^"]*",\s*"device": "\w+",\s*"wheel": ')
+_LARGEST_OUTPUT = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -51,20 +59,15 @@ class Outputs:
                 check_writable(Path(path))
 
     def write(self, result: Result) -> None:
-        formats: tuple[tuple[str | None, Callable[[Result], str]], ...] = (
-            (self.json, report.to_json),
-            (self.markdown, self._markdown),
-            (self.html, report.to_html),
-        )
-        for path, render in formats:
-            if path:
-                write(path, render(result))
+        if self.json:
+            write(self.json, report.to_json(result))
+        if self.markdown:
+            text = report.to_markdown(result)
+            write(self.markdown, text if self.markdown == STDOUT else sealed(text, markup=True))
+        if self.html:
+            write(self.html, report.to_html(result))
         if self.minimal and (source := _minimal(result)):
             write(self.minimal, source if self.minimal == STDOUT else sealed(source))
-
-    def _markdown(self, result: Result) -> str:
-        text = report.to_markdown(result)
-        return text if self.markdown == STDOUT else sealed(text, markup=True)
 
     def written(self, result: Result) -> list[str]:
         """A file of the user's is left alone when there is no smaller script to put there."""
@@ -123,3 +126,36 @@ def check_writable(path: Path) -> None:
 def _is_device(path: Path) -> bool:
     """Such as /dev/null or a pipe, which must be written to and not replaced."""
     return path.exists() and not path.is_file()
+
+
+def sealed(text: str, *, markup: bool = False) -> str:
+    """Add a comment with a checksum, for text that a person may go on to edit.
+
+    The comment suits a script or a patch, or with `markup`, Markdown.
+    """
+    text = text.removesuffix("\n") + "\n"
+    note = f"Written by torchbisect ({_checksum(text)})."
+    return f"{text}\n<!-- {note} -->\n" if markup else f"{text}\n# {note}\n"
+
+
+def require_replaceable(path: Path) -> None:
+    """Raise `InputError` unless `path` is free, empty, or an unedited output of torchbisect."""
+    if path.is_file() and path.stat().st_size and not _is_ours(path):
+        raise InputError(
+            f"{path} would be replaced, and it is not as torchbisect wrote it.",
+            "Choose another path, or move the file away.",
+        )
+
+
+def _is_ours(path: Path) -> bool:
+    if path.stat().st_size > _LARGEST_OUTPUT:
+        return False
+    text = path.read_text(encoding="utf-8", errors="replace")
+    if seal := _SEAL.fullmatch(text):
+        return seal[2] == _checksum(seal[1])
+    return any(kind.match(text) for kind in (_PAGE, _RESULT, _RELEASES))
+
+
+def _checksum(text: str) -> str:
+    """Line ends don't count, since git and Windows change them."""
+    return f"{zlib.crc32(''.join(text.splitlines()).encode(errors='replace')):08x}"

@@ -1,20 +1,18 @@
-"""From the findings of `torchbisect support` to its result."""
+"""From the findings of `torchbisect support` to its result: a specifier, and its words."""
 
-from __future__ import annotations
-
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import groupby
 
 from torchbisect.envs.machines import Machine
-from torchbisect.model.result import Change, Command, Result
-from torchbisect.options import Options
-from torchbisect.report import answer, findings, redact, support
-from torchbisect.report.behaviour import change_text
-from torchbisect.report.release_result import blank_result
+from torchbisect.model.result import Command, Result
+from torchbisect.report import findings, headlines
+from torchbisect.report.text import abridged
 from torchbisect.run.lab import Lab
 from torchbisect.run.release_range import ReleaseRange
-from torchbisect.search.support import SupportSearch
+from torchbisect.search.support import SupportSearch, series_of
+from torchbisect.system import units
 from torchbisect.workload.project.declared import Declared, name_of
-from torchbisect.workload.project.project import Project
 
 
 def support_result(
@@ -26,61 +24,86 @@ def support_result(
     *,
     interrupted: bool,
 ) -> Result:
-    options, found, behaviours = lab.options, search.found, list[str]()
+    options, found = lab.options, search.found
     passes, flaky, broken = search.passes(), search.flaky(), search.broken()
-    probes = findings.probes(found, search.evidence, options.predicate, lab.device)
-    result = replace(
-        blank_result(options, lab.workload, [machine]),
-        command=options.command_line(reference, "support"),
-        interrupted=interrupted,
-        probes=[replace(p, failures=1) if p.version in broken else p for p in probes],
-        releases=findings.marks(found, search.evidence, lab.device, behaviours),
-        behaviours=behaviours,
-    )
-    notes = [
-        *answer.not_run(result),
-        *(support.left_out(result) if passes else ()),
-        *answer.notes(replace(result, probes=[]), nightly=False),
-        *answer.moved_pins(result, releases.needs.dependencies.held),
-    ]
+    command = options.command_line(reference, "support")
+    result = findings.blank(options, lab.workload, [machine], command)
+    result = findings.with_releases(result, found, search.evidence, lab)
+    probes = [replace(p, failures=1) if p.version in broken else p for p in result.probes]
+    result, notes = replace(result, probes=probes, interrupted=interrupted), list[str]()
     if passes and not flaky and not interrupted:
-        changes = [
-            Change(
-                package=options.package,
-                before=change.before,
-                after=change.after,
-                kind=change.kind,
-                summary=change_text(change),
-                untested=change.untested,
-                device=lab.device,
-            )
-            for change in found.changes
-        ]
-        newest = releases.catalog.versions(None, None)[-1]
         claimed = {version: passes.get(version, False) for version in found.versions}
+        newest = releases.catalog.versions(None, None)[-1]
+        whys = [replace(options, from_=c.before, to=c.after, all=False) for c in found.changes]
+        purpose = "Find out why {0.from_} and {0.to} differ".format
         result = replace(
             result,
-            verdict="changed" if changes else "unchanged",
-            changes=changes,
-            supported=support.specifier(claimed, reaches_newest=newest in claimed),
-            commands=[_explaining(options, reference, change) for change in changes],
+            verdict="changed" if found.changes else "unchanged",
+            changes=[findings.change_of(one, options.package, lab.device) for one in found.changes],
+            supported=specifier(claimed, reaches_newest=newest in claimed),
+            commands=[Command(purpose=purpose(w), text=w.command_line(reference)) for w in whys],
         )
-        known = {v: claimed[v] for v in claimed if v in passes or v in broken}
-        declared = _declared(lab.workload.project, options.package)
-        notes[:0] = support.against_declared(options.package, declared, known)
-    notes = list(map(answer.sentence, notes))
-    return redact(replace(result, summary=support.headline(result, passes, flaky), notes=notes))
+        notes += _against_declared(lab, {v: claimed[v] for v in claimed if v in {*passes, *broken}})
+    notes += findings.range_notes(result, releases.needs.dependencies.held)
+    skipped = [probe for probe in probes if probe.status == "skipped" and passes]
+    for reason in dict.fromkeys(probe.summary for probe in skipped):
+        versions = [probe.version for probe in skipped if probe.summary == reason]
+        notes.append(f"It leaves out {abridged(versions)}: {reason}")
+    return headlines.concluded(result, headline(result, passes, flaky), notes)
 
 
-def _declared(project: Project | None, package: str) -> str | None:
+def specifier(passes: Mapping[str, bool], *, reaches_newest: bool) -> str:
+    """`passes` has every release of the range, in order. The result is empty if none passes."""
+    versions = list(passes)
+    passing = [version for version in versions if passes[version]]
+    if not passing:
+        return ""
+    first, last = versions.index(passing[0]), versions.index(passing[-1])
+    parts = [f">={passing[0]}"]
+    whole = {series_of(version) for version in versions} - set(map(series_of, passing))
+    for version in versions[first:last]:
+        if not passes[version]:
+            series = series_of(version)
+            parts.append("!={}.{}.*".format(*series) if series in whole else f"!={version}")
+    if later := versions[last + 1 :]:
+        parts.append(f"<{later[0]}")
+    elif not reaches_newest:
+        parts.append(f"<={passing[-1]}")
+    return ",".join(dict.fromkeys(parts))
+
+
+def headline(result: Result, passes: Mapping[str, bool], flaky: list[str]) -> str:
+    package, versions = result.package, list(passes)
+    if result.interrupted:
+        return "Interrupted."
+    if flaky:
+        return f"Inconclusive: it passes in only some runs on {package} {units.listed(flaky)}."
+    if not passes:
+        probe = result.probes[-1]
+        return f"Inconclusive: no release can be tested. In {probe.version}, {probe.summary}."
+    if not result.supported:
+        return f"It passes on no release of {package} from {versions[0]} to {versions[-1]}."
+    answer = f"It passes on {package}{result.supported}"
+    inferred = [mark for mark in result.releases if mark.state == "inferred"]
+    if count := sum(passes[mark.version] for mark in inferred):
+        return f"{answer}. For {units.plural(count, 'release')} that is inferred, and was not run."
+    return f"{answer}."
+
+
+def _against_declared(lab: Lab, passes: Mapping[str, bool]) -> Iterator[str]:
+    project, package = lab.workload.project, lab.options.package
     parts = [project.required, *project.optional.values()] if project else []
     named = [one for one in Declared.of_all(parts).requirements if name_of(one) == package]
-    return str(named[0].specifier) if named else None
-
-
-def _explaining(options: Options, reference: str, change: Change) -> Command:
-    narrowed = replace(options, from_=change.before, to=change.after, all=False)
-    return Command(
-        purpose=f"Find out why {change.before} and {change.after} differ",
-        text=narrowed.command_line(reference),
-    )
+    if not named:
+        return
+    allowed = named[0].specifier
+    start = f"The project declares `{package}{allowed}`"
+    wrong = {v: ok for v, ok in passes.items() if allowed.contains(v, prereleases=True) != ok}
+    for ok, fault in {
+        False: "allows releases that fail",
+        True: "leaves out releases that pass",
+    }.items():
+        if spans := [units.span([*run]) for key, run in groupby(passes, wrong.get) if key is ok]:
+            yield f"{start}, which {fault}: {units.listed(spans)}."
+    if not wrong:
+        yield f"{start}, which agrees with that."

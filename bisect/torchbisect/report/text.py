@@ -24,6 +24,12 @@ def visible(text: str) -> str:
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def sentence(text: str) -> str:
+    """A name such as ``torch.compile`` keeps its small letter."""
+    text = re.sub(r"^[a-z]+(?= )", lambda word: word[0].capitalize(), text)
+    return text if text.endswith((".", "…")) else f"{text}."
+
+
 def shorten(text: str, width: int) -> str:
     """Cut to one line, between words. Redaction comes first, as it can't find half a name."""
     line = " ".join(uncoloured(text).split())

@@ -1,7 +1,5 @@
 """From the findings of `torchbisect deps`, and each culprit's own bisection, to its result."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from dataclasses import replace
@@ -14,12 +12,9 @@ from torchbisect.diagnose.case import Diagnoses
 from torchbisect.envs.mixes import PYTHON, Mixes
 from torchbisect.model.records import Run
 from torchbisect.model.result import Advice, Change, Command, Culprit, Fix, Probe, Result, TriedMix
-from torchbisect.report import findings, redact, upgrades
-from torchbisect.report.answer import sentence
+from torchbisect.report import findings, headlines, upgrades
 from torchbisect.report.behaviour import change_text, run_text, side_texts
-from torchbisect.report.diff_hint import with_diff_hint
-from torchbisect.report.release_result import blank_result, release_result
-from torchbisect.report.remarks import remark_text
+from torchbisect.report.release_result import release_result
 from torchbisect.search import failures, tracebacks
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.upgrade_plan import NEW, OLD, FoundCulprit, UpgradeFindings, UpgradePlan
@@ -39,9 +34,9 @@ def upgrade_result(
     workload = replace(plan.lab.workload, only_tests=tuple(dict.fromkeys(found.only_tests)))
     first = {culprit.package: culprit for culprit in reversed(found.culprits)}
     packages = dict.fromkeys(culprit.package for culprit in found.culprits)
+    command = options.command_line(plan.reference, "deps")
     result = replace(
-        blank_result(options, workload, [plan.machine]),
-        command=options.command_line(plan.reference, "deps"),
+        findings.blank(options, workload, [plan.machine], command),
         interrupted=interrupted,
         culprits=[_culprit(first[name], sides.mixes, {*packages}) for name in packages],
         mixes=_tried(plan),
@@ -53,18 +48,15 @@ def upgrade_result(
         probes = [_probe(plan, plan.first_run(name), name, version) for version, name in ends]
         result = replace(result, probes=probes)
     if interrupted:
-        result = replace(result, commands=[Command(purpose="Go on from here", text=result.command)])
+        result = replace(result, commands=[Command(purpose="Go on from here", text=command)])
     if found.culprits and (found.cleared or not interrupted):
         result = _with_remedy(replace(result, verdict="changed"), plan, found)
     elif found.alike and (plan.first_run(NEW).status == "ok" or options.predicate):
         old, new = plan.first_run(OLD), plan.first_run(NEW)
-        named = replace(options, from_=sides.old.name)
-        result = with_diff_hint(
-            replace(result, verdict="unchanged"), old, new, named, plan.reference
-        )
+        result, named = replace(result, verdict="unchanged"), replace(options, from_=sides.old.name)
+        result = findings.with_diff_hint(result, old, new, named, plan.reference)
     notes = [] if interrupted else upgrades.notes(plan, found)
-    summary = upgrades.headline(result, plan, found)
-    return redact(replace(result, summary=summary, notes=[*notes, *result.notes]))
+    return headlines.concluded(result, upgrades.headline(result, plan, found), notes)
 
 
 def _culprit(found: FoundCulprit, mixes: Mixes, culprits: set[str]) -> Culprit:
@@ -87,11 +79,8 @@ def _with_changes(
         inner = release_result(releases.plan, diagnoses)
         changes = [_from_releases(inner, one) for one in releases.changes]
         probes, notes = inner.probes, inner.notes
-        result = replace(
-            result,
-            commands=[*result.commands, *inner.commands],
-            sources=sorted({*result.sources, *inner.sources}),
-        )
+        sources = sorted({*result.sources, *inner.sources})
+        result = replace(result, commands=[*result.commands, *inner.commands], sources=sources)
         if not result.changes:  # the strip of releases is the first culprit's
             result = replace(result, releases=inner.releases, behaviours=inner.behaviours)
     else:
@@ -115,7 +104,7 @@ def _with_changes(
         package=result.package or package,
         changes=[*result.changes, *changes],
         probes=list(shown.values()),
-        notes=list(dict.fromkeys([*result.notes, *notes])),
+        notes=[*result.notes, *notes],
     )
 
 
@@ -167,17 +156,8 @@ def _between_mixes(
         before, after = (run.setting.python for run in runs)
         low, high = sorted(side.python[1] for side in ends)
         untested = [f"3.{minor}" for minor in range(low + 1, high)]
-    change = Change(
-        package=package,
-        before=before,
-        after=after,
-        kind=found.kind,
-        summary=change_text(found),
-        untested=untested,
-        device=plan.lab.device,
-        evidence=[sentence(remark_text(remark)) for remark in found.evidence],
-        basis=found.basis,
-    )
+    change = findings.change_of(found, package, plan.lab.device)
+    change = replace(change, before=before, after=after, untested=untested)
     if plan.lab.options.fix:
         why = "There is no patch and no test, because no one release was found to bring it."
         change = replace(change, fix=Fix(), advice=Advice(not_written=[why]))
@@ -189,7 +169,8 @@ def _with_line(change: Change, plan: UpgradePlan, found: FoundChange) -> Change:
     """Where no explanation names the user's line, the traceback does."""
     old, new = found.sides.old, found.sides.new
     if old.tests and not new.tests:  # only one of them was run, so their number would mislead
-        change = replace(change, summary=f"the tests run → {run_text(new)}")
+        outcomes = ["the tests run", run_text(new)]
+        change = replace(change, summary=" → ".join(outcomes), outcomes=outcomes)
     errors = failures.regressions(old, new)
     error = next(iter((errors or failures.errors(new)).values()), None)
     if change.explanation.line or not error or not (frames := tracebacks.own_frames(error)):
@@ -253,8 +234,9 @@ def _with_own_bounds(pin: str, plan: UpgradePlan) -> str:
 def _probe(plan: UpgradePlan, run: Run, name: str, version: str) -> Probe:
     runs = plan.runs(name)
     failed = sum(map(plan.lab.options.predicate.fails, runs))
-    probe = findings.probe_of(run, version)
-    return replace(probe, device=plan.lab.device, runs=len(runs), failures=failed)
+    return replace(
+        findings.probe_of(run, version, plan.lab.device), runs=len(runs), failures=failed
+    )
 
 
 def _tried(plan: UpgradePlan) -> list[TriedMix]:

@@ -1,20 +1,18 @@
 """What `torchbisect deps` found, in words."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from torchbisect.envs.machines import Python
 from torchbisect.envs.mixes import PYTHON, Mix, Mixes, PinSet
 from torchbisect.model.records import Run
 from torchbisect.model.result import Result
-from torchbisect.report.answer import sentence
 from torchbisect.report.behaviour import clause, run_text
 from torchbisect.report.doubts import doubt_text
+from torchbisect.report.headlines import with_symptom
 from torchbisect.report.remarks import part_name, remark_text
 from torchbisect.report.render.facts import search_was_cut_short
 from torchbisect.report.skips import skip_text
-from torchbisect.report.text import abridged
+from torchbisect.report.text import abridged, sentence
 from torchbisect.search import failures
 from torchbisect.search.doubts import Doubt, Untestable
 from torchbisect.search.upgrade_plan import NEW, OLD, FoundCulprit, UpgradeFindings, UpgradePlan
@@ -43,9 +41,8 @@ def _with(base: str, changes: list[str]) -> str:
 
 
 def _at(side: PinSet, package: str) -> str:
-    return (
-        f"{part_name(package)} {place(side, package)}" if side.version(package) else f"no {package}"
-    )
+    version = place(side, package)
+    return f"no {package}" if version == "absent" else f"{part_name(package)} {version}"
 
 
 def place(side: PinSet, package: str) -> str:
@@ -74,21 +71,19 @@ def headline(result: Result, plan: UpgradePlan, found: UpgradeFindings) -> str:
         changes = [change for change in result.changes if change.package == culprit.package]
         moves.append(_moved(culprit.package, changes[0].before, changes[-1].after))
     if search_was_cut_short(result):
-        return (
-            f"Interrupted: so far the cause is {units.listed(moves)}." if moves else "Interrupted."
-        )
+        return f"Interrupted: so far the cause is {units.listed(moves)}" if moves else "Interrupted"
     if result.verdict == "unchanged":
         return f"No change between {plan.sides.old.name} and {plan.sides.new.name}."
     if not moves:
-        return sentence(f"Inconclusive: {_why_not(plan, found)}")
-    first, summary = result.culprits[0], result.changes[0].summary
+        return f"Inconclusive: {_why_not(plan, found)}"
+    first, change = result.culprits[0], result.changes[0]
     if len(moves) == 1:
-        return sentence(f"The cause is {moves[0]}: {summary}")
+        return with_symptom(f"The cause is {moves[0]}", change)
     if len(moves) == len(first.partners) + 1:
-        return sentence(f"The cause is {units.listed(moves)} together: {summary}")
+        return with_symptom(f"The cause is {units.listed(moves)} together", change)
     if len(moves) == len(first.inseparable) + 1:
-        return sentence(f"The cause is {' or '.join(moves)}, which only move together: {summary}")
-    return f"There are {len(moves)} causes: {units.listed(moves)}."
+        return with_symptom(f"The cause is {' or '.join(moves)}, which only move together", change)
+    return f"There are {len(moves)} causes: {abridged(moves, 3)}"
 
 
 def _why_not(plan: UpgradePlan, found: UpgradeFindings) -> str:
@@ -116,7 +111,7 @@ def confirmation(culprit: FoundCulprit) -> str:
 def notes(plan: UpgradePlan, found: UpgradeFindings) -> list[str]:
     mixes = plan.sides.mixes
     unsaid = found.doubts if found.culprits else found.doubts[1:]
-    texts = [*_about_the_past(plan, found), *(sentence(_doubt(doubt)) for doubt in unsaid)]
+    texts = [*_about_the_past(plan, found), *map(_doubt, unsaid)]
     if found.culprits and found.cleared is None:
         texts.append(
             "The new side with the cause held back could not be shown to behave as the old, so"
@@ -126,10 +121,7 @@ def notes(plan: UpgradePlan, found: UpgradeFindings) -> list[str]:
     texts += filter(None, (plan.sides.old.note, plan.sides.new.note))
     old, new = (side.version(PYTHON) for side in (mixes.old, mixes.new))
     python = f"Both ran on Python {old}" if old == new else f"Python goes from {old} to {new}"
-    return [
-        *texts,
-        f"The sides have {units.plural(len(mixes.everything), 'difference')}. {python}.",
-    ]
+    return [*texts, f"The sides have {units.plural(len(mixes.everything), 'difference')}. {python}"]
 
 
 def _about_the_past(plan: UpgradePlan, found: UpgradeFindings) -> list[str]:
@@ -141,7 +133,7 @@ def _about_the_past(plan: UpgradePlan, found: UpgradeFindings) -> list[str]:
     for past in plan.passed_over:
         if past.name != chosen or not found.culprits:
             tried.setdefault(_outcome(past.run), []).append(past.name)
-    texts += (sentence(f"With {units.listed(names)} {what}") for what, names in tried.items())
+    texts += (f"With {units.listed(names)} {what}" for what, names in tried.items())
     old, new = (failures.errors(plan.first_run(side)) for side in (OLD, NEW))
     if found.culprits and (both := [name for name in new if name and name in old]):
         texts.append(f"No upgrade is blamed for what fails on both sides: {abridged(both, 3)}.")

@@ -11,9 +11,8 @@ from torchbisect.cli.commands.deps import trace_upgrade
 from torchbisect.cli.commands.resources import Resources
 from torchbisect.model.records import Setting
 from torchbisect.model.result import Change, Command, Result
-from torchbisect.report import headlines, redact
+from torchbisect.report import redact
 from torchbisect.report.outputs import Outputs
-from torchbisect.report.text import shorten
 from torchbisect.search.doubts import OnlyAsReported
 from torchbisect.search.plan import Plan
 from torchbisect.workload.project.declared import Declared, python_in
@@ -34,7 +33,6 @@ def blame_a_dependency(resources: Resources, plan: Plan, found: OnlyAsReported) 
     again = [Command(purpose="Go on from here", text=command)] if result.interrupted else []
     changes = [replace(one, commands=_both_sides(one, result)) for one in result.changes]
     note = f"The bug shows with the report's packages, and not with {old.name}."
-    result = replace(result, summary=shorten(result.summary, headlines.WIDTH))
     return redact(
         replace(
             result, command=command, commands=again, changes=changes, notes=[note, *result.notes]

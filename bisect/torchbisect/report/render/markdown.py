@@ -11,7 +11,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 from torchbisect.model.result import Link, Result
-from torchbisect.report.ownership import SEAL_LENGTH
 from torchbisect.report.render import blocks, facts
 from torchbisect.report.render.fit import Room, fit
 from torchbisect.report.render.outline import COMMANDS, outline
@@ -19,7 +18,7 @@ from torchbisect.report.text import QUOTED, is_web_link
 from torchbisect.system import logs
 from torchbisect.system.redaction import edit_texts
 
-_LIMIT = 65_536 - SEAL_LENGTH
+_LIMIT = 65_536 - 50  # the checksum that ends a file has to fit too
 _ROOM = Room(output=24_000, script=40_000, diffs=18_000)
 
 # Backslashes don't stop a tracker from linking @name, #123 or an address. A code span does.
