@@ -4,9 +4,12 @@ from dataclasses import replace
 import pytest
 
 from support import torch, wheel
+from torchbisect.cli.commands.resources import Resources
 from torchbisect.envs.index import Index
+from torchbisect.envs.machines import this_machine
 from torchbisect.envs.sources import WheelSources, find_sources
-from torchbisect.model.errors import MachineError
+from torchbisect.model.errors import InputError, MachineError
+from torchbisect.options import Options
 
 ONE = torch("1.4.0")
 
@@ -107,3 +110,13 @@ def test_an_index_can_be_a_folder(read, tmp_path):
     page.write_text(f'<a href="{ONE.filename}">{ONE.filename}</a>')
     (found,) = read(index=find_sources(str(tmp_path / "simple"), (), False).index, offline=True)
     assert found.url == page.resolve().with_name(ONE.filename).as_uri()
+
+
+@pytest.mark.parametrize("name", ["", " ", ".", "../simple", "a/b", "a?b"])
+def test_what_is_no_packages_name_is_refused_before_any_request(bench, index, name):
+    options = Options(package=name, index=index.url, cache_dir=str(bench.cache.root.parent))
+    with Resources(options, bench) as resources, pytest.raises(InputError, match="not the name"):
+        resources.releases(options, this_machine(with_gpu=False), "cpu")
+    with pytest.raises(InputError, match="not the name"):
+        Index(bench.sources, bench.cache.pages, fresh=True).page(index.url, name)
+    assert not index.requests

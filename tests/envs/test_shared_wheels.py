@@ -1,8 +1,10 @@
 """A wheel that one environment holds is linked into the next."""
 
 import contextlib
+import logging
 import random
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +14,7 @@ import pytest
 from support import posix, torch, wheel
 from support.bench import Bench, skipped
 from torchbisect.envs import resolve
+from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.machines import this_machine
 from torchbisect.model.errors import MachineError
 from torchbisect.system.files import disk_usage
@@ -138,3 +141,32 @@ def test_the_indexs_hashes_are_checked_beside_a_release_that_has_none(bench, ind
     index.fail("GET /files/cublas", "corrupt")
     with skipped("a wheel of cublas that does not have the listed hash"):
         bench.install("7.3")
+
+
+def test_bytecode_is_inherited_only_from_the_very_same_source(bench, index):
+    for version in "12":
+        files = {"lib/__init__.py": "", "lib/same.py": "def f(): pass"}
+        index.add(wheel("lib", f"{version}.0", files | {"lib/other.py": f"V = {version}"}))
+    script = "from lib import other, same\n"
+    script += "print(other.V, same.f.__code__.co_filename == same.__file__)"
+    assert bench.run(bench.candidate("1.0", package="lib"), script).stdout == "1 True\n"
+    env = bench.install("2.0", package="lib")
+    inherited = {file: file.stat().st_ino for file in env.site.glob("lib/__pycache__/*")}
+    assert {file.name.partition(".")[0] for file in inherited} == {"__init__", "same"}
+    assert bench.run(bench.candidate("2.0", package="lib"), script).stdout == "2 True\n"
+    assert {file: file.stat().st_ino for file in inherited} == inherited
+
+
+def test_pins_that_other_environments_have_need_no_call_of_the_resolver(bench, index, caplog):
+    index.add(*(wheel(name, version) for name in "ab" for version in ("1.0", "2.0")))
+    with caplog.at_level(logging.DEBUG, "torchbisect"):
+        for a, b in (("1.0", "1.0"), ("2.0", "2.0"), ("1.0", "2.0")):
+            pins = Candidate(
+                pythons=(sys.version_info[:2],),
+                sources=bench.sources,
+                requirements=(f"a=={a}", f"b=={b}"),
+                complete=True,
+            )
+            with bench.runner.environment(pins) as env:
+                assert env.packages == {"a": a, "b": b}
+    assert caplog.text.count(" pip compile ") == 2

@@ -257,7 +257,7 @@ def _require_host(uv: Uv, candidate: Candidate, wheel: Wheel | None, refused: st
     project = canonicalize_name(filename.partition("-")[0])
     listed = index.wheels(project)
     if page := dict(candidate.pages).get(project):
-        listed = index.page(page, "")
+        listed = index.page(page, None)
     elif wheel and wheel.filename == filename and wheel not in listed:
         listed = index.page(wheel.source, project)
     index.require_host([w for w in listed if w.host == address.netloc and w.filename != filename])

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchbisect.envs import pythons, torch, torch_index
+from torchbisect.envs import pythons, torch
 from torchbisect.envs.bounds import Bound, select
 from torchbisect.envs.candidate import Candidate, Release
 from torchbisect.envs.dependencies import Dependencies
@@ -156,9 +156,8 @@ class Catalog:
             held=tuple(sorted(f"{name}=={pin}" for name, pin in pins.items())),
             date=day,
         )
-        if torch_index.needs_rocm_packages(builds[0].flavour) and self._from_pytorch_index(
-            release, builds[0]
-        ):
+        is_rocm = torch.needs_rocm_packages(builds[0].flavour)
+        if is_rocm and self._from_pytorch_index(release, builds[0]):
             return _with_rocm(candidate, self._folder_of(release, builds[0]))
         return candidate
 

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from packaging.tags import Tag
-from packaging.utils import BuildTag, parse_wheel_filename
+from packaging.utils import BuildTag, InvalidName, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from torchbisect.envs.sources import PYPI, WheelSources, label, local_path
-from torchbisect.model.errors import MachineError
+from torchbisect.model.errors import InputError, MachineError
 from torchbisect.system import logs
 from torchbisect.system.credentials import without_credentials
 from torchbisect.system.files import write_whole
@@ -98,11 +98,12 @@ class Index:
 
     def files(self, project: str) -> list[Wheel]:
         """List the source distributions too, whose names `Wheel.parsed` can't read."""
+        _require_name(project)
         found = []
         if bound := [index for name, index in self.sources.bound if name == project]:
             return [file for index in bound for file in self._files(index, project)]
         for folder in self.sources.folders:
-            found += self._files(folder, "") if "://" in folder else _files_in(Path(folder))
+            found += self._files(folder, "") if "://" in folder else files_in(Path(folder))
         for index in self.sources.preferred_indexes:
             if only_wheels(files := self._files(index.rstrip("/"), project)):
                 return found + files
@@ -110,9 +111,14 @@ class Index:
             found += self._files(index.rstrip("/"), project)
         return found
 
-    def page(self, source: str, project: str, *, quick: bool = False) -> list[Wheel]:
-        """List one page's wheels. With `quick` there is one short try, and they must be served."""
-        return only_wheels(self._files(source, project, quick))
+    def page(self, source: str, project: str | None, *, quick: bool = False) -> list[Wheel]:
+        """List a project's wheels at `source` or, with no project, those that `source` links to.
+
+        With `quick` there is one short try, and the wheels must be served.
+        """
+        if project is not None:
+            _require_name(project)
+        return only_wheels(self._files(source, project or "", quick))
 
     def _files(self, source: str, project: str, quick: bool = False) -> list[Wheel]:
         self._read_from.append(source)
@@ -268,6 +274,16 @@ def _from_html(project: str, body: bytes, url: str) -> list[DistributionPackage]
     return files
 
 
+def _require_name(project: str) -> None:
+    """Anything else would make the address of another page, such as the list of all projects."""
+    try:
+        canonicalize_name(project, validate=True)
+    except InvalidName:
+        raise InputError(
+            f"{project!r} is not the name of a package.", "Name one, as in --package numpy."
+        ) from None
+
+
 def _without_password(url: str) -> str:
     """Keep the query, which may be the signature that the wheel's server asks for."""
     address, mark, query = url.partition("?")
@@ -278,11 +294,7 @@ def only_wheels(files: list[Wheel]) -> list[Wheel]:
     return [file for file in files if file.filename.endswith(".whl")]
 
 
-def list_folder(folder: Path) -> list[Wheel]:
-    return only_wheels(_files_in(folder))
-
-
-def _files_in(folder: Path) -> list[Wheel]:
+def files_in(folder: Path) -> list[Wheel]:
     return [
         Wheel(filename=file.name, url=file.as_uri(), source=str(folder), size=file.stat().st_size)
         for file in sorted(folder.glob("*"))

@@ -55,31 +55,22 @@ class Interpreters:
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._found: dict[Python, Interpreter] = {}
-        self._missing: set[Python] = set()
+        self._found: dict[Python, Interpreter | None] = {}
         self._refusals: dict[Python, Skip] = {}
 
     def get(self, uv: Uv, python: Python, *, fetch: bool) -> Interpreter | None:
         """Find or `fetch` a Python. A fetch that fails raises `Skipped` with what was tried."""
         known = self._found.get(python)
-        if not (known or fetch) and python in self._missing:
-            return None
-        found = known if known and Path(known.path).exists() else _installed(uv, python)
-        if not found and fetch:
+        if python not in self._found or (known and not Path(known.path).exists()):
+            self._found[python] = _installed(uv, python)
+        if fetch and not self._found[python]:
             with uv.cache.locked(f"python-3.{python[1]}", uv.stop):
-                try:
-                    if python in self._refusals:
-                        raise Skipped(self._refusals[python])
-                    found = _fetch(uv, python, self._progress)
-                    uv.cache.measure_other_folders()
-                except Skipped as refusal:
-                    self._refusals[python] = refusal.skip
-                    raise
-        if found:
-            self._found[python] = found
-        else:
-            self._missing.add(python)
-        return found
+                found = self._refusals.get(python) or _fetch(uv, python, self._progress)
+                if isinstance(found, Skip):
+                    raise Skipped(self._refusals.setdefault(python, found))
+                self._found[python] = found
+                uv.cache.measure_other_folders()
+        return self._found[python]
 
 
 def _installed(uv: Uv, python: Python) -> Interpreter | None:
@@ -96,10 +87,10 @@ def _installed(uv: Uv, python: Python) -> Interpreter | None:
     return None
 
 
-def _fetch(uv: Uv, python: Python, progress: Progress) -> Interpreter:
+def _fetch(uv: Uv, python: Python, progress: Progress) -> Interpreter | Skip:
     name, tried = f"3.{python[1]}", []
     if uv.sources.offline:
-        raise Skipped(Skip(Reason.NO_PYTHON, name, "--offline"))
+        return Skip(Reason.NO_PYTHON, name, "--offline")
     ways = [("conda-forge", _from_conda)]
     if python >= (3, 8) and uv.variables().get("UV_PYTHON_DOWNLOADS") != "never":
         ways.insert(0, ("uv", _from_uv))
@@ -111,10 +102,8 @@ def _fetch(uv: Uv, python: Python, progress: Progress) -> Interpreter:
             way(uv, name)
         except (NotOnIndex, UvFailed) as error:
             tried.append(f"{source}: {error.args[0]}")
-    if found := _installed(uv, python):
-        return found
     why = "; ".join(tried) or "it does not start"
-    raise Skipped(Skip(Reason.NO_PYTHON, name, why))
+    return _installed(uv, python) or Skip(Reason.NO_PYTHON, name, why)
 
 
 def _places(uv: Uv, name: str) -> Iterator[Path]:

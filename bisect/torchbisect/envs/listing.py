@@ -74,7 +74,7 @@ def read_own_index(
 
 def _with_source(package: str, files: list[Wheel]) -> set[Version]:
     releases = set()
-    for file in files:
+    for file in (file for file in files if not file.filename.endswith(".whl")):
         with logs.suppressed(ValueError):
             name, version = parse_sdist_filename(file.filename)
             if name == package and not file.yanked and not version.is_prerelease:

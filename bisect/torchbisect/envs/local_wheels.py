@@ -45,23 +45,13 @@ def _build(uv: Uv, source: Path, files: list[Path], python: str, folder: Path) -
                 copy.symlink_to(file)
             else:
                 shutil.copy2(file, copy)
-        flags = [flag for flag in uv.source_flags() if flag != "--no-build"]
-        flags += ["--wheel", "--quiet", "--no-sources", "--python", python]
+        flags = [*uv.source_flags(None), "--wheel", "--quiet", "--no-sources", "--python", python]
         # The copy has no repository from which a version could be read.
         pretend = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0"} if source.is_dir() else {}
         flags += project_settings.build_flags(uv.sources, {}, Path(scratch), installing=False)
+        flags += [f"--out-dir={folder}", str(Path(scratch, source.name))]
         try:
-            copied = Path(scratch, source.name)
-            uv(
-                "build",
-                copied,
-                "--out-dir",
-                folder,
-                *flags,
-                cwd=Path(scratch),
-                attempts=1,
-                variables=pretend,
-            )
+            uv("build", *flags, cwd=Path(scratch), attempts=1, variables=pretend)
         except (NotOnIndex, UvFailed) as error:
             raise InputError(
                 f"{source} can't be built: {error.args[0].rstrip('.')}.",

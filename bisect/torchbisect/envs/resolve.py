@@ -6,7 +6,7 @@ import functools
 import hashlib
 import logging
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from pathlib import Path
@@ -18,19 +18,19 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchbisect.envs import project_settings, torch, torch_index
+from torchbisect.envs import project_settings, torch
 from torchbisect.envs.candidate import Candidate
-from torchbisect.envs.index import Index, Wheel, list_folder
+from torchbisect.envs.index import Index, Wheel, files_in
 from torchbisect.envs.machines import Python, tag_ranks, this_machine
 from torchbisect.envs.uv import Unsolvable, Uv
 from torchbisect.system import logs
 
 _log = logging.getLogger(__name__)
-_UNDATED = "false"
-MISDATED = ("atomicwrites",)
+UNDATED = "false"
+_MISDATED = ("atomicwrites",)
 """All its releases were uploaded again in 2022. Without it, a day in 2019 gets pytest 3.5."""
 _MOST_ATTEMPTS = 12
-_Entry = dict[str, Any]
+Entry = dict[str, Any]
 """A package in pylock.toml."""
 
 
@@ -50,6 +50,42 @@ class Resolved:
     is_local: bool
 
 
+@dataclass(frozen=True)
+class Resolution:
+    """One call of uv's resolver, whose files go in `folder`."""
+
+    uv: Uv
+    folder: Path
+    wanted: list[str]
+    flags: list[str]
+    constraints: Sequence[object] = ()
+    overrides: Sequence[object] = ()
+    excludes: Sequence[str] = ()
+    beside: Sequence[str] = ()
+    """The environment's other requirements, which a build may need."""
+
+    def run(self, output: str, preferred: Mapping[str, str] | None = None) -> list[Entry]:
+        """Raises `NotOnIndex`. A text file for `output` can have `preferred` versions."""
+        sources, folder, file = self.uv.sources, self.folder, self.folder / output
+        flags = ["--quiet", "--no-header", "--no-annotate", f"--output-file={output}", *self.flags]
+        write_lines(folder / "wanted.txt", self.wanted)
+        for name in ("constraints", "overrides", "excludes"):
+            write_lines(folder / f"{name}.txt", getattr(self, name))
+            flags.append(f"--{name}={name}.txt")
+        others = project_settings.public_requirements([*self.beside, *self.wanted])
+        flags += project_settings.build_flags(sources, others, folder, installing=False)
+        flags += project_settings.binding_files(sources, self.wanted, folder)
+        file.unlink(missing_ok=True)
+        if preferred:  # uv keeps the versions in an existing output wherever it can
+            write_lines(file, (f"{name}=={version}" for name, version in preferred.items()))
+        self.uv.compile("wanted.txt", *flags, cwd=folder)
+        text = file.read_text(encoding="utf-8")
+        if file.suffix == ".toml":
+            return list(tomli.loads(text).get("packages", []))
+        lines = (line for line in text.splitlines() if line and not line.startswith("#"))
+        return [_as_entry(Requirement(line), sources.folders) for line in lines]
+
+
 def resolve(
     uv: Uv, candidate: Candidate, python: Python, interpreter: Path, folder: Path
 ) -> list[Resolved]:
@@ -59,6 +95,7 @@ def resolve(
         attempt = functools.partial(_compile, uv, candidate, python, interpreter, folder, extras)
         try:
             entries = _dated(attempt, candidate) if candidate.date else attempt(None, {})
+            entries.sort(key=lambda entry: entry["name"])
             packages = [_resolved(uv, candidate, python, entry) for entry in entries]
             return _tied_to_their_builds(packages, uv)
         except Unsolvable as refusal:
@@ -81,11 +118,11 @@ def _tied_to_their_builds(packages: list[Resolved], uv: Uv) -> list[Resolved]:
 
 
 def _dated(
-    attempt: Callable[[str | None, dict[str, str]], list[_Entry]], candidate: Candidate
-) -> list[_Entry]:
+    attempt: Callable[[str | None, dict[str, str]], list[Entry]], candidate: Candidate
+) -> list[Entry]:
     """A package with no usable wheel on the candidate's day gets a later one, and no other does."""
     day = date.fromisoformat(candidate.date or "")
-    steps = [*(str(day + timedelta(days=days)) for days in (180, 730)), _UNDATED]
+    steps = [*(str(day + timedelta(days=days)) for days in (180, 730)), UNDATED]
     later: dict[str, str] = {}
     names: list[str] = []
     for _ in range(_MOST_ATTEMPTS):
@@ -94,11 +131,11 @@ def _dated(
         except Unsolvable as refusal:
             bare = re.search(r"([\w.-]+?)(?:[=<>]\S+)? ha(?:s|ve) no usable wheels", str(refusal))
             if bare and bare[1] not in (*later, candidate.package):
-                later[bare[1]] = _UNDATED
+                later[bare[1]] = UNDATED
                 continue
             # If no date at all helps, this raises.
             names = names or [entry["name"] for entry in attempt(None, {})]
-            movable = [n for n in names if n != candidate.package and later.get(n) != _UNDATED]
+            movable = [n for n in names if n != candidate.package and later.get(n) != UNDATED]
             if not (blamed := named_in(str(refusal), movable)):
                 break
             step = steps.index(later[blamed[0]]) + 1 if blamed[0] in later else 0
@@ -120,55 +157,82 @@ def _compile(
     extras: list[str],
     cutoff: str | None,
     later: dict[str, str],
-) -> list[_Entry]:
-    wanted = [*candidate.requirements, *extras]
-    if wheel := candidate.wheel_for(python):
-        # The exact file: uv otherwise assumes that all wheels of a version share their metadata.
-        wanted.insert(0, _exact_file(candidate.package, wheel))
-    if candidate.complete:
-        wanted = [_exactly(text) for text in wanted]
-    write_lines(folder / "wanted.txt", wanted)
-    others = project_settings.public_requirements(wanted)
-    flags = ["--quiet", "--python", str(interpreter), *uv.source_flags(candidate.sdists)]
-    flags += list_flags(folder, _constraints(candidate), candidate.overrides, candidate.excluded)
-    flags += project_settings.build_flags(uv.sources, others, folder, installing=False)
-    flags += project_settings.binding_files(uv.sources, wanted, folder)
-    if candidate.complete:
-        flags.append("--no-deps")
-    if cutoff:
-        undated = [name for name, _ in candidate.pages] + [
-            text.split("==")[0] for text in candidate.held
-        ]
-        # PyTorch's index has no times of release.
-        undated += [name for name, index in uv.sources.bound if torch_index.is_folder(index)]
-        own_dates = later | dict.fromkeys((*undated, *MISDATED), _UNDATED)
-        flags.append(f"--exclude-newer={cutoff}")
-        flags += [f"--exclude-newer-package={name}={day}" for name, day in own_dates.items()]
-    if candidate.held:
-        _hold(uv, candidate.held, flags, folder)
-        flags.append("--constraints=held.txt")
+) -> list[Entry]:
+    wheel = candidate.wheel_for(python)
     # Only pylock.toml has sizes, but to write it uv downloads every wheel that has no hash.
     may_lack_hashes = candidate.sources.folders or (wheel and not wheel.sha256)
-    file = folder / ("resolved.txt" if may_lack_hashes else "pylock.toml")
-    file.unlink(missing_ok=True)
-    flags += ["--no-header", "--no-annotate", f"--output-file={file.name}"]
-    uv.compile("wanted.txt", *flags, cwd=folder)
-    text = file.read_text(encoding="utf-8")
-    if not may_lack_hashes:
-        return list(tomli.loads(text).get("packages", []))
-    lines = (line for line in text.splitlines() if line and not line.startswith("#"))
-    return [_as_entry(Requirement(line), candidate) for line in lines]
+    output = "resolved.txt" if may_lack_hashes else "pylock.toml"
+    flags = ["--python", str(interpreter), *uv.source_flags(candidate.sdists)]
+    resolution = Resolution(uv, folder, [*candidate.requirements, *extras], flags)
+    if candidate.complete:
+        return _looked_up(resolution, output)
+    if wheel:  # uv otherwise assumes that all wheels of a version share their metadata
+        resolution.wanted.insert(0, _exact_file(candidate.package, wheel))
+    own_dates = later | dict.fromkeys(_undated(uv, candidate), UNDATED)
+    limited = replace(
+        resolution,
+        flags=[*flags, *date_flags(cutoff, own_dates)],
+        constraints=_constraints(candidate),
+        overrides=candidate.overrides,
+        excludes=candidate.excluded,
+    )
+    if not candidate.held:
+        return limited.run(output)
+    entries = _nearest(limited, dict(text.split("==") for text in candidate.held))
+    own = [entry for entry in entries if entry["name"] == candidate.package]
+    others = [_pinned(entry) for entry in entries if entry not in own]
+    return own + _looked_up(replace(resolution, wanted=others), output, built_beside=limited.wanted)
 
 
-def _as_entry(pin: Requirement, candidate: Candidate) -> _Entry:
+def _undated(uv: Uv, candidate: Candidate) -> list[str]:
+    """PyTorch's index has no times of release, and a held version may be of any day."""
+    names = [name for name, index in uv.sources.bound if torch.is_index_folder(index)]
+    names += [name for name, _ in candidate.pages]
+    return names + [text.split("==")[0] for text in candidate.held]
+
+
+def date_flags(day: str | None, own_dates: Mapping[str, str]) -> list[str]:
+    own = {**own_dates, **dict.fromkeys(_MISDATED, UNDATED)}
+    exceptions = (f"--exclude-newer-package={name}={date}" for name, date in own.items())
+    return [f"--exclude-newer={day}", *exceptions] if day else []
+
+
+def _looked_up(
+    resolution: Resolution, output: str, built_beside: Sequence[str] = ()
+) -> list[Entry]:
+    """Describe exact pins. Neighbouring environments share most, so each is asked about once."""
+    uv, pins = resolution.uv, [_exactly(text) for text in resolution.wanted]
+    known = uv.known.setdefault((uv.sources, output, *resolution.flags), {})
+    unknown = {canonicalize_name(Requirement(pin).name): pin for pin in pins if pin not in known}
+    if unknown:
+        flags, beside = [*resolution.flags, "--no-deps"], [*built_beside, *resolution.wanted]
+        rest = replace(resolution, wanted=[*unknown.values()], flags=flags, beside=beside)
+        known |= {unknown[entry["name"]]: entry for entry in rest.run(output)}
+    return [known[pin] for pin in pins if pin in known]
+
+
+def _nearest(resolution: Resolution, held: Mapping[str, str]) -> list[Entry]:
+    entries = resolution.run("held.txt", preferred=held)
+    chosen = {entry["name"]: entry["version"] for entry in entries if "version" in entry}
+    raised = [name for name, pin in held.items() if Version(chosen.get(name, pin)) > Version(pin)]
+    if not raised:
+        return entries
+    # Each went to the newest that fits.
+    least = [f"{name}>={Version(held[name]).public}" for name in raised]
+    flags = [*resolution.flags, "--resolution=lowest-direct"]
+    again = replace(resolution, wanted=[*resolution.wanted, *least], flags=flags)
+    return again.run("held.txt", {name: chosen[name] for name in chosen if name not in raised})
+
+
+def _as_entry(pin: Requirement, folders: Sequence[str]) -> Entry:
     """Describe a pin as pylock.toml would, as far as the folders of wheels tell."""
     name = canonicalize_name(pin.name)
     if pin.url:
         listed = [{"url": pin.url}] if pin.url.endswith(".whl") else []
         return {"name": name, "archive": {"url": pin.url}, "wheels": listed}
     version, wheels = next(iter(pin.specifier)).version, []
-    for folder in candidate.sources.folders:
-        for wheel in [] if "://" in folder else list_folder(Path(folder)):
+    for folder in folders:
+        for wheel in [] if "://" in folder else files_in(Path(folder)):
             with logs.suppressed(ValueError):
                 if (wheel.parsed.package, wheel.parsed.version) == (name, Version(version)):
                     wheels.append({"url": wheel.url, "size": wheel.size})
@@ -184,7 +248,7 @@ def _exact_file(name: str, wheel: Wheel) -> str:
     return f"{name} @ {wheel.url}" + (f"#sha256={wheel.sha256}" if wheel.sha256 else "")
 
 
-def _resolved(uv: Uv, candidate: Candidate, python: Python, entry: _Entry) -> Resolved:
+def _resolved(uv: Uv, candidate: Candidate, python: Python, entry: Entry) -> Resolved:
     name, own = entry["name"], candidate.wheel_for(python)
     if own and name == candidate.package:
         wheels, requirement = [own], _exact_file(name, own)
@@ -206,7 +270,7 @@ def _resolved(uv: Uv, candidate: Candidate, python: Python, entry: _Entry) -> Re
     )
 
 
-def _installable_wheels(entry: _Entry, python: Python) -> list[Wheel]:
+def _installable_wheels(entry: Entry, python: Python) -> list[Wheel]:
     """List those wheels of a package in pylock.toml among which uv will choose on this machine."""
     accepted = tag_ranks(this_machine(with_gpu=False).platforms, python)
     wheels = []
@@ -224,38 +288,7 @@ def _installable_wheels(entry: _Entry, python: Python) -> list[Wheel]:
     return wheels
 
 
-def list_flags(
-    folder: Path,
-    constraints: Iterable[object],
-    overrides: Iterable[object],
-    excludes: Iterable[str],
-) -> list[str]:
-    """Write each list to a file in `folder`, and return the flags that name them."""
-    lists = {"constraints": constraints, "overrides": overrides, "excludes": excludes}
-    for name, lines in lists.items():
-        write_lines(folder / f"{name}.txt", lines)
-    return [f"--{name}={name}.txt" for name in lists]
-
-
-def _hold(uv: Uv, held: Sequence[str], flags: list[str], folder: Path) -> None:
-    """Leave in held.txt the versions that are nearest to `held`."""
-    file, flags = folder / "held.txt", ["--output-file=held.txt", *flags]
-    # uv keeps the versions in an existing output file wherever the requirements allow.
-    write_lines(file, held)
-    uv.compile(*flags, "wanted.txt", cwd=folder)
-    chosen = dict(re.findall(r"(?m)^([\w.-]+)==(\S+)", file.read_text(encoding="utf-8")))
-    raised = {
-        name: Version(version).public
-        for name, _, version in (text.partition("==") for text in held)
-        if Version(chosen.get(name, version)) > Version(version)
-    }
-    if raised:  # each went to the newest that fits
-        write_lines(file, [f"{name}=={chosen[name]}" for name in chosen if name not in raised])
-        write_lines(folder / "raised.txt", [f"{name}>={least}" for name, least in raised.items()])
-        uv.compile(*flags, "wanted.txt", "raised.txt", "--resolution=lowest-direct", cwd=folder)
-
-
-def address_of(entry: _Entry) -> str:
+def address_of(entry: Entry) -> str:
     """Return where a package in pylock.toml comes from, if that is not an index."""
     if vcs := entry.get("vcs"):
         inside = f"#subdirectory={vcs['subdirectory']}" if vcs.get("subdirectory") else ""
@@ -264,7 +297,7 @@ def address_of(entry: _Entry) -> str:
     return (archive.get("url") or Path(archive["path"]).as_uri()) if archive else ""
 
 
-def _pinned(entry: _Entry) -> str:
+def _pinned(entry: Entry) -> str:
     if address := address_of(entry):
         return f"{entry['name']} @ {address}"
     digests = [wheel.get("hashes", {}).get("sha256") for wheel in entry.get("wheels", [])]

@@ -3,36 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import logging
-import os
 import threading
-import time
 from collections.abc import Iterator
-from pathlib import Path
 
-from torchbisect.envs import environment
+from torchbisect.envs import bytecode, environment
 from torchbisect.envs.builder import Builder
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.candidate import Candidate
 from torchbisect.envs.environment import Environment
 from torchbisect.envs.interpreters import Interpreters
+from torchbisect.envs.resolve import Entry
 from torchbisect.envs.sources import WheelSources
 from torchbisect.envs.uv import NotCached, Uv
 from torchbisect.model.progress import Progress
 from torchbisect.model.skips import Reason, Skip, Skipped
-from torchbisect.system import logs, processes
-
-_log = logging.getLogger(__name__)
-_DELETE_UNREADABLE = """
-import marshal, os, sys
-for name in open(sys.argv[1], "rb").read().split(b"\\0"):
-    try:
-        with open(name, "rb") as file:
-            marshal.loads(file.read()[16:])
-    except Exception:
-        os.unlink(name)
-        print(name)
-"""
+from torchbisect.system import logs
 
 
 class Store:
@@ -43,9 +28,11 @@ class Store:
         self.built: set[str] = set()
         self._progress = progress
         self._pythons = Interpreters(progress)
-        self._checked: set[str] = set()
+        self._checked: dict[str, Environment] = {}
+        """By virtualenv, with the one that was used last at the end."""
         self._unusable: dict[str, Skip] = {}
         self._absent: set[tuple[WheelSources, str]] = set()
+        self._known: dict[object, dict[str, Entry]] = {}
 
     def has(self, candidate: Candidate) -> bool:
         return self.cache.is_finished(candidate.key)
@@ -61,14 +48,15 @@ class Store:
         with self.cache.lease(candidate.key):
             with self.cache.locked(candidate.key, stop):
                 env = self._existing(candidate, stop) or self._build(candidate, stop, guess)
-                self._checked.add(env.venv)
+                self._checked.pop(env.venv, None)
+                self._checked[env.venv] = env
             yield env
 
     def distrust(self, env: Environment) -> bool:
         """Return whether `env` was damaged since its check. If so, its next use rebuilds it."""
         if env.intact():
             return False
-        self._checked.discard(env.venv)
+        self._checked.pop(env.venv, None)
         return True
 
     def _existing(self, candidate: Candidate, stop: threading.Event) -> Environment | None:
@@ -81,7 +69,7 @@ class Store:
             elif env.venv in self._checked and env.interpreter.exists():
                 return env
             elif env.intact():
-                _delete_damaged_bytecode(env, stop)
+                bytecode.delete_damaged(env, stop)
                 return env
             else:
                 self._progress.tell(f"{title}: its environment is damaged, and will be rebuilt")
@@ -91,7 +79,7 @@ class Store:
 
     def _build(self, candidate: Candidate, stop: threading.Event, guess: bool) -> Environment:
         if candidate.key not in self._unusable:
-            uv = Uv(self.cache, candidate.sources, stop, absent=self._absent)
+            uv = Uv(self.cache, candidate.sources, stop, absent=self._absent, known=self._known)
             try:
                 env = Builder(uv, candidate, self._progress, guess=guess).build(self._pythons)
             except Skipped as problem:
@@ -100,21 +88,7 @@ class Store:
                 self._unusable[candidate.key] = Skip(Reason.NOT_CACHED)
             else:
                 self.built.add(candidate.key)
+                with logs.suppressed(OSError, StopIteration):  # another has just been evicted
+                    bytecode.inherit(env, list(self._checked.values()))
                 return env
         raise Skipped(self._unusable[candidate.key])
-
-
-def _delete_damaged_bytecode(env: Environment, stop: threading.Event) -> None:
-    """Python fails on a truncated file, and compiles a missing one. Each is checked only once."""
-    listing, started = Path(env.venv, "bytecode-checked"), time.time()
-    since = listing.stat().st_mtime if listing.exists() else 0
-    with logs.suppressed(OSError):
-        compiled = env.site.rglob("__pycache__/*.pyc")
-        if unchecked := [file for file in compiled if file.stat().st_mtime >= since]:
-            listing.write_bytes(b"\0".join(map(os.fsencode, unchecked)))
-            os.utime(listing, (since, since))
-            flags = "-I", "-S", "-c", _DELETE_UNREADABLE
-            done = processes.run([env.interpreter, *flags, listing], env=os.environ, stop=stop)
-            _log.debug("damaged bytecode: %s", done.stdout.split() or "none")
-            if done.code == 0:
-                os.utime(listing, (started - 1, started - 1))  # file times can be that coarse

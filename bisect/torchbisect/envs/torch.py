@@ -119,6 +119,23 @@ def index_bases() -> list[str]:
     return [base] if base.endswith("/whl") else [base, f"{base}/whl"]
 
 
+def is_index_folder(url: str) -> bool:
+    """Tell whether `url` is one flavour's folder of PyTorch's index, or of a mirror of it."""
+    return bool(re.search(r"/whl(/nightly|/test)?/(cpu|cu\d+|rocm[\d.]+|xpu)/?$", url))
+
+
+def index_folder(version: Version, base: str) -> str:
+    """Return the folder that has a build such as ``2.6.0.dev20241010+cpu``."""
+    nightly = "/nightly" if version.is_devrelease else ""
+    return f"{base}{nightly}/{version.local or 'cpu'}"
+
+
+def needs_rocm_packages(flavour: str) -> bool:
+    """From ROCm 7.14 on its libraries are packages, which only the wheel's own folder has."""
+    numbers = tuple(map(int, re.findall(r"\d+", flavour)))
+    return flavour.startswith("rocm") and numbers >= (7, 14)
+
+
 def is_stray(wheel: Wheel) -> bool:
     """Every flavour's page also lists the wheels at the index's root, whatever they are for."""
     return "+" not in wheel.filename and _folder(wheel) == "whl"

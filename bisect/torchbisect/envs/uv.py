@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from uv import find_uv_bin
 
@@ -85,6 +86,8 @@ class Uv:
     """A cache of its own for one install, in place of the one that resolutions share."""
     absent: set[tuple[WheelSources, str]] = field(default_factory=set)
     """The packages of which some sources were found to have no version at all."""
+    known: dict[object, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    """What uv has said of exact pins, by the way in which it was asked."""
 
     def variables(self) -> dict[str, str]:
         sources = self.sources
@@ -115,11 +118,12 @@ class Uv:
             env["UV_OFFLINE"] = "1"
         return env
 
-    def source_flags(self, sdists: Collection[str] = ()) -> list[str]:
-        """Return the flags that let uv build `sdists` and nothing else."""
-        building = ["--only-binary=:all:", *(f"--no-binary={name}" for name in sdists)]
-        flags = building if sdists else ["--no-build"]
-        return flags if self.sources.index else [*flags, "--no-index"]
+    def source_flags(self, sdists: Collection[str] | None = ()) -> list[str]:
+        """Return the flags that let uv build `sdists` and nothing else. None allows any build."""
+        flags = [] if self.sources.index else ["--no-index"]
+        if sdists:
+            return [*flags, "--only-binary=:all:", *(f"--no-binary={name}" for name in sdists)]
+        return flags if sdists is None else [*flags, "--no-build"]
 
     def compile(self, *arguments: str, cwd: Path) -> None:
         """Run `uv pip compile`, again from an empty cache if uv finds its cache damaged."""

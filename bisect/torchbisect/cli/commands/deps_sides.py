@@ -10,14 +10,17 @@ from copy import copy
 from dataclasses import replace
 from datetime import date
 from email.parser import HeaderParser
+from functools import partial
+from typing import NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from torchbisect.cli.commands.resources import Resources
 from torchbisect.envs import pythons
 from torchbisect.envs.candidate import Candidate
+from torchbisect.envs.environment import requires_dist
 from torchbisect.envs.index import Index
 from torchbisect.envs.machines import Machine, Python
 from torchbisect.envs.mixes import Mixes, Pin, PinSet, is_test_runner
@@ -27,6 +30,7 @@ from torchbisect.model.skips import Skipped
 from torchbisect.options import Options
 from torchbisect.report.skips import skip_text
 from torchbisect.run.lab import request_for
+from torchbisect.run.request import RunRequest
 from torchbisect.search.upgrade_plan import UpgradeSides
 from torchbisect.system import logs
 from torchbisect.workload import Workload
@@ -34,7 +38,13 @@ from torchbisect.workload.project.declared import Declared, allows, name_of
 from torchbisect.workload.project.states import State
 
 _log = logging.getLogger(__name__)
-METADATA = ["*.dist-info/METADATA", "*.dist-info/RECORD"]
+_METADATA = ["*.dist-info/METADATA", "*.dist-info/RECORD"]
+
+
+class Installed(NamedTuple):
+    versions: dict[str, str]
+    requires: dict[str, list[Requirement]]
+    owners: dict[str, str]
 
 
 def prepare_sides(
@@ -52,19 +62,21 @@ def prepare_sides(
     index = Index(resources.sources, resources.cache.pages, fresh=False)
     pinned = _pin(resources, options, index, _with_pythons(resources, options, *states), workload)
     index = Index(resources.sources, resources.cache.pages, fresh=False)  # now with both sides'
-    owners: dict[str, str] = {}
-    for place, (state, side) in enumerate(zip(states, pinned, strict=True)):
-        candidate = candidate_of(resources, side, state.name)
-        request = request_for(options, workload, candidate, device)
+
+    def install(state: State, side: PinSet) -> Installed:
+        request = request_for(options, workload, candidate_of(resources, side, state.name), device)
         try:
-            files = resources.runner.read(request, METADATA)
+            return installed(resources, request)
         except Skipped as problem:
             raise InputError(
                 f"{state.name} does not install: {skip_text(problem.skip)}.",
                 "Correct its versions, or choose another Python with --python.",
             ) from None
-        pinned[place] = replace(side, requires=requires_in(files))
-        owners |= owners_in(files)
+
+    calls = [partial(install, *side) for side in zip(states, pinned, strict=True)]
+    before, after = resources.queue.in_threads(calls)
+    owners = before.owners | after.owners
+    ends = replace(pinned[0], requires=before.requires), replace(pinned[1], requires=after.requires)
 
     def installs(name: str, pin: Pin, python: Python) -> bool:
         return bool(pin.url) or any(
@@ -75,7 +87,7 @@ def prepare_sides(
 
     direct = {owners[word] for word in re.findall(r"\w+", workload.source) if word in owners}
     direct |= workload.project.required.names if workload.project else set()
-    return UpgradeSides(states[0], states[1], Mixes(pinned[0], pinned[1], installs), owners, direct)
+    return UpgradeSides(states[0], states[1], Mixes(*ends, installs), owners, direct)
 
 
 def candidate_of(resources: Resources, pinned: PinSet, name: str) -> Candidate:
@@ -200,31 +212,15 @@ def _listed(requirements: Iterable[str]) -> Declared:
     return Declared(requirements=tuple(map(Requirement, requirements)))
 
 
-def requires_in(files: dict[str, str]) -> dict[str, list[Requirement]]:
-    found: dict[str, list[Requirement]] = {}
-    for path, text in files.items():
+def installed(resources: Resources, request: RunRequest) -> Installed:
+    """Install the request's candidate, and read its metadata. Raises `Skipped`."""
+    found = Installed({}, {}, {})
+    for path, text in resources.runner.read(request, _METADATA).items():
+        package = canonicalize_name(path.partition("-")[0])
         if path.endswith("METADATA"):
-            listed = found[_package(path)] = []
-            for line in HeaderParser().parsestr(text).get_all("Requires-Dist", []):
-                with logs.suppressed(InvalidRequirement):
-                    listed.append(Requirement(line))
+            found.versions[package] = HeaderParser().parsestr(text)["Version"]
+            found.requires[package] = requires_dist(text)
+        else:
+            files = (row[0] for row in csv.reader(text.splitlines()) if row)
+            found.owners.update((re.split(r"[/.]", file)[0], package) for file in files)
     return found
-
-
-def owners_in(files: dict[str, str]) -> dict[str, str]:
-    return {
-        re.split(r"[/.]", row[0])[0]: _package(path)
-        for path, text in files.items()
-        if path.endswith("RECORD")
-        for row in csv.reader(text.splitlines())
-        if row
-    }
-
-
-def _package(path: str) -> str:
-    return canonicalize_name(path.partition("-")[0])
-
-
-def versions_in(files: dict[str, str]) -> dict[str, str]:
-    metadata = {path: text for path, text in files.items() if path.endswith("METADATA")}
-    return {_package(path): HeaderParser().parsestr(metadata[path])["Version"] for path in metadata}

@@ -136,20 +136,19 @@ class Trials:
         )
         request = request_for(self.options, self._workload, candidate, self._device)
         try:
-            files = self.resources.runner.read(request, deps_sides.METADATA)
+            versions, requires, owners = deps_sides.installed(self.resources, request)
         except Skipped as problem:
             self.resources.progress.tell(f"{words}: skipped: {skip_text(problem.skip)}")
             return None
-        self.owners |= deps_sides.owners_in(files)
+        self.owners |= owners
         known = {(name, pin.version): pin for name, pin in self.old.pinned.pins.items()}
         known |= {(name, pin.version): pin for name, pin in like.pins.items()}
-        versions = deps_sides.versions_in(files)
         pinned = replace(
             like,
             python=python,
             pins={name: known.get((name, one), Pin(one)) for name, one in versions.items()},
             sdists=frozenset(candidate.sdists).intersection(versions),
-            requires=deps_sides.requires_in(files),
+            requires=requires,
         )
         return self.add(words, pinned, candidate)
 

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from torchbisect.envs import torch, torch_index
+from torchbisect.envs import torch
 from torchbisect.envs.machines import Python
 from torchbisect.envs.sources import PYPI, WheelSources, label, local_path, url_of
 from torchbisect.workload.project.markers import holds
@@ -115,7 +115,7 @@ class Declared:
         """The default index is replaced only where the command line did not name one."""
         sources = replace(sources, logins=tuple(dict.fromkeys(sources.logins + self.logins)))
         # PyTorch's index has little but torch, so it can't stand in for the default one.
-        pytorch = tuple(filter(torch_index.is_folder, (*self.preferred_indexes, self.index)))
+        pytorch = tuple(filter(torch.is_index_folder, (*self.preferred_indexes, self.index)))
         index = sources.index
         kept = sources.named or is_pypi(self.index) or same_index(self.index, index)
         if self.index and self.index not in pytorch and not kept:
@@ -141,7 +141,7 @@ class Declared:
         return _with_bindings(sources, family | self.bound_for(python, chosen))
 
     def without_pytorch_indexes(self) -> Declared:
-        is_pytorch = torch_index.is_folder
+        is_pytorch = torch.is_index_folder
         return replace(
             self,
             index="" if is_pytorch(self.index) else self.index,

@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchbisect.envs import pythons, torch_index
+from torchbisect.envs import pythons, torch
 from torchbisect.envs.machines import Python
 from torchbisect.envs.resolve import address_of
 from torchbisect.envs.sources import PYPI
@@ -44,10 +44,8 @@ def from_pylock(lock: Table, folder: Path, selected: Collection[str]) -> Declare
     parts = [Declared(requires_python=lock.get("requires-python", ""))]
     for package, marker in _applying(lock.get("packages", []), "marker", chosen):
         name, direct = package["name"], package.get("directory") or package.get("archive") or {}
-        if "path" in direct:
-            parts.append(_local(name, folder / direct["path"], marker))
-        elif address := address_of(package):
-            parts.append(from_address(name, address, marker))
+        if place := direct.get("path") or address_of(package):
+            parts.append(_at(name, place, folder, marker))
         else:
             index = package.get("index", "")
             parts.append(from_index(name, package["version"], index, folder, marker))
@@ -60,14 +58,9 @@ def from_pipfile_lock(lock: Table, folder: Path) -> Declared:
     parts = [Declared(python=python_in(" ".join(meta.get("requires", {}).values())))]
     listed = lock.get("develop", {}) | lock.get("default", {})
     for package, marker in _applying(({"name": n, **p} for n, p in listed.items()), "markers"):
-        name, place = package["name"], package.get("path") or package.get("file")
-        if "git" in package:
-            address = git_address(package["git"], package.get("ref"), package.get("subdirectory"))
-            parts.append(from_address(name, address, marker))
-        elif place and "://" in place:
-            parts.append(from_address(name, place, marker))
-        elif place:
-            parts.append(_local(name, folder / place, marker))
+        name = package["name"]
+        if place := _place_of(package):
+            parts.append(_at(name, place, folder, marker))
         else:
             index = indexes.get(package.get("index"), next(iter(indexes.values()), ""))
             version, extras = package["version"].lstrip("="), package.get("extras", ())
@@ -84,13 +77,8 @@ def from_pdm_lock(lock: Table, folder: Path, selected: Collection[str]) -> Decla
     parts = []
     for package, marker in _applying(packages, "marker"):
         name = canonicalize_name(package["name"])
-        if "git" in package:
-            revision, inside = package.get("revision"), package.get("subdirectory")
-            locked = from_address(name, git_address(package["git"], revision, inside), marker)
-        elif "path" in package:
-            locked = _local(name, folder / package["path"], marker)
-        elif "url" in package:
-            locked = from_address(name, package["url"], marker)
+        if place := _place_of(package):
+            locked = _at(name, place, folder, marker)
         else:
             locked = from_index(name, package["version"], "", folder, marker)
         if chosen & {*package.get("groups", ())}:
@@ -173,13 +161,10 @@ def _poetry_marker(package: Table) -> str:
 def _poetry_package(package: Table, folder: Path, marker: str) -> Declared:
     name, source = package["name"], package.get("source", {})
     kind, url = source.get("type"), source.get("url", "")
-    if kind in ("directory", "file"):
-        return _local(name, folder / url, marker)
     if kind == "git":
-        address = git_address(url, source["resolved_reference"], source.get("subdirectory"))
-        return from_address(name, address, marker)
-    if kind == "url":
-        return from_address(name, url, marker)
+        url = git_address(url, source["resolved_reference"], source.get("subdirectory"))
+    if kind in ("directory", "file", "git", "url"):
+        return _at(name, url, folder, marker)
     return from_index(name, package["version"], url or PYPI, folder, marker)
 
 
@@ -205,14 +190,24 @@ def from_index(
     return replace(locked, bound=(binding,))
 
 
-def _local(name: str, path: Path, marker: str) -> Declared:
-    return Declared(local=(LocalPackage(path.resolve(), (), marker, name),))
+def _place_of(package: Table) -> str | None:
+    """Return the path or the address that Pipenv or PDM gives in place of an index."""
+    if "git" in package:
+        revision = package.get("revision") or package.get("ref")
+        return git_address(package["git"], revision, package.get("subdirectory"))
+    return package.get("path") or package.get("file") or package.get("url")
+
+
+def _at(name: str, place: str, folder: Path, marker: str) -> Declared:
+    if "://" in place:
+        return from_address(name, place, marker)
+    return Declared(local=(LocalPackage((folder / place).resolve(), (), marker, name),))
 
 
 def joined(parts: list[Declared]) -> Declared:
     """If nothing comes from PyPI, the index with the most packages has taken its place."""
     declared = Declared.of_all(parts)
-    used = Counter(one.index for one in declared.bound if not torch_index.is_folder(one.index))
+    used = Counter(one.index for one in declared.bound if not torch.is_index_folder(one.index))
     main = used.most_common(1)[0][0] if used and PYPI not in used else ""
     bound = [one._replace(index=PYPI) if one.index == main else one for one in declared.bound]
     # uv keeps to a binding only for a package that is asked for by name.

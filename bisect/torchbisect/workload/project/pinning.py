@@ -6,19 +6,18 @@ import logging
 import re
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-import tomli
 from packaging.version import Version
 
-from torchbisect.envs import project_settings, pythons, torch, torch_index
+from torchbisect.envs import pythons, torch
 from torchbisect.envs.index import Index
 from torchbisect.envs.machines import Python, this_machine
 from torchbisect.envs.mixes import Pin, PinSet
-from torchbisect.envs.resolve import MISDATED, address_of, list_flags, named_in, write_lines
+from torchbisect.envs.resolve import UNDATED, Resolution, address_of, date_flags, named_in
 from torchbisect.envs.uv import NotOnIndex, Unsolvable, Uv
 from torchbisect.workload.project.declared import Declared, Table, name_of
 from torchbisect.workload.project.states import State
@@ -32,10 +31,10 @@ _LACKS_WHEEL = re.compile(
 class Pinner:
     """Pins one state on any Python, and learns from each refusal what need not be tried."""
 
-    def __init__(self, state: State, excluded: Collection[str]) -> None:
+    def __init__(self, state: State, excluded: Sequence[str]) -> None:
         self._state, self._excluded = state, excluded
         self._day = state.day if state.day and state.day < date.today() else None
-        self._undated = {*state.undated, *MISDATED}
+        self._undated = set(state.undated)
         self._sdists = {
             name_of(one) for one in state.declared.requirements if one.url and ".whl" not in one.url
         }
@@ -108,27 +107,18 @@ class Pinner:
         self, uv: Uv, declared: Declared, python: Python, day: date | None, build_any: bool
     ) -> list[Table]:
         wanted, constraints = [*map(str, declared.requirements)], [*map(str, declared.constraints)]
-        flags = ["--quiet", "--python", sys.executable, f"--python-version=3.{python[1]}.99"]
-        if build_any:
-            flags += [flag for flag in uv.source_flags() if flag != "--no-build"]
-        else:
-            flags += uv.source_flags(sorted(self._sdists))
+        flags = ["--python", sys.executable, f"--python-version=3.{python[1]}.99"]
+        flags += uv.source_flags(None if build_any else sorted(self._sdists))
         if declared.complete:
             flags.append("--no-deps")
         if day:
             newest = _newest_torch(uv, day, self._undated)
             constraints += [f"{name}<={version}" for name, version in newest.items()]
-            flags.append(f"--exclude-newer={day}T23:59:59Z")
-            flags += [f"--exclude-newer-package={name}=false" for name in (*self._undated, *newest)]
+            own_dates = dict.fromkeys((*self._undated, *newest), UNDATED)
+            flags += date_flags(f"{day}T23:59:59Z", own_dates)
         with tempfile.TemporaryDirectory(prefix="torchbisect-") as scratch:
-            folder, others = Path(scratch), project_settings.public_requirements(wanted)
-            write_lines(folder / "wanted.txt", wanted)
-            files = "wanted.txt", *project_settings.binding_files(uv.sources, wanted, folder)
-            flags += project_settings.build_flags(uv.sources, others, folder, installing=False)
-            flags += list_flags(folder, constraints, declared.overrides, self._excluded)
-            uv.compile(*files, "--output-file=pylock.toml", *flags, cwd=folder)
-            lock = tomli.loads((folder / "pylock.toml").read_text(encoding="utf-8"))
-        return list(lock.get("packages", []))
+            limits = constraints, declared.overrides, self._excluded
+            return Resolution(uv, Path(scratch), wanted, flags, *limits).run("pylock.toml")
 
     def _pin_set(self, uv: Uv, python: Python, entries: list[Table]) -> PinSet:
         pins = {one["name"]: Pin(one.get("version", "0"), address_of(one)) for one in entries}
@@ -154,7 +144,7 @@ def _newest_torch(uv: Uv, day: date, undated: Collection[str]) -> dict[str, Vers
     for name in set(torch.FAMILY) - set(undated):
         bound = (index for package, index in sources.bound if package == name)
         places = *bound, *sources.extra_indexes
-        if any(map(torch_index.is_folder, places)) or any("://" in one for one in sources.folders):
+        if any(map(torch.is_index_folder, places)) or any("://" in one for one in sources.folders):
             wheels = [*general.wheels(name), *_index(uv).wheels(name)]
             out = [one.parsed.version for one in wheels if (one.uploaded or "9") <= str(day)]
             if final := [version for version in out if not version.is_prerelease]:

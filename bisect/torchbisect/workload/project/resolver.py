@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from torchbisect.envs import torch, torch_index
+from torchbisect.envs import torch
 from torchbisect.envs.cache import Cache
 from torchbisect.envs.index import Index
 from torchbisect.envs.interpreters import Interpreters
@@ -231,7 +231,7 @@ class Resolver:
         A plain ``torch==2.5.1`` is the default index's, whatever index the project names today.
         """
         sources = self._sources_of(Declared())
-        mirrors = filter(torch_index.is_folder, sources.addresses)
+        mirrors = filter(torch.is_index_folder, sources.addresses)
         base = next(
             (f"{url.rpartition('/whl')[0]}/whl" for url in mirrors), torch.index_bases()[-1]
         )
@@ -241,12 +241,12 @@ class Resolver:
             if name not in torch.FAMILY or not pinned:
                 continue
             version, marker = Version(pinned), str(requirement.marker or "")
-            folder = torch_index.folder_with(version, base)
+            folder = torch.index_folder(version, base)
             if version.local or version.is_devrelease:
-                if torch_index.is_folder(folder) and not sources.named:
+                if torch.is_index_folder(folder) and not sources.named:
                     bound.append(Binding(name, folder, marker))
                     extra.append(folder)  # for its triton
-            elif not any(map(torch_index.is_folder, self._base.addresses)):  # as pip is set up
+            elif not any(map(torch.is_index_folder, self._base.addresses)):  # as pip is set up
                 bound.append(Binding(name, PYPI, marker))
         return replace(declared, bound=tuple(bound), extra_indexes=tuple(dict.fromkeys(extra)))
 
