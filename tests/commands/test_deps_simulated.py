@@ -1,6 +1,7 @@
 """Which upgrades `deps` blames, with a function in place of the environments and the runs."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 from packaging.requirements import Requirement
@@ -145,6 +146,26 @@ def test_the_package_that_the_error_names_takes_one_mix():
         names, lambda p31, **_: fails(inside="p31") if p31 > 1 else ok()
     )
     assert ([*steps], len(evidence.log)) == ([("p31",)], 3)
+
+
+def test_a_new_major_version_is_tried_before_what_the_error_named_in_vain():
+    names = [f"p{number}" for number in range(20)]
+    old = side(names, 1, {})
+    new = replace(old, pins=dict.fromkeys(names, Pin("1.1")) | {"p17": Pin("2.0")})
+    evidence, mixes = Evidence(), Mixes(old, new, lambda *_: True)
+    judge = judges.by_failure(evidence, Failure({"": error(inside="p0")}))
+    owners = {name: name for name in names}
+    search = UpgradeSearch(mixes, evidence, judge, lambda mix: " ".join(sorted(mix)), owners)
+    setups = [records.Setup(" ".join(sorted(mix))) for mix in (names, ())]
+    while setups:
+        moved = setups[0].version.split()
+        run = fails(inside="p0") if "p17" in moved else ok()
+        evidence.record(setups.pop(0), replace(run, modules=names))
+        try:
+            steps = [] if setups else search.steps()
+        except Wanted as wanted:
+            setups += wanted.choices
+    assert ([step.names for step in steps], len(evidence.log)) == ([("p17",)], 5)
 
 
 def calls_of(function):

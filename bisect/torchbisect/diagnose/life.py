@@ -31,10 +31,12 @@ def find_life(case: Case, describe: Callable[[Run], str]) -> Advice:
         if change.flaky or sides.metric:  # one run would not tell
             return advice
         like = advice.newest.like if advice.newest else ""
+        # With a project's other packages held, later releases mostly fail for reasons of their own.
+        may_be_fixed = broke and like != "new" and not case.lab.workload.has_own_dependencies
         if advice.fix:
             found = releases.last_like(case.old, releases.earlier)
             advice = replace(advice, broke_in=found[0] if found else "")
-        elif like == "old" or (broke and like != "new"):
+        elif like == "old" or may_be_fixed:
             found = releases.last_like(case.new, releases.later)
             advice = replace(advice, fixed_in=found[1] if found else "")
     return advice

@@ -42,11 +42,14 @@ class UpgradeSearch:
     """The package of each top-level module."""
     direct: frozenset[str] = frozenset()
     """The packages that the project or the workload names itself."""
+    harmless: Mix = frozenset()
+    """The error names these, but their moves alone did not bring it."""
 
     def steps(self) -> list[Step]:
         """Return one step, or one for each of several partners. It may raise `Wanted`."""
         within = self.mixes.everything
-        for suspect in self._named(within)[:_MOST_NAMED] + [PYTHON] * (PYTHON in within):
+        named = self._named(within)[:_MOST_NAMED]
+        for suspect in named + [PYTHON] * (PYTHON in within):
             after = self._repaired(self.mixes.moving([suspect]))
             if self._likeness(after, within) is not Likeness.NEW:
                 continue
@@ -54,7 +57,7 @@ class UpgradeSearch:
             if after - before == {suspect} and self._likeness(before, within) is Likeness.OLD:
                 return [Step((suspect,), before, after)]
             return self._minimised(after)
-        return self._minimised(within)
+        return replace(self, harmless=frozenset(named))._minimised(within)
 
     def _likeness(self, mix: Mix, top: Mix) -> Likeness:
         return self.judge(self.name(mix), self.name(top))
@@ -68,9 +71,15 @@ class UpgradeSearch:
         """List the packages that the error names, then those imported, and pytest last."""
         ends = (self.mixes.everything, frozenset[str]())
         modules = [name for end in ends for name in self.evidence.first(self.name(end)).modules]
-        imported = sorted(self._packages(modules), key=lambda name: name not in self.direct)
-        imported.sort(key=is_test_runner)
-        return list(dict.fromkeys([*self._named(ends[0]), *imported]))
+        imported = sorted(self._packages(modules), key=self._trust)
+        ranked = dict.fromkeys([*self._named(ends[0]), *imported])
+        return sorted(ranked, key=lambda name: name in self.harmless)
+
+    def _trust(self, name: str) -> tuple[bool, bool, bool]:
+        """A package that the user's code calls is suspect, above all across a major version."""
+        sides = self.mixes.old, self.mixes.new
+        majors = {(side.version(name) or "").partition(".")[0] for side in sides}
+        return is_test_runner(name), name not in self.direct, len(majors) == 1
 
     def _packages(self, modules: Sequence[str]) -> list[str]:
         names = dict.fromkeys(self.owners.get(module, "") for module in modules)

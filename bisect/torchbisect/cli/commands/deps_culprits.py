@@ -248,6 +248,8 @@ class CulpritSearch:
             if round_.failure:
                 releases = deps_releases.following(releases, round_.failure)
             culprits[name] = replace(culprits[name], releases=releases)
+            for one in releases.changes:
+                trials.resources.progress.tell(f"Confirmed: {name} {one.before} → {one.after}.")
             if deps_releases.is_alone(releases, step.names):
                 culprits = {name: culprits[name]}
                 break
