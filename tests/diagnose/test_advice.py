@@ -4,7 +4,7 @@ import pytest
 
 from support import torch, wheel
 from torchbisect.compare.comparator import Comparator
-from torchbisect.diagnose.cause.workarounds import look_for_way_round
+from torchbisect.diagnose.advice import look_for_way_round
 from torchbisect.model.result import Explanation, Line, Workaround
 
 OLD = """

@@ -14,7 +14,7 @@ from support import wheel, wheels
 from support.repositories import Repository
 from torchbisect.diagnose.cause.investigation import explain as find_cause
 from torchbisect.diagnose.fix import texts
-from torchbisect.diagnose.fix.cure import cured_files
+from torchbisect.diagnose.fix.handover import cured_files
 from torchbisect.diagnose.fix.regression import regression_test
 
 CORE = """\

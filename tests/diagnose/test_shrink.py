@@ -8,10 +8,10 @@ import pytest
 
 from support import posix
 from support.wheels import pytest_wheel, wheel
+from torchbisect.diagnose.cause import investigation
+from torchbisect.diagnose.cause.cause import Cause
 from torchbisect.diagnose.shrink import shrinking
-from torchbisect.diagnose.shrink.starts import Parting
-from torchbisect.diagnose.shrink.trials import Trials
-from torchbisect.model.result import Explanation
+from torchbisect.diagnose.shrink.symptoms import SymptomCheck
 
 LIBRARY = """
 import os
@@ -86,13 +86,9 @@ def lib(publish):
     publish("lib", LIBRARY.format(1), LIBRARY.format(2))
 
 
-def smallest(sides, explanation=None):
-    explanation, site = explanation or Explanation(), None
-    if explanation.line:
-        site = Parting(
-            "", sides[0].request.workload.source, explanation.line, explanation.operation
-        )
-    *_, source = shrinking.shrink(Trials(*sides, explanation, runs=400), site)
+def smallest(sides, explained=False):
+    cause = investigation.explain("output", *sides) if explained else Cause()
+    *_, source = shrinking.shrink(SymptomCheck(*sides, cause.proof), cause)
     return source
 
 
@@ -120,7 +116,7 @@ def test_a_script_that_starts_workers_keeps_its_main_guard(explain):
 
 
 def test_the_call_stands_alone_with_none_of_the_users_words(explain, tmp_path):
-    small = smallest(explain.sides(LONG, "lib"), explain("output", LONG, "lib"))
+    small = smallest(explain.sides(LONG, "lib"), explained=True)
     assert len(small.splitlines()) <= 6 and "Pad(1, mode='wrap')" in small
     assert "secret" not in small.lower()
     old, new = plain_outputs(small, tmp_path)

@@ -9,10 +9,9 @@ from functools import partial
 from torchbisect.compare.comparator import KINDS, Comparator
 from torchbisect.compare.costs import THRESHOLDS, cost
 from torchbisect.compare.sides import Likeness
-from torchbisect.diagnose.cause.cost_side import ROUNDS, CostSide
-from torchbisect.diagnose.cause.side import Side
-from torchbisect.diagnose.commit.notes import HistoryNote
-from torchbisect.diagnose.shrink.notes import Shortfall
+from torchbisect.diagnose.cause.side import CostSide, Side
+from torchbisect.diagnose.commit.git import NoHistory
+from torchbisect.diagnose.shrink.symptoms import Shortfall
 from torchbisect.model.records import Run, Setup
 from torchbisect.model.result import Advice, Commit, Curve, Explanation, Fix
 from torchbisect.options import Options
@@ -20,8 +19,6 @@ from torchbisect.run.request import RunRequest
 from torchbisect.search.costs import ByCost
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.plan import DeviceSearch
-
-_OF_A_SIDE = "version", "likeness", "sides", "request", "run", "read"
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Diagnosis:
     explanation: Explanation = field(default_factory=Explanation)
     curves: list[Curve] = field(default_factory=list)
     commits: list[Commit] = field(default_factory=list)
-    why_no_commit: HistoryNote | None = None
+    why_no_commit: NoHistory | None = None
     advice: Advice = field(default_factory=Advice)
     minimal: str = ""
     minimal_outcomes: list[str] = field(default_factory=list)
@@ -49,8 +46,8 @@ class Case:
         self.lab = device.lab
         self.old = self._side(Likeness.OLD, change.before, change.sides.old)
         self.new = self._side(Likeness.NEW, change.after, change.sides.new)
-        if change.sides.metric:
-            self.old, self.new = self._judged_by_cost(change.sides.metric)
+        if metric := change.sides.metric:
+            self.old, self.new = self._by_cost(self.old, metric), self._by_cost(self.new, metric)
 
     @property
     def options(self) -> Options:
@@ -82,26 +79,20 @@ class Case:
             self.lab.journal.add_run(experiment, run)
         return run
 
-    def _judged_by_cost(self, metric: str) -> tuple[Side, Side]:
+    def _by_cost(self, side: Side, metric: str) -> CostSide:
         criterion = self.device.search.findings().criterion
         assert isinstance(criterion, ByCost)
-        cheaper, dearer = sorted((self.old, self.new), key=lambda side: cost(side.typical))
+        cheaper, dearer = sorted((self.old, self.new), key=lambda one: cost(one.typical))
         # Load only adds, so the dearer side's best run is the safest figure to hold a swap to.
         dear = min(criterion.samples(dearer.version))
         cheap = min(cost(cheaper.typical), dear / THRESHOLDS[metric][0])
-        old, new = (
-            CostSide(
-                **{name: getattr(side, name) for name in _OF_A_SIDE},
-                strict=self.strict,
-                rounds=ROUNDS[metric],
-                cheaper=cheaper.likeness,
-                cheaper_request=cheaper.request,
-                cheap=cheap,
-                dear=max(dear, cheap + 1e-3),
-            )
-            for side in (self.old, self.new)
+        return CostSide(
+            **vars(replace(side, strict=self.strict)),
+            cheaper=cheaper.likeness,
+            cheaper_request=cheaper.request,
+            cheap=cheap,
+            dear=max(dear, cheap + 1e-3),
         )
-        return old, new
 
     def _side(self, likeness: Likeness, version: str, typical: Run) -> Side:
         # The seed of the typical run gives a flaky side its best chance to show itself.

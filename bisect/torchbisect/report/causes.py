@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from torchbisect.agent.summaries import NUMBERS
 from torchbisect.diagnose.cause.cause import Cause, Location, Problem, Proof
-from torchbisect.diagnose.cause.mismatches import Mismatch, first_apart, first_unequal, has_nan
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.cause.suspects import suspects
+from torchbisect.diagnose.cause.trace import Mismatch, first_apart, first_unequal, has_nan
 from torchbisect.model.result import Explanation, Suspect
 from torchbisect.model.study_messages import Summary
 from torchbisect.report.behaviour import run_text

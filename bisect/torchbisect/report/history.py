@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchbisect.diagnose.commit.notes import HistoryNote, Lack
+from torchbisect.diagnose.commit.git import Lack, NoHistory
 
 _UNNAMED = "No commit is named, because "
 _NOTES = {
@@ -22,5 +22,5 @@ _NOTES = {
 }
 
 
-def note_text(note: HistoryNote) -> str:
+def note_text(note: NoHistory) -> str:
     return _NOTES[note.lack].format(subject=note.subject, detail=note.detail[:300].rstrip("."))

@@ -1,6 +1,6 @@
 """What kept a repro from being shrunk, in words."""
 
-from torchbisect.diagnose.shrink.notes import Shortfall
+from torchbisect.diagnose.shrink.symptoms import Shortfall
 
 _NOT = "The repro of the change in {release} was not shrunk"
 _TEXTS = {

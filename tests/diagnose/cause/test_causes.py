@@ -160,10 +160,10 @@ def test_a_swap_that_flips_only_once_proves_nothing(explain):
     assert (cause.proof, cause.problem) == (None, Problem.SWAP_NOT_REPEATED)
 
 
-def test_no_budget_for_a_proof_leaves_the_call(explain, monkeypatch):
-    monkeypatch.setattr(proof, "_EXPERIMENTS", 0)
-    found = explain("exception", "torch.load(1)")
-    assert (found.proved, found.native, found.operation) == (False, False, "torch.load")
+def test_a_spent_budget_leaves_the_call(explain, monkeypatch):
+    monkeypatch.setattr(proof, "_EXPERIMENTS", 1)
+    found = explain("output", "print(torch.start())")
+    assert (found.proved, found.native, found.operation) == (False, False, "torch.start")
     assert "budget" in found.problem
 
 

@@ -9,8 +9,8 @@ import pytest
 from support import wheel
 from support.repositories import Repository
 from torchbisect.compare.sides import Likeness, Sides
-from torchbisect.diagnose.cause.cost_side import ROUNDS, CostSide
-from torchbisect.diagnose.cause.experiments import Experiments
+from torchbisect.diagnose.cause.side import CostSide
+from torchbisect.diagnose.cause.swaps import Host
 from torchbisect.model.records import Run
 
 LIBRARY = """\
@@ -66,15 +66,13 @@ def slow_side(bench, load, *, dear=2.0):
         cheaper_request=cheaper,
         cheap=dear / 2,
         dear=dear,
-        rounds=ROUNDS["time"],
     )
     return replace(side, strict=side.sides.comparator)
 
 
 def proves(side, file):
-    experiments = Experiments(side)
-    answer = experiments.lay({file: ""})
-    return answer.likeness is Likeness.OLD and experiments.repeats(answer)
+    host, files = Host(side), {file: ""}
+    return bool(host.lay(files).flips) and host.confirms(files)
 
 
 @pytest.mark.parametrize("busy", [0, 0.2, 0.5, 0.8])
@@ -94,4 +92,4 @@ def test_a_cure_is_proved_through_bursts_of_load_and_skipped_work_is_not(explain
 
 def test_steady_load_does_not_make_a_cure_look_idle(explain):
     side = slow_side(explain.bench, lambda: 3)
-    assert side.experiment({"cure.py": ""})[1] is Likeness.NEITHER
+    assert side.experiment({"cure.py": ""})[1] is None

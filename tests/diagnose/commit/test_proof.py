@@ -1,14 +1,12 @@
 """Bisecting commits. The workload prints ``lib.size()``, which goes from 1 to 2."""
 
-import subprocess
-import sys
-from itertools import count
-
 import pytest
 
-from torchbisect.compare.sides import Likeness
-from torchbisect.diagnose.commit.commits import Lead, name_commits
-from torchbisect.diagnose.commit.proof import Ways
+from torchbisect.diagnose.commit import proof
+from torchbisect.diagnose.commit.commits import name_commits
+from torchbisect.diagnose.commit.repository import in_clone
+from torchbisect.model.records import Run
+from torchbisect.model.result import Explanation, Suspect
 
 INIT, CORE = "lib/__init__.py", "lib/core.py"
 
@@ -23,36 +21,19 @@ def first_release(repository):
 
 
 @pytest.fixture
-def search(repository, fetch, tmp_path):
+def search(repository, releases, sides):
     """Tags the last commit as 2.0.0, and gives each commit found as (title, evidence)."""
-    folders = (tmp_path / f"run-{number}" for number in count())
 
-    def run(cause=(CORE,), experiments=100, old="v1.0.0", pure=False):
+    def run(cause=(CORE,), old="v1.0.0", pure=False):
         repository.git("tag", "--force", "v1.0.0", old)
         repository.commit("Release", {}, tag="v2.0.0")
-        wheels = {Likeness.OLD: "v1.0.0", Likeness.NEW: "v2.0.0"}
-        installed = {side: repository.installed(tag) for side, tag in wheels.items()}
-
-        def experiment(side, files, _):
-            folder = next(folders)
-            for name, text in {**installed[side], **files}.items():
-                if text is not None:
-                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    (folder / name).write_text(text)
-            command = [sys.executable, "-S", "-c", "import lib; print(lib.size())"]
-            printed = subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
-            known = {"1": Likeness.OLD, "2": Likeness.NEW, "": Likeness.UNTESTABLE}
-            return known.get(printed.strip(), Likeness.NEITHER)
-
-        lead = Lead(
-            module="lib",
-            clues=[],
-            cause=frozenset(cause),
-            pure=pure,
-            ways=Ways(experiment, experiment),
-            experiments=experiments,
-        )
-        run.commits = name_commits(fetch(), lead)
+        record = {"lib-2.dist-info/RECORD": f"{INIT},," if pure else "lib/kernels.so,,"}
+        wheels = (repository.installed(tag) | record for tag in ("v1.0.0", "v2.0.0"))
+        runs = (Run(status="ok", stdout=f"{size}\n") for size in (1, 2))
+        found = Explanation(suspects=[Suspect(file=file, function="size") for file in cause])
+        pair = sides("import lib; print(lib.size())", wheels, runs)
+        history = in_clone(repository.folder, releases)
+        run.commits = name_commits(history, pair, found, "output", flaky=False)
         return [(commit.title, commit.evidence) for commit in run.commits]
 
     return run
@@ -157,7 +138,8 @@ def test_a_fix_that_both_got_and_that_was_then_undone(repository, search):
     assert search(old="release") == [("Grow again", "proved")]
 
 
-def test_without_time_nothing_is_proved(repository, search):
+def test_without_a_budget_nothing_is_proved(repository, search, monkeypatch):
+    monkeypatch.setattr(proof, "_MOST_TRIED", 0)
     repository.commit("Grow", {CORE: core(2)})
     repository.commit("Tidy", {CORE: core(2, "tidy")})
-    assert search(experiments=0) == []
+    assert "proved" not in dict(search()).values()

@@ -1,12 +1,8 @@
 """Ranking commits of native code, and reading their messages."""
 
-import subprocess
-import sys
-
 import pytest
 
-from torchbisect.diagnose.commit import clues
-from torchbisect.diagnose.commit.commits import Lead, name_commits
+from torchbisect.diagnose.commit.commits import name_commits
 from torchbisect.diagnose.commit.log import Revision
 from torchbisect.model.records import Run
 from torchbisect.model.result import Explanation, Mention, Raised
@@ -20,14 +16,15 @@ def first_release(repository):
 
 
 @pytest.fixture
-def ranked(repository, fetch):
+def ranked(repository, fetch, sides):
     def rank(operation, kind="shape", source="", after=FINE):
         if not repository.git("tag", "--list", "v2.0.0"):
             repository.commit("Release", {}, tag="v2.0.0")
-        found = clues.gather(kind, Explanation(operation=operation), source, FINE, after)
-        rank.commits = name_commits(
-            fetch(), Lead(module="lib", clues=found, context=source, native=True)
+        pair = sides(
+            source, ({"lib.py": f"gather = total = lambda: {n}"} for n in (1, 2)), (FINE, after)
         )
+        cause = Explanation(operation=operation, native=True)
+        rank.commits = name_commits(fetch(), pair, cause, kind, flaky=False)
         assert {commit.evidence for commit in rank.commits} <= {"ranked"}
         return [commit.title for commit in rank.commits]
 
@@ -110,7 +107,7 @@ def test_titles_and_pull_requests(message, title, pr):
     assert (revision.title, revision.pr) == (title, pr)
 
 
-def test_an_added_test_that_flips_between_the_wheels_comes_first(repository, fetch, tmp_path):
+def test_an_added_test_that_flips_between_the_wheels_comes_first(repository, ranked):
     test = (
         "import lib, pytest\nfrom gone import Base\nWIDTH = {}\nclass TestIt(Base):\n"
         "    @only_cpu\n    def test_{}(self, device):\n        self.assertEqual(lib.{})\n"
@@ -123,17 +120,5 @@ def test_an_added_test_that_flips_between_the_wheels_comes_first(repository, fet
         name = title.split()[-1]
         added = {f"test/test_{name}.py": test.format(width, name, call), f"csrc/{name[0]}.cpp": "a"}
         repository.commit(title, added)
-    repository.commit("Release", {}, tag="v2.0.0")
-
-    def on(size, script):
-        (tmp_path / "lib.py").write_text(f"gather = total = lambda: {size}")
-        line = [sys.executable, "-BSc", script]
-        return set(subprocess.check_output(line, cwd=tmp_path, text=True).splitlines())
-
-    found = clues.gather("output", Explanation(operation="lib.gather"), "", FINE, FINE)
-    lead = Lead(module="lib", clues=found, native=True, run=lambda s: (on(1, s), on(2, s)))
-    commits = name_commits(fetch(), lead)
-    assert [(one.title, one.evidence, one.flipping_test) for one in commits] == [
-        ("Rework the loop", "ranked", "test_loop"),
-        ("Tidy gather", "ranked", ""),
-    ]
+    assert ranked("lib.gather", "output") == ["Rework the loop", "Tidy gather"]
+    assert [commit.flipping_test for commit in ranked.commits] == ["test_loop", ""]

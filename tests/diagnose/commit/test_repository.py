@@ -3,7 +3,7 @@
 import pytest
 
 from torchbisect.diagnose.commit import address
-from torchbisect.diagnose.commit.notes import Lack, NoHistory
+from torchbisect.diagnose.commit.git import Lack, NoHistory
 from torchbisect.diagnose.commit.repository import Endpoint, in_clone
 
 
@@ -14,7 +14,7 @@ def titles(history):
 def note_of(call):
     with pytest.raises(NoHistory) as caught:
         call()
-    return caught.value.note
+    return caught.value
 
 
 def snapshot(folder):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from torchbisect.diagnose.cause.edits import Edit
-from torchbisect.diagnose.cause.mismatches import Mismatch
 from torchbisect.diagnose.cause.side import Side
-from torchbisect.model.records import Run
+from torchbisect.diagnose.cause.trace import Mismatch
+from torchbisect.model.records import Overlay, Run
 from torchbisect.model.result import Gain
 
 
@@ -61,7 +61,7 @@ class Location:
     problem: Problem | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Proof:
     """With these edits from the other side, the host behaves like the other side."""
 
@@ -69,7 +69,8 @@ class Proof:
     edits: list[Edit]
     needs: list[Edit]
     """The edits use these definitions and imports, which the host lacks."""
-    cost: float | None = None
+    files: Overlay
+    cost: float | None
     """With a metric, this is what the host costs with the edits."""
 
 

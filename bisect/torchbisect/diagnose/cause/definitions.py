@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from torchbisect.system import logs
+from torchbisect.workload.syntax import bound_names
 
 _FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 _ImportNode = ast.Import | ast.ImportFrom
@@ -73,14 +74,9 @@ class Definition:
     @cached_property
     def binds(self) -> frozenset[str]:
         """Return the names that it provides and the attributes that it sets."""
-        inner = list(ast.walk(self.node))
-        stored = [n for n in inner if isinstance(getattr(n, "ctx", None), ast.Store)]
-        names = {n.attr for n in stored if isinstance(n, ast.Attribute)}
-        if not self.is_function and not self.body:
-            names |= {n.id for n in stored if isinstance(n, ast.Name)}
-            names |= {n.name for n in inner if isinstance(n, _FunctionNode | ast.ClassDef)}
-            names |= {_bound(n) for n in inner if isinstance(n, ast.alias)}
-        return frozenset({self.name, *names})
+        attributes = (node for node in ast.walk(self.node) if isinstance(node, ast.Attribute))
+        stored = (node.attr for node in attributes if isinstance(node.ctx, ast.Store))
+        return frozenset({self.name, *stored, *bound_names(self.node)})
 
     @cached_property
     def uses(self) -> frozenset[str]:
@@ -170,7 +166,7 @@ def _names(statement: ast.stmt) -> list[str]:
     if isinstance(statement, _FunctionNode | ast.ClassDef):
         return [statement.name]
     if isinstance(statement, _ImportNode):
-        return [ast.unparse(statement) if a.name == "*" else _bound(a) for a in statement.names]
+        return [ast.unparse(statement) if name == "*" else name for name in bound_names(statement)]
     if isinstance(statement, ast.Assign):
         return [ast.unparse(statement.targets[0])]
     if isinstance(statement, ast.AnnAssign | ast.AugAssign):
@@ -181,10 +177,6 @@ def _names(statement: ast.stmt) -> list[str]:
     if isinstance(getattr(statement, "value", None), ast.Constant):  # a docstring
         return []
     return [ast.unparse(statement).partition("\n")[0][:60]]
-
-
-def _bound(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
 
 
 def _end(statement: ast.stmt) -> int:

@@ -7,26 +7,28 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 
-from torchbisect.diagnose.cause.mismatches import (
-    ALARMS,
-    ASPECTS,
-    CAUSES,
-    LAYOUT,
-    Mismatch,
-    first_unequal,
-    is_slight,
-    of_inputs,
-    of_results,
-)
-from torchbisect.diagnose.cause.trace import CallPair
+from torchbisect.diagnose.cause.trace import ALARMS, ASPECTS, CallPair, Mismatch, first_unequal
 
+_LAYOUT = ("shape", "dtype", "value")
+_CAUSES = {
+    "shape": ("shape", "value"),
+    "dtype": ("dtype", "value"),
+    "strides": ("shape", "strides", "value"),
+    "nan": ("nan", "shape"),
+    "numbers": (*_LAYOUT, "nan", "numbers"),
+    "value": ASPECTS,
+    "raised": (*_LAYOUT, "nan"),
+    "warned": (*_LAYOUT, "nan"),
+}
+"""A result that differs in one aspect could come from an input that differs in these."""
+_SLIGHT = 0.1
 _SYMPTOMS = {
     **dict.fromkeys(("exception", "missing-api", "wording"), ("raised",)),
     **{"shape": ("shape",), "dtype": ("dtype",), "strides": ("strides",)},
     **{"values": ("nan", "numbers"), "warnings": ("warned",)},
 }
 _EVERYTHING = (*ALARMS, *ASPECTS)
-_VISIBLE = ("raised", *LAYOUT, "nan", "numbers")
+_VISIBLE = ("raised", *_LAYOUT, "nan", "numbers")
 _RANDOM = re.compile(
     r"rand(n|int|perm)?(_like)?|random|\w*(uniform|normal)_?|orthogonal_|bernoulli_?"
     r"|multinomial|dropout\w*|r?sample|choice|permutation"
@@ -36,9 +38,7 @@ _NOISE = re.compile(
     r"(.*\.)?(_*version_*|__file__|__path__|time|perf_counter|monotonic|now|timeit|repeat|getpid"
     r"|id|hash|mkdtemp|getcwd|getrusage)(\..*)?"
 )
-_MOST_SYMPTOMS = 200
-_MOST_OTHERS = 5
-_MOST_MAKERS = 12
+_MOST_SYMPTOMS, _MOST_OTHERS, _MOST_MAKERS = 200, 5, 12
 _PRINTERS = {"print", "pprint", "display", "displayhook"}
 _Found = tuple[CallPair, Mismatch]
 
@@ -48,20 +48,16 @@ class Divergence:
     pair: CallPair
     """This is the innermost call that carries the mismatch."""
     mismatch: Mismatch
-    inputs_agree: bool
-    unsure: bool
+    inputs_agree: bool = True
+    unsure: bool = False
     """It rests on values, and the two releases drew different random numbers."""
 
     def of(self, pair: CallPair) -> Mismatch:
         """Return how the results of `pair`, a call around this one, differ."""
         if pair is self.pair:
             return self.mismatch
-        alike = of_results(*pair.calls, [self.mismatch.aspect])
-        return next(iter(alike or of_results(*pair.calls, _EVERYTHING)), self.mismatch)
-
-
-def needs_numbers(kind: str) -> bool:
-    return kind not in ("shape", "dtype", "strides", "warnings")
+        alike = [found for found in pair.results if found.aspect == self.mismatch.aspect]
+        return next(iter(alike or pair.results), self.mismatch)
 
 
 def only_prints(pair: CallPair) -> bool:
@@ -83,23 +79,18 @@ def makers_of_objects(root: CallPair, reader: CallPair) -> list[CallPair]:
 
 def other_origins(root: CallPair) -> list[Divergence]:
     """Return the last few operations whose inputs agree and whose results do not."""
-    found = []
-    for pair in root.walk():
-        results = of_results(*pair.calls, _EVERYTHING) if pair.after.key else []
-        if results and not of_inputs(*pair.calls, ASPECTS) and not _is_noise(pair):
-            found.append(Divergence(pair, results[0], inputs_agree=True, unsure=False))
-    return found[-_MOST_OTHERS:]
+    steps = [pair for pair in root.walk() if pair.after.key and pair.results]
+    found = [pair for pair in steps if not pair.inputs() and not _is_noise(pair)]
+    return [Divergence(pair, pair.results[0]) for pair in found[-_MOST_OTHERS:]]
 
 
 def find(root: CallPair, kind: str) -> Divergence | None:
     """Follow a symptom of this kind back to the call where it arises."""
-    results = {pair: of_results(*pair.calls, _EVERYTHING) for pair in root.walk()}
-    results = {pair: found for pair, found in results.items() if found}
-    steps = [pair for pair in results if pair.after.key]
-    draws_differ = any(map(_drew_differently, results))
+    steps = [pair for pair in root.walk() if pair.results and pair.after.key]
+    draws_differ = any(map(_drew_differently, root.walk()))
     without_numbers = tuple(aspect for aspect in _EVERYTHING if aspect != "numbers")
     for trusted in (without_numbers, _EVERYTHING) if draws_differ else (_EVERYTHING,):
-        search = _OriginSearch(root, results, trusted, draws_differ=draws_differ)
+        search = _OriginSearch(root, trusted, draws_differ=draws_differ)
         # The last mismatch is the likeliest to be the one judged. Failing that, take the first.
         last = _last_sites_first(steps)
         tries = (last, _SYMPTOMS.get(kind, ())), (last, _VISIBLE), (steps, trusted)
@@ -107,12 +98,12 @@ def find(root: CallPair, kind: str) -> Divergence | None:
             symptoms = [(s, m) for s in ordered for m in search.results[s] if m.aspect in wanted]
             for symptom in symptoms[:_MOST_SYMPTOMS]:
                 pair, mismatch = search.origin(*symptom)
-                if is_slight(mismatch) and not draws_differ:
-                    pair, mismatch = _first_rounding(root, pair) or (pair, mismatch)
+                if not draws_differ:
+                    pair, mismatch = _first_rounding(root, pair, mismatch) or (pair, mismatch)
                 if only_prints(pair) or search.inputs(pair, mismatch):
                     pair, mismatch = search.warning_before(pair) or (pair, mismatch)
                 if not _is_noise(pair):
-                    numbers = mismatch.aspect == "numbers" or of_inputs(*pair.calls, ["numbers"])
+                    numbers = mismatch.aspect == "numbers" or pair.inputs(["numbers"])
                     unsure = (
                         draws_differ and bool(numbers) and mismatch.aspect not in ("shape", "dtype")
                     )
@@ -120,8 +111,13 @@ def find(root: CallPair, kind: str) -> Divergence | None:
     return None
 
 
-def _first_rounding(root: CallPair, noticed: CallPair) -> _Found | None:
-    """Find where a drift began, if `noticed` only carried it past the tolerance."""
+def _first_rounding(root: CallPair, noticed: CallPair, mismatch: Mismatch) -> _Found | None:
+    """Find where a slight drift began, if `noticed` only carried it past the tolerance."""
+    before, after = mismatch.before.numbers or [], mismatch.after.numbers or []
+    slack = _SLIGHT * max(map(abs, before), default=0)
+    slight = all(abs(a - b) <= slack for a, b in zip(before, after, strict=False))
+    if mismatch.aspect != "numbers" or not slight:
+        return None
     given = ((one, noticed.after.inputs.get(name)) for name, one in noticed.before.inputs.items())
     if not any(other and first_unequal(one, other) is not None for one, other in given):
         return None
@@ -142,19 +138,13 @@ def _last_sites_first(steps: list[CallPair]) -> list[CallPair]:
 
 
 class _OriginSearch:
-    def __init__(
-        self,
-        root: CallPair,
-        results: dict[CallPair, list[Mismatch]],
-        trusted: Collection[str],
-        *,
-        draws_differ: bool,
-    ) -> None:
+    def __init__(self, root: CallPair, trusted: Collection[str], *, draws_differ: bool) -> None:
         self._trusted, self._draws_differ = trusted, draws_differ
         self._ended = {pair: place for place, pair in enumerate(root.walk())}
         self.results = {
-            pair: [mismatch for mismatch in found if mismatch.aspect in trusted]
-            for pair, found in results.items()
+            pair: [mismatch for mismatch in pair.results if mismatch.aspect in trusted]
+            for pair in root.walk()
+            if pair.results
         }
 
     def origin(self, pair: CallPair, mismatch: Mismatch) -> _Found:
@@ -162,9 +152,8 @@ class _OriginSearch:
         visited = set()
         while pair not in visited:
             visited.add(pair)
-            onward = self._producer(pair, self.inputs(pair, mismatch)) or self._child(
-                pair, mismatch
-            )
+            given = self.inputs(pair, mismatch)
+            onward = self._producer(pair, given) or self._child(pair, mismatch)
             if not onward and mismatch.after.type == "array":
                 # An array can also come out of an object that hid it.
                 onward = self._producer(next(pair.walk()), [mismatch])
@@ -185,20 +174,17 @@ class _OriginSearch:
         """Return the differing inputs that could account for `mismatch`, the likeliest first."""
         # A failed comparison says nothing of the code that compares.
         checks = any(call.node.raised.startswith("AssertionError") for call in pair.calls)
-        causes = CAUSES["numbers" if checks else mismatch.aspect]
-        found = of_inputs(*pair.calls, [aspect for aspect in causes if aspect in self._trusted])
+        causes = _CAUSES["numbers" if checks else mismatch.aspect]
+        found = pair.inputs([aspect for aspect in causes if aspect in self._trusted])
         return sorted(found, key=lambda given: given.aspect not in (mismatch.aspect, "nan"))
 
     def _producer(self, pair: CallPair, wanted: Iterable[Mismatch]) -> _Found | None:
         """Find the first call before `pair` whose result differs as one of `wanted` does."""
+        before = [one for one in self.results if self._ended[one] < self._ended[pair]]
         for given in wanted:
             # Values travel through weights and gradients, where they can't be followed.
-            drifts = (
-                given.aspect == "numbers" and given.after.type == "array" and not self._draws_differ
-            )
-            for earlier in takewhile(
-                lambda other: self._ended[other] < self._ended[pair], self.results
-            ):
+            drifts = _is_of_numbers(given) and not self._draws_differ
+            for earlier in before:
                 if given.aspect == "value" and not (pair.after.key and earlier.after.key):
                     continue  # inside the package, flags and sizes are too common to tell apart
                 for made in self.results[earlier]:
@@ -229,7 +215,7 @@ def _carries(inner: Mismatch, outer: Mismatch) -> bool:
         )
     if outer.aspect == "warned" or inner.aspect in ("value", "strides"):
         return inner.echoes(outer)
-    return inner.aspect in CAUSES[outer.aspect]
+    return inner.aspect in _CAUSES[outer.aspect]
 
 
 def _is_noise(pair: CallPair) -> bool:
@@ -240,13 +226,17 @@ def _is_noise(pair: CallPair) -> bool:
 
 def _drew_differently(pair: CallPair) -> bool:
     name = pair.after.short
-    if not _RANDOM.fullmatch(name) or not of_results(*pair.calls, ["numbers"]):
+    if not _RANDOM.fullmatch(name) or all(found.aspect != "numbers" for found in pair.results):
         return False
-    return name.endswith("_") or not of_inputs(*pair.calls, ["numbers"])
+    return name.endswith("_") or not pair.inputs(["numbers"])
+
+
+def _is_of_numbers(mismatch: Mismatch) -> bool:
+    return mismatch.aspect == "numbers" and mismatch.after.type == "array"
 
 
 def _starts_drift(pair: CallPair, made: Mismatch) -> bool:
-    if made.aspect != "numbers" or made.after.type != "array" or _EMPTY.fullmatch(pair.after.short):
+    if not _is_of_numbers(made) or _EMPTY.fullmatch(pair.after.short):
         return False
     given = [value for value in pair.after.inputs.values() if value.numbers or value.items]
-    return bool(given) and not of_inputs(*pair.calls, ["numbers"])
+    return bool(given) and not pair.inputs(["numbers"])

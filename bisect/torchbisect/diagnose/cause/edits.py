@@ -6,20 +6,21 @@ An edit replaces some of the host's lines. It is a whole file, a definition, or 
 from __future__ import annotations
 
 import ast
+import operator
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from torchbisect.diagnose.cause.definitions import Definition, Scope, outline
+from torchbisect.workload.syntax import LITERALS
 
+Texts = Mapping[str, str]
+"""The key is a path in site-packages."""
 _RENAMED = 0.6
 """How alike two methods have to be, word by word, to be taken for one that was renamed."""
-_OTHER_STRING = "|".join(["'''.*?'''", r"'(?:\\.|[^'\\\n])*'", r'"(?:\\.|[^"\\\n])*"'])
-_PROSE = re.compile(rf'""".*?"""|#[^\n]*|({_OTHER_STRING})', re.S)
-"""A docstring or a comment. Other strings are matched to be kept, with any # or quotes in them."""
 _FUTURE = "from __future__ import annotations"
 
 
@@ -39,8 +40,8 @@ class Edit:
     is_hunk: bool = False
 
     @property
-    def position(self) -> tuple[int, int, int]:
-        return self.gone.start, self.gone.stop, self.come.start
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
 
     @property
     def is_import(self) -> bool:
@@ -69,12 +70,20 @@ class Edit:
         return frozenset({path.parent.name if path.stem == "__init__" else path.stem})
 
     @property
+    def provides(self) -> frozenset[str]:
+        """A function provides only its name, since the attributes that it sets are common."""
+        if self.new and (self.new.is_function or self.new.body):
+            return frozenset({self.new.name})
+        return self.binds
+
+    @property
     def uses(self) -> frozenset[str]:
         text = "\n".join(self.lines)
         if self.new:
             return self.new.uses.intersection(re.findall(r"\w+", text))
         # Hundreds of whole files may be laid at once, and parsing them would take many seconds.
-        return frozenset(re.findall(r"\w+", _PROSE.sub(r"\1", text)))
+        code = re.sub(LITERALS, lambda m: "" if m[0].startswith(("#", '"""')) else m[0], text)
+        return frozenset(re.findall(r"\w+", code))
 
     def hunks(self) -> list[Edit]:
         """Split it into hunks. The first line comes last, since a new name is seldom a cause."""
@@ -145,14 +154,26 @@ class FilePair:
         host, donor = self.scopes
         return list(self._compare(host, donor, "")) if host and donor else [self.whole]
 
-    def edited(self, edits: Iterable[Edit]) -> str:
-        edits = list(edits)
+    @property
+    def lost(self) -> set[str]:
+        """Return the top-level names that only the host defines. No edit removes those."""
+        host, donor = (scope.members.values() if scope else () for scope in self.scopes)
+        kept = {one.name for one in donor if not one.is_import}
+        return {one.name for one in host if not one.is_import} - kept
+
+    def spliced(self, edits: Iterable[Edit], *, guarded: bool = False) -> list[str]:
+        """Return the host's lines after the edits. With `guarded`, an import may fail."""
+        lines = list(self.host)
+        edits = sorted(edits, key=lambda edit: (edit.gone.start, edit.gone.stop, edit.come.start))
+        for edit in reversed(edits):
+            come = edit.lines if guarded else self.donor[edit.come.start : edit.come.stop]
+            lines[edit.gone.start : edit.gone.stop] = come
+        return lines
+
+    def edited(self, edits: list[Edit]) -> str:
         if edits == [self.whole]:
             return self.donor_text
-        lines = list(self.host)
-        edits.sort(key=lambda edit: edit.position)
-        for edit in reversed(edits):
-            lines[edit.gone.start : edit.gone.stop] = edit.lines
+        lines = self.spliced(edits, guarded=True)
         needs_future = _FUTURE in self.donor and _FUTURE not in self.host
         if needs_future and all(edit.name for edit in edits) and (scope := self.scopes[0]):
             lines.insert(scope.preamble, _FUTURE)
@@ -170,7 +191,7 @@ class FilePair:
                 yield Edit(self, name, old.lines, new.lines, old, new, is_addition=True)
             elif not old:
                 yield Edit(self, name, range(at, at), new.lines, None, new, is_addition=True)
-            elif self._same_text(old, new):
+            elif operator.eq(*self._texts(old, new)):
                 pass
             elif old.body and new.body:
                 if old.meaning != new.meaning:
@@ -186,10 +207,6 @@ class FilePair:
         for old in removed:
             yield Edit(self, prefix + old.name, old.lines, range(end, end), old, None)
 
-    def _same_text(self, old: Definition, new: Definition) -> bool:
-        host, donor = self._texts(old, new)
-        return host == donor
-
     def _renamed(self, new: Definition, removed: list[Definition]) -> Definition | None:
         for old in removed:
             if old.is_function and new.is_function:
@@ -203,6 +220,16 @@ class FilePair:
             "\n".join(self.host[old.lines.start : old.lines.stop]),
             "\n".join(self.donor[new.lines.start : new.lines.stop]),
         )
+
+
+def changed_files(host: Texts, donor: Texts, moved: Mapping[str, str] = {}) -> list[FilePair]:
+    """Pair the files that differ. `moved` gives the host's path for a donor's."""
+    places = {path: path for path in donor if path not in moved.values()} | dict(moved)
+    return [
+        FilePair(places[path], path, host.get(places[path]), text)
+        for path, text in donor.items()
+        if path in places and host.get(places[path]) != text
+    ]
 
 
 @lru_cache(maxsize=8)

@@ -6,12 +6,10 @@ import logging
 from dataclasses import replace
 
 from torchbisect.diagnose.cause import locations
-from torchbisect.diagnose.cause.cause import Cause, Location, Problem, Proof
-from torchbisect.diagnose.cause.direction import StudiedSide
-from torchbisect.diagnose.cause.divergence import needs_numbers
+from torchbisect.diagnose.cause.cause import Cause, Location, Problem
 from torchbisect.diagnose.cause.locations import Traces
 from torchbisect.diagnose.cause.profiles import explain_cost
-from torchbisect.diagnose.cause.proof import Unproved, prove
+from torchbisect.diagnose.cause.proof import StudiedSide, prove
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.model.records import Run
 from torchbisect.model.stacks import frames
@@ -24,21 +22,18 @@ def explain(kind: str, old: Side, new: Side, *, flaky: bool = False) -> Cause:
     try:
         if old.sides.metric:
             return explain_cost(old, new)
-        return _Investigation(kind, (old, new)).run(flaky=flaky)
+        return Investigation(kind, old, new).run(flaky=flaky)
     except Exception:  # the verdict stands whatever happens here
         _log.debug("the explanation failed", exc_info=True)
         return Cause(problem=Problem.FAILED)
 
 
-def studied_sides(kind: str, old: Side, new: Side) -> tuple[StudiedSide, StudiedSide]:
-    """Trace both sides without going on to a proof."""
-    return _Investigation(kind, (old, new)).studied_sides()
-
-
-class _Investigation:
-    def __init__(self, kind: str, sides: tuple[Side, Side]) -> None:
-        self._kind, self._sides = kind, sides
-        self._worse = 0 if _severity(sides[0].typical) > _severity(sides[1].typical) else 1
+class Investigation:
+    def __init__(self, kind: str, old: Side, new: Side) -> None:
+        self._kind, self._sides = kind, (old, new)
+        self._worse = 0 if _severity(old.typical) > _severity(new.typical) else 1
+        numbers = kind not in ("shape", "dtype", "strides", "warnings")
+        self._orders = StudyOrders(backend="off", trace=True, numbers=numbers)
         self._surveys: dict[int, StudyRecord] = {}
         self._backends: dict[str, Run] = {}
 
@@ -48,16 +43,14 @@ class _Investigation:
             or locations.of_failed_kernel(self._sides[self._worse])
             or self._trace()
         )
-        detailed = self._trace_calls(located) if isinstance(located, Traces) else None
-        if flaky:
-            found: Proof | Unproved = Unproved(problem=Problem.FLAKY)
-        else:
-            found = prove(*(self._studied(n, detailed) for n in (self._worse, 1 - self._worse)))
-        proof = found if isinstance(found, Proof) else None
-        worse = self._sides[self._worse]
+        detailed = self._trace_calls(located)
+        cause = Cause(problem=Problem.FLAKY)
+        if not flaky:
+            cause = prove(*(self._studied(n, detailed) for n in (self._worse, 1 - self._worse)))
+        proof, worse = cause.proof, self._sides[self._worse]
         if isinstance(located, Location):
             location = located
-        elif detailed and detailed.divergence:
+        elif detailed and detailed.origins:
             location = detailed.location(proof, located)
             if proof and (makers := detailed.unseen_makers(proof)):
                 traces = self._focused(makers)
@@ -65,22 +58,19 @@ class _Investigation:
         else:
             location = locations.from_stack(worse, Problem.TRACES_AGREE)
         shown_by = [name for name, run in self._backends.items() if worse.shows(run)]
-        cause = Cause(
+        return replace(
+            cause,
             location=location,
-            proof=proof,
+            # A name can be exported in ways that no swap of what ran would reach.
+            native=cause.native and not location.missing,
             worse=self._worse,
             backends=self._backends,
             backend=next((name for name in shown_by if name != "off"), ""),
         )
-        if isinstance(found, Unproved):
-            # A name can be exported in ways that no swap of what ran would reach.
-            native = found.native and not location.missing
-            return replace(cause, native=native, problem=found.problem)
-        return cause
 
     def studied_sides(self) -> tuple[StudiedSide, StudiedSide]:
-        traces = self._trace()
-        detailed = self._trace_calls(traces) if isinstance(traces, Traces) else None
+        """Trace both sides without going on to a proof."""
+        detailed = self._trace_calls(self._trace())
         return self._studied(0, detailed), self._studied(1, detailed)
 
     def _trace(self) -> Traces | Location:
@@ -92,41 +82,48 @@ class _Investigation:
                 if not worse.shows(off):
                     return self._compiled(self._worse, off, [])
             return locations.of_crash(worse)
-        records = {}
         for index in (self._worse, 1 - self._worse):
             side = self._sides[index]
-            run = side.study(replace(self._orders(), survey=True))
+            run = side.study(replace(self._orders, survey=True))
             if not run.study:
                 return locations.from_stack(worse, Problem.TRACE_FAILED)
             if run.study.compiled and not side.shows(run):
                 return self._compiled(index, run, run.study.compiled)
             if not side.shows(run):
                 return locations.from_stack(worse, Problem.TRACE_BEHAVED_DIFFERENTLY)
-            records[index] = self._surveys[index] = run.study
+            self._surveys[index] = run.study
             if run.study.compiled and index == self._worse:
                 self._backends["off"] = run
-        return Traces.of(records[0], records[1], self._kind)
+        return Traces(self._surveys[0], self._surveys[1], self._kind)
 
-    def _trace_calls(self, traces: Traces) -> Traces:
+    def _trace_calls(self, traces: Traces | Location) -> Traces | None:
         """Trace again, with the Python calls beneath the operations that matter."""
+        if isinstance(traces, Location):
+            return None
         focus = traces.operations_to_focus_on()
-        if not focus or (traces.divergence and not any(r.functions for r in traces.records)):
+        if not focus or (traces.origins and not any(r.functions for r in traces.records)):
             return traces
         detailed = self._focused(focus)
-        return detailed if detailed and detailed.divergence else traces
+        return detailed if detailed and detailed.origins else traces
 
     def _focused(self, focus: tuple[OperationKey, ...]) -> Traces | None:
-        runs = [side.study(replace(self._orders(), focus=focus)) for side in self._sides]
+        runs = [side.study(replace(self._orders, focus=focus)) for side in self._sides]
         old, new = (run.study for run in runs)
         if not old or not new or not all(map(Side.shows, self._sides, runs)):
             return None
-        return Traces.of(old, new, self._kind)
+        return Traces(old, new, self._kind)
 
     def _compiled(self, index: int, uncompiled: Run, asked: list[str]) -> Location:
         """Try the backends on a side that loses its behaviour with compilation off."""
         self._worse, side = index, self._sides[index]
         self._surveys.clear()
-        self._backends = {"off": uncompiled, **_try_backends(side, asked)}
+        self._backends = {"off": uncompiled}
+        for backend in ("eager", "aot_eager", "inductor"):
+            known = set(asked) == {backend}  # it is the workload's own, and Inductor is slow
+            run = side.typical if known else side.study(StudyOrders(backend=backend))
+            self._backends[backend] = run
+            if side.shows(run):
+                break
         return replace(locations.from_stack(side), operation="torch.compile", calls=[])
 
     def _studied(self, index: int, traces: Traces | None) -> StudiedSide:
@@ -139,22 +136,6 @@ class _Investigation:
         leads += [(f.file, f.line) for f in reversed(frames(side.typical)) if f.installed]
         return StudiedSide(side, survey or StudyRecord(), leads)
 
-    def _orders(self) -> StudyOrders:
-        return StudyOrders(backend="off", trace=True, numbers=needs_numbers(self._kind))
-
 
 def _severity(run: Run) -> int:
     return {"ok": 0, "raised": 1}.get(run.status, 2)
-
-
-def _try_backends(side: Side, asked: list[str]) -> dict[str, Run]:
-    """Run each backend until one shows the behaviour. `asked` are the workload's own."""
-    tried = {}
-    for backend in ("eager", "aot_eager", "inductor"):
-        if set(asked) == {backend}:  # it has been run already, and Inductor is slow
-            tried[backend] = side.typical
-        else:
-            tried[backend] = side.study(StudyOrders(backend=backend))
-        if side.shows(tried[backend]):
-            break
-    return tried

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import linecache
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from torchbisect.compare.sides import Likeness
+from torchbisect.diagnose.cause import divergence
 from torchbisect.diagnose.cause.cause import Location, Problem, Proof
-from torchbisect.diagnose.cause.divergence import (
-    Divergence,
-    find,
-    makers_of_objects,
-    only_prints,
-    other_origins,
-)
-from torchbisect.diagnose.cause.mismatches import ALARMS, ASPECTS, of_results
 from torchbisect.diagnose.cause.side import Side
-from torchbisect.diagnose.cause.trace import CallPair, align, call_tree
+from torchbisect.diagnose.cause.trace import ALARMS, CallPair, align, call_tree
 from torchbisect.envs.torch import LATE_ERROR
 from torchbisect.model.records import Run
 from torchbisect.model.stacks import frames
-from torchbisect.model.study_messages import OperationKey, PackageLine, StudyOrders, StudyRecord
+from torchbisect.model.study_messages import (
+    OperationKey,
+    PackageLine,
+    Site,
+    StudyOrders,
+    StudyRecord,
+)
 from torchbisect.workload.workload import Workload
 
 _MOST_FOCUSED = 20
@@ -33,37 +32,33 @@ _MISSING = (
 )
 
 
-@dataclass(frozen=True)
 class Traces:
     """This holds the old and the new side's traces, aligned with each other."""
 
-    records: tuple[StudyRecord, StudyRecord]
-    root: CallPair
-    divergence: Divergence | None
-
-    @classmethod
-    def of(cls, old: StudyRecord, new: StudyRecord, kind: str) -> Traces:
-        root = align(call_tree(old), call_tree(new))
-        return cls((old, new), root, find(root, kind))
+    def __init__(self, old: StudyRecord, new: StudyRecord, kind: str) -> None:
+        self.records = old, new
+        self._root = align(call_tree(old), call_tree(new))
+        first = divergence.find(self._root, kind)
+        self.origins = [first, *divergence.other_origins(self._root)] if first else []
+        """The likeliest comes first. There are others, since an object can hide the true one."""
 
     def operations_to_focus_on(self) -> tuple[OperationKey, ...]:
         """Return the operations that differ, and late repeats that only one side recorded."""
         old, new = ({n.key for n in r.nodes if n.key and n.late} for r in self.records)
         keys = sorted(old ^ new, key=lambda key: key[::-1])[:_MOST_FOCUSED]
-        steps = (divergence.pair.step.after.key for divergence in self._origins())
+        steps = (origin.pair.step.after.key for origin in self.origins)
         return (*filter(None, steps), *keys)
 
     def leads(self, side: int) -> list[PackageLine]:
         """Return the functions around the divergence, from the inside out."""
-        path = self.divergence.pair.path() if self.divergence else []
+        path = self.origins[0].pair.path() if self.origins else []
         calls = [pair.calls[side] for pair in reversed(path)]
         for pair in reversed(path):
-            differing = [p for p in pair.walk() if of_results(*p.calls, (*ALARMS, *ASPECTS))]
-            calls += [inner.calls[side] for inner in differing]
+            calls += [inner.calls[side] for inner in pair.walk() if inner.results]
             calls += pair.calls[side].by_depth()
             if pair.after.key:
                 break
-        for origin in self._origins()[1:]:
+        for origin in self.origins[1:]:
             calls += origin.pair.calls[side].by_depth()
         return list(dict.fromkeys(call.place for call in calls if call.place))
 
@@ -73,9 +68,9 @@ class Traces:
         Warnings come from `first`, the traces without calls, because following calls can keep a
         package from warning.
         """
-        origins = self._origins()
-        divergence = next((o for o in origins if proof and _holds(o.pair.step, proof)), origins[0])
-        shown, step = divergence.pair, divergence.pair.step
+        origin = next((o for o in self.origins if proof and _holds(o.pair.step, proof)), None)
+        origin = origin or self.origins[0]
+        shown, step = origin.pair, origin.pair.step
         while proof and shown is not step and shown.parent and not _holds(shown, proof):
             shown = shown.parent
         # The workload's own words say more than a bare `norm` or `wrapped`.
@@ -83,44 +78,36 @@ class Traces:
         key, path = step.after.key, [pair.after.node for pair in shown.path()]
         site = self.records[1].sites[key[0] if key else ""]
         old, new = (next((n.warned for n in r.nodes if n.key == key), "") for r in first.records)
-        problem = Problem.OTHER_DRAWS if divergence.unsure else None
-        return Location(
-            file=site.file,
-            line=site.line,
-            code=site.code,
+        problem = Problem.OTHER_DRAWS if origin.unsure else None
+        return replace(
+            of_site(site),
             module=next((node.module for node in reversed(path) if node.module), ""),
             operation=site.name if bare and site.name != "call" else path[-1].name,
             calls=[node.name for node in path if not node.key],
-            mismatch=divergence.of(shown),
+            mismatch=origin.of(shown),
             warnings=(old, new),
-            only_shows=only_prints(shown) and divergence.mismatch.aspect not in ALARMS,
-            problem=problem if divergence.inputs_agree else Problem.INPUTS_DIFFER,
+            only_shows=divergence.only_prints(shown) and origin.mismatch.aspect not in ALARMS,
+            problem=problem if origin.inputs_agree else Problem.INPUTS_DIFFER,
         )
 
     def unseen_makers(self, proof: Proof) -> tuple[OperationKey, ...]:
         """Return the steps to look into, if the proved code ran in none of those that differ."""
-        if not self.divergence or any(_holds(one.pair.step, proof) for one in self._origins()):
+        if any(_holds(one.pair.step, proof) for one in self.origins):
             return ()
-        makers = makers_of_objects(self.root, self.divergence.pair.step)
+        makers = divergence.makers_of_objects(self._root, self.origins[0].pair.step)
         return tuple(pair.after.key for pair in makers if pair.after.key)
 
     def maker(self, proof: Proof, reader: Location) -> Location | None:
         """Return the last step in which the proved code ran, whose effect `reader` shows."""
-        steps = [pair for pair in self.root.walk() if pair.after.key and _holds(pair, proof)]
+        steps = [pair for pair in self._root.walk() if pair.after.key and _holds(pair, proof)]
         if not steps or not (key := steps[-1].after.key):
             return None
         site = self.records[1].sites[key[0]]
-        return Location(
-            file=site.file,
-            line=site.line,
-            code=site.code,
-            operation=site.name,
-            shows_on=reader.line,
-        )
+        return replace(of_site(site), shows_on=reader.line)
 
-    def _origins(self) -> list[Divergence]:
-        """Return the likeliest origin, then others, since an object can hide the true one."""
-        return [self.divergence, *other_origins(self.root)] if self.divergence else []
+
+def of_site(site: Site) -> Location:
+    return Location(file=site.file, line=site.line, code=site.code, operation=site.name)
 
 
 def from_stack(side: Side, problem: Problem | None = None) -> Location:
@@ -146,15 +133,15 @@ def of_failed_kernel(side: Side) -> Location | None:
 def of_crash(side: Side) -> Location:
     """A crash or a hang takes the trace with it. One more run says which operation it was in."""
     location = from_stack(side)
+    unnamed = replace(location, operation="", calls=[], problem=Problem.CRASH_MAY_BE_LATE)
     if side.typical.signal == "SIGABRT":
-        # This is how the allocator reports damage that it comes upon, which was done earlier.
-        return replace(location, operation="", calls=[], problem=Problem.CRASH_MAY_BE_LATE)
+        return unnamed  # this is how the allocator reports damage that was done earlier
     if not location.line or (location.calls and side.typical.status == "timeout"):
         return location
     run = side.study(StudyOrders(backend="off", trail=True))
     line, _, name = run.stack.partition("\n")[0].strip().partition(" ")
     if not side.shows(run) or not line.isdigit() or abs(int(line) - location.line) > 5:
-        return replace(location, operation="", calls=[], problem=Problem.CRASH_MAY_BE_LATE)
+        return unnamed
     return replace(location, operation=location.operation or name)
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from torchbisect.compare.costs import cost
-from torchbisect.diagnose.cause.cause import Cause, Location, Problem, Proof
-from torchbisect.diagnose.cause.direction import StudiedSide
-from torchbisect.diagnose.cause.proof import prove
+from torchbisect.diagnose.cause.cause import Cause, Location, Problem
+from torchbisect.diagnose.cause.locations import of_site
+from torchbisect.diagnose.cause.proof import StudiedSide, prove
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.model.result import Gain
 from torchbisect.model.study_messages import PackageLine, Spent, StudyOrders, StudyRecord
@@ -38,30 +38,22 @@ def explain_cost(old: Side, new: Side) -> Cause:
     ]
     location = Location()
     if operations and _own_gain(operations[0]) >= _NAMED * change:
-        site = sites[operations[0][1].site]
-        location = Location(file=site.file, line=site.line, code=site.code, operation=site.name)
-    cause = Cause(
-        location=location,
-        worse=int(dear is new),
-        gains=[_gain(*(pair if dear is new else pair[::-1])) for pair in shown],
-    )
+        location = of_site(sites[operations[0][1].site])
     studied = [
         StudiedSide(side, survey, _leads(functions, index, change))
         for index, (side, survey) in enumerate(zip(sides, surveys, strict=True))
     ]
-    found = prove(studied[1], studied[0])
-    if isinstance(found, Proof):
-        return replace(cause, proof=found)
-    if found.problem is Problem.SWAP_NOT_REPEATED:
-        return replace(cause, problem=Problem.COST_NOT_REPEATED)
-    return replace(cause, native=found.native, problem=found.problem)
+    cause = prove(studied[1], studied[0])
+    if cause.problem is Problem.SWAP_NOT_REPEATED:
+        cause = Cause(problem=Problem.COST_NOT_REPEATED)
+    gains = [_gain(*(pair if dear is new else pair[::-1])) for pair in shown]
+    return replace(cause, location=location, worse=int(dear is new), gains=gains)
 
 
 def _profile(side: Side, orders: StudyOrders) -> StudyRecord:
     run = side.study(orders)
-    return (
-        run.study if run.study and run.status == side.typical.status else StudyRecord(partial=True)
-    )
+    study = run.study if run.status == side.typical.status else None
+    return study or StudyRecord(partial=True)
 
 
 def _pairs(cheap: StudyRecord, dear: StudyRecord) -> list[Pair]:

@@ -2,90 +2,90 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from torchbisect.diagnose.cause.definitions import Scope, public
-from torchbisect.diagnose.cause.edits import Edit, FilePair
+from torchbisect.diagnose.cause.edits import Edit, FilePair, Texts
 from torchbisect.model.study_messages import PackageLine, StudyRecord
 
 _CONSTANT = re.compile(r"(\w+)(?::[^=]+)? ?=")
 _EXPORT = re.compile(r"(?:def |class |from \S+ import |    )(\w+)")
 _STATEMENT_START = re.compile(r"\n(?=[\w@#])")
 _EFFECT = re.compile(r"(with|for|if(?! (\w+\.)?TYPE_CHECKING)|try)\b|\w+[.(\[]")
-Ranks = Mapping[str, Mapping[int, int]]
-"""Each function that ran has a rank, by file and line. The lowest is the most suspect."""
+
+
+class Ranks:
+    """This orders the functions that ran on the host and on the donor, the most suspect first."""
+
+    def __init__(self, host: Sequence[PackageLine], donor: Sequence[PackageLine]) -> None:
+        self._ranks: list[dict[str, dict[int, int]]] = [{}, {}]
+        for ranks, places in zip(self._ranks, (host, donor), strict=True):
+            for rank, (file, line) in enumerate(places):
+                ranks.setdefault(file, {}).setdefault(line - 1, rank)
+
+    def in_file(self, file: FilePair) -> tuple[dict[int, int], dict[int, int]]:
+        """Return each side's ranks by line."""
+        return self._ranks[0].get(file.host_path, {}), self._ranks[1].get(file.donor_path, {})
+
+    def of(self, edit: Edit) -> float:
+        """Return the rank of the most suspect function in the edited definition or file."""
+        spans = edit.old.lines if edit.old else edit.gone, edit.new.lines if edit.new else edit.come
+        sides = zip(self.in_file(edit.file), spans, strict=True)
+        found = (rank for ranks, span in sides for line, rank in ranks.items() if line in span)
+        return min(found, default=math.inf)
 
 
 def moved_files(
-    host: StudyRecord,
-    donor: StudyRecord,
-    host_texts: Mapping[str, str],
-    donor_texts: Mapping[str, str],
+    host: StudyRecord, donor: StudyRecord, ours: Texts, theirs: Texts
 ) -> dict[str, str]:
     """Map each file that the donor keeps under another path to the host's path."""
-    moved = {}
+    moved: dict[str, str] = {}
     ran = [{file for file, _ in record.functions} for record in (host, donor)]
-    for ours, theirs in ((set(host.loaded), set(donor.loaded)), ran):
-        by_name = {public(path, "/"): path for path in sorted(ours - theirs)}
-        for path in theirs - ours:
-            if public(path, "/") in by_name:
-                moved[path] = by_name[public(path, "/")]
+    for own, other in ((set(host.loaded), set(donor.loaded)), ran):
+        by_name = {public(path, "/"): path for path in sorted(own - other)}
+        moved |= {p: by_name[public(p, "/")] for p in other - own if public(p, "/") in by_name}
     # Any other is known by what it defines.
-    left = {
-        path: _defined(host_texts, path) for path in sorted(ran[0] - ran[1] - {*moved.values()})
-    }
+    left = {path: _defined(ours, path) for path in sorted(ran[0] - ran[1] - {*moved.values()})}
     for path in sorted(ran[1] - ran[0] - moved.keys()):
-        names = _defined(donor_texts, path)
-        alike = (other for other, its in left.items() if 2 * len(names & its) > len(names | its))
-        if other := next(alike, None):
-            moved[path] = other
-            del left[other]
+        names = _defined(theirs, path)
+        alike = (one for one, its in left.items() if 2 * len(names & its) > len(names | its))
+        if there := next(alike, None):
+            moved[path] = there
+            del left[there]
     return moved
 
 
-def _defined(texts: Mapping[str, str], path: str) -> set[str]:
+def _defined(texts: Texts, path: str) -> set[str]:
     return set(re.findall(r"^(?:def|class) (\w+)", texts.get(path, ""), re.M))
 
 
-def ranks(places: Iterable[PackageLine]) -> Ranks:
-    found: dict[str, dict[int, int]] = defaultdict(dict)
-    for rank, (file, line) in enumerate(places):
-        found[file].setdefault(line - 1, rank)
-    return dict(found)
-
-
-def in_use(
-    files: Sequence[FilePair], host: Ranks, donor: Ranks, named: Collection[str]
-) -> list[Edit]:
+def in_use(files: Sequence[FilePair], ranks: Ranks, named: Collection[str]) -> list[Edit]:
     """Return the changed functions that ran, the most suspect first, and then what they name.
 
     `named` are the names in the workload's own code.
     """
     ranked, others, everywhere = {}, [], set(named)
-    for file in files:
-        ran = host.get(file.host_path, {}), donor.get(file.donor_path, {})
-        if file.is_new or not any(ran):
-            continue
-        used, built = _names_in(file, host, donor)
+    files = [file for file in files if not file.is_new]
+    for file in (file for file in files if any(ranks.in_file(file))):
+        used, built = _names_in(file, ranks)
         everywhere |= used | built
         for edit in file.definitions:
-            if found := _ranks_within(edit, *ran):
+            if (rank := ranks.of(edit)) < math.inf:
                 # The changed heading of a class says less than a changed method.
-                ranked[edit] = not edit.is_function, min(found)
+                ranked[edit] = not edit.is_function, rank
             elif not edit.name or edit.binds & _wanted(edit, used, built):
                 others.append(edit)
-    for file in (file for file in files if not file.is_new):
-        ran_there = file.host_path in host or file.donor_path in donor
-        if ran_there or _may_bind(file, everywhere, named):
+    for file in files:
+        if any(ranks.in_file(file)) or _may_bind(file, everywhere, named):
             others += [edit for edit in file.definitions if _is_shared(edit, everywhere, named)]
     return list(dict.fromkeys([*sorted(ranked, key=ranked.__getitem__), *others]))
 
 
-def import_effects(files: Sequence[FilePair], host: Ranks, donor: Ranks) -> list[Edit]:
+def import_effects(files: Sequence[FilePair], ranks: Ranks) -> list[Edit]:
     """Return the changed statements that alter, on import, something that is used later."""
-    used = {name for file in files for name in _names_in(file, host, donor)[0]}
+    used = {name for file in files for name in _names_in(file, ranks)[0]}
     # Parsing every file would take seconds, so its text is searched first.
     changed = (file for file in files if file.host and _effects(file.donor) - _effects(file.host))
     edits = (edit for file in changed for edit in file.definitions)
@@ -96,19 +96,14 @@ def _effects(lines: list[str]) -> set[str]:
     return {text for text in _STATEMENT_START.split("\n".join(lines)) if _EFFECT.match(text)}
 
 
-def _names_in(file: FilePair, host: Ranks, donor: Ranks) -> tuple[set[str], set[str]]:
+def _names_in(file: FilePair, ranks: Ranks) -> tuple[set[str], set[str]]:
     """Return the names that the functions that ran use, and the names that built those."""
     used, built = set[str](), set[str]()
-    ran = host.get(file.host_path, {}), donor.get(file.donor_path, {})
+    ran = ranks.in_file(file)
     for scope, lines in zip(file.scopes, ran, strict=True) if any(ran) else ():
         if scope:
             _note_names(scope, lines, used, built)
     return used, built
-
-
-def _ranks_within(edit: Edit, host: Mapping[int, int], donor: Mapping[int, int]) -> list[int]:
-    found = [rank for line, rank in host.items() if edit.old and line in edit.old.lines]
-    return found + [rank for line, rank in donor.items() if edit.new and line in edit.new.lines]
 
 
 def _note_names(scope: Scope, ran: Collection[int], used: set[str], built: set[str]) -> None:

@@ -1,21 +1,29 @@
-"""What the explanation may ask of the two releases at a change."""
+"""One of the two releases at a change: how to run it, and how such a run is judged."""
 
 from __future__ import annotations
 
+import csv
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from torchbisect.compare.comparator import FAILURES, KINDS, Comparator
+from torchbisect.compare.costs import cost
 from torchbisect.compare.sides import Likeness, Sides
 from torchbisect.model.records import Overlay, Run
 from torchbisect.model.study_messages import StudyOrders
 from torchbisect.run.request import RunRequest
 from torchbisect.system.disclosure import Disclosure
+from torchbisect.workload import Workload
 
 Read = Callable[[Sequence[str]], Mapping[str, str]]
 """This returns those of the paths, relative to site-packages, that a source tree has."""
-_FEWEST_RUNS, _MOST_SECONDS = 10, 1500
+_FEWEST_RUNS, _MOST_SECONDS, _SPARE_SECONDS = 10, 1500, 15
+_ROUNDS, _TRIES = {"time": 5, "memory": 1}, 3
+"""Under load, a swap that does nothing wins a round of time at most one time in four."""
+_NEAR = 1 / 3
+"""A cost is like a side's within this share of the way to the other's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +38,11 @@ class Side:
     read: Read
     strict: Comparator = field(default_factory=lambda: Comparator(kinds=FAILURES))
     """A run is like a side only if this finds no difference from it either."""
-    rounds: int = 0
-    """A proof takes this many more rounds of the experiment and its control."""
+
+    @property
+    def rounds(self) -> int:
+        """Return how many more rounds of an experiment and its control a proof takes."""
+        return _ROUNDS.get(self.sides.metric or "", 0)
 
     @property
     def typical(self) -> Run:
@@ -65,6 +76,11 @@ class Side:
         found = self.read([f"{folder}.dist-info/{name}" for folder in (stem, stem.lower())])
         return next(iter(found.values()), "")
 
+    def wheel_files(self) -> dict[str, str]:
+        """Return the digest of each file that the wheel lists."""
+        rows = csv.reader(self.dist_info("RECORD").splitlines())
+        return {row[0]: row[1] for row in rows if row[1:]}
+
     def study(self, orders: StudyOrders) -> Run:
         timeout = self.patience
         if orders.trace or orders.defaults or orders.argument:
@@ -73,9 +89,19 @@ class Side:
             timeout = max(timeout, self.typical.timeout)
         return self.run(replace(self.request, study=orders, timeout=timeout))
 
-    def experiment(self, files: Overlay) -> tuple[Run, Likeness]:
-        run = self.run(replace(self.request, overlay=files, timeout=self.patience))
-        return run, self.likeness_of(run)
+    def run_alone(self, script: Workload, **changes: Any) -> Run:
+        """Run a script afresh, confined like the workload, with no arguments or predicate."""
+        request = replace(self.request, workload=script, arguments=(), watch=None, expect=None)
+        request = replace(request, default_device=False, in_place=False, seeding="varied")
+        # An edit easily makes a loop endless.
+        timeout = min(self.patience, 3 * self.seconds + _SPARE_SECONDS)
+        return self.run(replace(request, timeout=timeout, **changes))
+
+    def experiment(self, files: Overlay) -> tuple[Run, bool | None]:
+        """Run with `files` laid over it, and tell whether it flips. None is like neither side."""
+        run, likeness = self._judged(replace(self.request, overlay=files, timeout=self.patience))
+        decided = likeness in (Likeness.OLD, Likeness.NEW)
+        return run, likeness is not self.likeness if decided else None
 
     def likeness_of(self, run: Run) -> Likeness:
         likeness = self._headline.of(run)
@@ -89,6 +115,10 @@ class Side:
     def shows(self, run: Run) -> bool:
         return self.likeness_of(run) is self.likeness
 
+    def _judged(self, request: RunRequest) -> tuple[Run, Likeness]:
+        run = self.run(request)
+        return run, self.likeness_of(run)
+
     @cached_property
     def _headline(self) -> Sides:
         """Compare without lesser differences, such as a warning, which have other causes."""
@@ -97,3 +127,50 @@ class Side:
         lesser = KINDS[KINDS.index(found.kind) + 1 :] if found else ()
         kinds = tuple(kind for kind in comparator.kinds if kind not in lesser)
         return replace(self.sides, comparator=replace(comparator, kinds=kinds))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CostSide(Side):
+    """This judges by time or memory, on a machine that may be busy.
+
+    Load only adds to a cost. So one cheap run is believed, and a dear one has to show itself on
+    both sides of a cheap run of the cheaper release.
+    """
+
+    cheaper: Likeness
+    cheaper_request: RunRequest
+    cheap: float
+    dear: float
+
+    def affordable(self, runs: int) -> int:
+        return super().affordable(runs) // 2
+
+    def likeness_of(self, run: Run) -> Likeness:
+        if run.skip:
+            return Likeness.UNTESTABLE
+        # Code that leaves out the work is cheap too.
+        if all(self.strict.difference(side, run) for side in (self.sides.old, self.sides.new)):
+            return Likeness.NEITHER
+        share = (cost(run) - self.cheap) / (self.dear - self.cheap)
+        if share <= _NEAR:
+            return self.cheaper
+        dearer = Likeness.NEW if self.cheaper is Likeness.OLD else Likeness.OLD
+        return dearer if share >= 1 - _NEAR else Likeness.NEITHER
+
+    def _judged(self, request: RunRequest) -> tuple[Run, Likeness]:
+        best = self.run(request)
+        for _ in range(_TRIES):
+            if self._is_settled(best):
+                return best, self.likeness_of(best)
+            quiet = self.likeness_of(self.run(self.cheaper_request)) is self.cheaper
+            best = min(best, self.run(request), key=cost)
+            # A cost between the two sides is more often a disturbed cheap run than a true one.
+            if quiet and self.likeness_of(best) is not Likeness.NEITHER:
+                return best, self.likeness_of(best)
+        return best, self.likeness_of(best) if self._is_settled(best) else Likeness.NEITHER
+
+    def _is_settled(self, run: Run) -> bool:
+        """Tell whether it is cheap or broken, neither of which comes of load."""
+        if self.sides.metric == "memory":
+            return True
+        return self.likeness_of(replace(run, cost=self.cheap)) is self.likeness_of(run)

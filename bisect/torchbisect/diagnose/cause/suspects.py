@@ -63,9 +63,7 @@ def _enclosing(hunk: Edit) -> str:
 def _diff(edits: list[Edit], host_is_old: bool) -> str:
     """Compare the host's file with the same file after the edits, from old to new."""
     file = edits[0].file
-    edited = list(file.host)
-    for edit in sorted(edits, key=lambda edit: edit.position, reverse=True):
-        edited[edit.gone.start : edit.gone.stop] = file.donor[edit.come.start : edit.come.stop]
+    edited = file.spliced(edits)
     old, new = (file.host, edited) if host_is_old else (edited, file.host)
     lines = list(unified_diff(old, new, n=_CONTEXT, lineterm=""))[2:]  # without the file names
     # Each sign has its own allowance, so that a long removal does not crowd out what was added.

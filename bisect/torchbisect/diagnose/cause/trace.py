@@ -1,14 +1,20 @@
-"""Reading a traced run as a tree of calls, and pairing its calls with those of another run."""
+"""Two traced runs as one tree of pairs of calls, and how the calls of each pair differ."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from functools import cached_property
 
+from torchbisect.compare import tolerance
 from torchbisect.model.study_messages import Node, OperationKey, PackageLine, StudyRecord, Summary
 
+ALARMS = ("raised", "warned")
+ASPECTS = ("shape", "dtype", "value", "nan", "numbers", "strides")
+"""``value`` stands for all that is not a number or the layout of an array."""
 _ATTRIBUTE_HOOKS = ("__getattr__", "__setattr__", "__getattribute__")
 
 
@@ -82,6 +88,24 @@ def _is_plumbing(call: TracedCall) -> bool:
     return any(c.key or (c.result, c.node.raised) == outcome for c in call.children)
 
 
+@dataclass(frozen=True)
+class Mismatch:
+    aspect: str
+    before: Summary
+    after: Summary
+    """For an alarm, a side that gave it has a summary whose type is the aspect."""
+    item: str = ""
+    """This is its place in a container, such as ``['income']``."""
+    variable: str = ""
+    """This variable was changed in place. It is empty for a result."""
+
+    def echoes(self, other: Mismatch) -> bool:
+        """Tell whether `other` is the same mismatch, met in another place."""
+        pairs = (self.before, other.before), (self.after, other.after)
+        alike = all(_facet(a, self.aspect) == _facet(b, self.aspect) for a, b in pairs)
+        return self.aspect == other.aspect and alike
+
+
 @dataclass(eq=False)
 class CallPair:
     before: TracedCall
@@ -97,6 +121,31 @@ class CallPair:
     def step(self) -> CallPair:
         """Return the innermost operation of the workload that holds this call."""
         return self if self.after.key or not self.parent else self.parent.step
+
+    @cached_property
+    def results(self) -> list[Mismatch]:
+        """Return how the calls differ in what they raised, warned of, gave or changed in place."""
+        before, after = self.calls
+        found = [
+            Mismatch(alarm, _outcome(before, alarm), _outcome(after, alarm))
+            for alarm in ALARMS
+            if getattr(before.node, alarm) != getattr(after.node, alarm)
+        ]
+        found += _between(before.result, after.result)
+        for name in before.changed | after.changed:
+            given = [call.inputs.get(name, Summary()) for call in self.calls]
+            left = before.changed.get(name, given[0]), after.changed.get(name, given[1])
+            already = list(_between(*given))
+            found += (replace(m, variable=name) for m in _between(*left) if m not in already)
+        return found
+
+    def inputs(self, aspects: Collection[str] = ASPECTS) -> list[Mismatch]:
+        return [
+            mismatch
+            for name, value in self.before.inputs.items()
+            for mismatch in _between(value, self.after.inputs.get(name, Summary()))
+            if mismatch.aspect in aspects
+        ]
 
     def walk(self) -> Iterator[CallPair]:
         """Yield this pair and all beneath it, in the order in which they ended."""
@@ -180,3 +229,55 @@ def _opened(calls: list[TracedCall], others: list[TracedCall]) -> list[TracedCal
         for call in calls
         for inner in ([call] if call.key or call.short in known else call.children)
     ]
+
+
+def first_apart(before: Summary, after: Summary) -> int | None:
+    """Return the first index at which the numbers differ by more than rounding."""
+    pairs = enumerate(zip(before.numbers or (), after.numbers or (), strict=False))
+    return next((n for n, pair in pairs if not tolerance.close(*pair, before.dtype or "")), None)
+
+
+def first_unequal(before: Summary, after: Summary) -> int | None:
+    """Return the first index at which the numbers differ, with no slack for half precision."""
+    return first_apart(replace(before, dtype=None), after)
+
+
+def has_nan(value: Summary) -> bool:
+    return any(map(math.isnan, value.numbers or ()))
+
+
+def _between(before: Summary, after: Summary) -> Iterator[Mismatch]:
+    if before == after or not before.type or not after.type:
+        return
+    if before.items is not None and after.items is not None:
+        if (before.size, [*before.items]) != (after.size, [*after.items]):
+            yield Mismatch("value", before, after)
+        for key, item in before.items.items():
+            for inner in _between(item, after.items.get(key, Summary())):
+                yield replace(inner, item=f"[{key}]{inner.item}")
+    elif before.type == after.type and before.type in ("array", "float"):
+        yield from (Mismatch(one, before, after) for one in ASPECTS if _differ(before, after, one))
+    else:
+        yield Mismatch("value", before, after)
+
+
+def _differ(before: Summary, after: Summary, aspect: str) -> bool:
+    if aspect == "numbers":
+        return first_apart(before, after) is not None
+    if aspect == "value":
+        return bool(before.text and after.text) and before.text != after.text
+    old, new = _facet(before, aspect), _facet(after, aspect)
+    return old != new and old is not None and new is not None
+
+
+def _facet(value: Summary, aspect: str) -> object:
+    if aspect == "nan":
+        return has_nan(value) if value.numbers else None
+    facet = getattr(value, aspect, value)
+    return None if facet is None else repr(facet)  # NaN is not equal to itself, but its text is
+
+
+def _outcome(call: TracedCall, alarm: str) -> Summary:
+    if text := getattr(call.node, alarm):
+        return Summary(alarm, text)
+    return call.result if alarm == "raised" else Summary()

@@ -5,23 +5,20 @@ from __future__ import annotations
 import ast
 import copy
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from torchbisect.diagnose.cause.definitions import Definition, Scope, outline
+from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.commit.log import Revision
 from torchbisect.diagnose.commit.repository import History
 from torchbisect.diagnose.shrink.passes import harmless
+from torchbisect.workload import Workload
 
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
 _HUNK = re.compile(r"@@ -\S+ \+(\d+)")
-_MOST_FILES = 10
-_MOST_TESTS = 4
-_COMMITS_AT_ONCE = 50
-
-Passes = Callable[[str], tuple[set[str], set[str]]]
-"""This runs a script on the old and the new release, and returns the lines that each printed."""
+_MOST_FILES, _MOST_TESTS, _COMMITS_AT_ONCE = 10, 4, 50
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ def added_lines(history: History, revisions: Sequence[Revision]) -> dict[str, li
     return found
 
 
-def flipping_test(history: History, lines: Sequence[AddedLine], run: Passes) -> str:
+def flipping_test(history: History, lines: Sequence[AddedLine], sides: Sequence[Side]) -> str:
     """Name a test around one of `lines` that fails on the old release and passes on the new."""
     if not lines:
         return ""
@@ -76,7 +73,8 @@ def flipping_test(history: History, lines: Sequence[AddedLine], run: Passes) -> 
         return ""
     harness = Path(__file__).with_name("harness.template").read_text(encoding="utf-8")
     calls = (f"run({test.name!r}, {_statements(test, scope, module)!r})\n" for test, scope in tests)
-    old, new = run(harness + "".join(calls))
+    script = Workload(name="added_test.py", source=harness + "".join(calls))
+    old, new = (side.run_alone(script).stdout.splitlines() for side in sides)
     names = (test.name for test, _ in tests)
     return next((name for name in names if f"{name} failed" in old and f"{name} passed" in new), "")
 

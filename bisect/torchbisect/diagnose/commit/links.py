@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
-from torchbisect.diagnose.commit.notes import HistoryNote, Lack
+from torchbisect.diagnose.commit.git import Lack, NoHistory
 from torchbisect.diagnose.commit.repository import NIGHTLY
 from torchbisect.envs import torch
 from torchbisect.model.errors import CommandError
@@ -20,7 +20,7 @@ class CommitRange:
     ends: tuple[str, str]
     """These are git's names for the two sides."""
     links: list[Link] = field(default_factory=list)
-    notes: list[HistoryNote] = field(default_factory=list)
+    notes: list[NoHistory] = field(default_factory=list)
 
 
 def between(package: str, built_from: dict[str, str], *, offline: bool) -> CommitRange:
@@ -44,10 +44,10 @@ def between(package: str, built_from: dict[str, str], *, offline: bool) -> Commi
             ends.append(main)
         else:
             ends.append(commit or f"COMMIT_OF_{version}")
-            notes = [HistoryNote(Lack.MAIN_COMMIT)]
+            notes = [NoHistory(Lack.MAIN_COMMIT)]
     old, new = ends
     if old == new:
-        notes.append(HistoryNote(Lack.SECOND_COMMIT))
+        notes.append(NoHistory(Lack.SECOND_COMMIT))
     elif "COMMIT_OF" not in old + new:
         names = (end if end.startswith("v") else end[:10] for end in ends)
         links.insert(

@@ -4,36 +4,24 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import PurePosixPath
 
 from torchbisect.compare.sides import Likeness
-from torchbisect.diagnose.cause.experiments import in_every_round
+from torchbisect.diagnose.cause.edits import Texts, changed_files
+from torchbisect.diagnose.cause.side import Side
+from torchbisect.diagnose.cause.swaps import Host, Transplant, in_every_round
 from torchbisect.diagnose.commit.log import Revision, first_parents, lasting
-from torchbisect.diagnose.commit.repository import History, InstalledSource
+from torchbisect.diagnose.commit.repository import InstalledSource
+from torchbisect.model.result import Suspect
 from torchbisect.search.bisect import Bisection
 
 _log = logging.getLogger(__name__)
 
 OLD, NEW = Likeness.OLD, Likeness.NEW
-Experiment = Callable[
-    [Likeness, Mapping[str, str | None], Callable[[Sequence[str]], Mapping[str, str]]], Likeness
-]
-"""This runs the workload on the OLD or the NEW release, with some files in place of its own.
-
-The last argument reads more files of their commit, in case they need those to import.
-"""
-
-
-@dataclass(frozen=True)
-class Ways:
-    files: Experiment
-    definitions: Experiment
-    """This takes only the definitions of the proved cause from the files."""
-    rounds: int = 0
-    """A proved commit has to beat its parent in this many more rounds."""
+_MOST_TRIED = 100
 
 
 @dataclass(frozen=True)
@@ -47,43 +35,39 @@ class Culprits:
 
 @dataclass(frozen=True)
 class _Plan:
-    experiment: Experiment
     wheel: Likeness
     files: frozenset[str]
     """These files follow the commits. The others stay as the wheel has them."""
+    only_cause: bool
+    """Only the definitions of the proved cause are taken from the files."""
 
 
 class CommitSearch:
     def __init__(
         self,
-        history: History,
-        branches: tuple[Sequence[Revision], Sequence[Revision]],
         source: InstalledSource,
-        experiments: int,
+        branches: tuple[Sequence[Revision], Sequence[Revision]],
+        sides: tuple[Side, Side],
+        cause: Sequence[Suspect],
     ) -> None:
         """`branches` are the commits that only the old release has, and only the new."""
-        self._history, self._source = history, source
-        self._experiments_left = experiments
-        self._rounds = 0
+        self._history, self._source, self._cause = source.history, source, cause
+        self._hosts = {side.likeness: Host(side) for side in sides}
+        self._rounds, self._most_tried = sides[1].rounds, sides[1].affordable(_MOST_TRIED)
         self._old, self._new = branches
         self._lasting = {*lasting(self._old, self._new), *lasting(self._new, self._old)}
         self._results: dict[tuple[_Plan, str], Likeness] = {}
 
-    def find(self, cause: Collection[str], ways: Ways, *, pure: bool) -> Culprits | None:
-        """`cause` has the files whose swap is known to flip the behaviour.
-
-        The whole package is the most faithful, but native code fits only its own release, and
-        even one file may not.
-        """
-        self._rounds = ways.rounds
+    def find(self, *, pure: bool) -> Culprits | None:
+        """The whole package is the most faithful, but native code fits only its own release."""
         whole = self._source.files(e for r in (*self._old, *self._new) for e in r.edits)
-        ways_to_try = [(ways.files, whole)] if pure else []
-        if cause:
-            ways_to_try += [(ways.files, {*cause}), (ways.definitions, {*cause})]
+        ways = [(whole, False)] if pure else []
+        if cause := {suspect.file for suspect in self._cause}:
+            ways += [(cause, False), (cause, True)]
         unproved = []
-        for (experiment, files), wheel in product(ways_to_try, (NEW, OLD)):
-            plan = _Plan(experiment, wheel, frozenset(files))
-            if not self._flips(plan, self._history.old, self._history.new):
+        for (files, only_cause), wheel in product(ways, (NEW, OLD)):
+            plan, history = _Plan(wheel, frozenset(files), only_cause), self._history
+            if self._at(plan, history.old) is not OLD or self._at(plan, history.new) is not NEW:
                 continue
             culprits = self._with_whole_commit(plan)
             if culprits.proved:
@@ -155,7 +139,7 @@ class CommitSearch:
         search: Bisection[int, Likeness] = Bisection(range(len(line) + 1))
         search.record(0, was)
         search.record(len(line), becomes)
-        while (count := search.select()) is not None and self._experiments_left:
+        while (count := search.select()) is not None and len(self._results) < self._most_tried:
             result = self._at(plan, line[count - 1].sha)
             if result in (OLD, NEW):
                 search.record(count, result)
@@ -186,14 +170,10 @@ class CommitSearch:
             if revision.parents and self._source.files(revision.edits) & plan.files
         ]
 
-    def _flips(self, plan: _Plan, old: str, new: str) -> bool:
-        return self._at(plan, old) is OLD and self._at(plan, new) is NEW
-
     def _at(self, plan: _Plan, sha: str) -> Likeness:
         if (plan, sha) not in self._results:
-            if not self._experiments_left:
+            if len(self._results) >= self._most_tried:
                 return Likeness.UNTESTABLE
-            self._experiments_left -= 1
             self._results[plan, sha] = result = self._try(plan, sha)
             _log.debug("commit %.10s over the %s release is %s", sha, plan.wheel.name, result.name)
         return self._results[plan, sha]
@@ -208,4 +188,23 @@ class CommitSearch:
         overlay = self._source.differences(release, sha, plan.files)
         if not overlay and not self._rounds:
             return plan.wheel
-        return plan.experiment(plan.wheel, overlay, read)
+        host = self._hosts[plan.wheel]
+        if self._rounds:  # each round has to measure afresh
+            host = Host(host.side)
+        if plan.only_cause:
+            flips = self._lay_cause(host, {file: text or "" for file, text in overlay.items()})
+        else:
+            flips = host.lay_with_imports(overlay, read).flips
+        if flips is None:
+            return Likeness.NEITHER
+        return {OLD: NEW, NEW: OLD}[plan.wheel] if flips else plan.wheel
+
+    def _lay_cause(self, host: Host, texts: Texts) -> bool | None:
+        files = changed_files(host.side.read([*texts]), texts)
+        names = {name for one in self._cause for name in (one.function, one.renamed_from) if name}
+        spare = [edit for file in files for edit in file.definitions]
+        if edits := [edit for edit in spare if edit.name in names]:
+            return Transplant(host, files).attempt(edits, spare).flips
+        # Where the commit lacks the cause, the wheel's own copy would answer for it.
+        lost = {name for file in files for name in file.lost}
+        return None if lost & {name.partition(".")[0] for name in names} else host.lay({}).flips

@@ -14,10 +14,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from torchbisect.diagnose.commit.added_tests import AddedLine, Passes, added_lines, flipping_test
+from torchbisect.diagnose.cause.side import Side
+from torchbisect.diagnose.commit.added_tests import AddedLine, added_lines, flipping_test
 from torchbisect.diagnose.commit.clues import Clue, ClueKind, snake_case
+from torchbisect.diagnose.commit.git import NoHistory
 from torchbisect.diagnose.commit.log import FileChange, Revision
-from torchbisect.diagnose.commit.notes import NoHistory
 from torchbisect.diagnose.commit.repository import History
 from torchbisect.envs.torch import AREAS
 from torchbisect.model.result import Mention, Place
@@ -96,12 +97,12 @@ def rank(
     history: History,
     revisions: Sequence[Revision],
     clues: list[Clue],
-    context: str,
+    sides: tuple[Side, Side],
     *,
     native: bool,
-    run: Passes | None = None,
 ) -> list[Match]:
-    """`context` is the workload's source and its device. With `native`, Python is ruled out."""
+    """With `native`, Python is ruled out."""
+    context = f"{sides[1].request.workload.source} {sides[1].request.device}"
     unused = [area for area, used in AREAS.items() if not re.search(used, context, re.IGNORECASE)]
     elsewhere = re.compile(rf"(?<![a-z])(?:{'|'.join(unused) or '(?!)'})(?![a-z])")
     matches = [
@@ -114,8 +115,8 @@ def rank(
     with suppressed(NoHistory):
         _search_patches(history, _best_first(matches)[:_SHORT_LIST], clues)
     with suppressed(NoHistory):
-        for match in _best_first(matches)[:_MOST_TRIED]:
-            match.flipping_test = flipping_test(history, match.tests, run) if run else ""
+        for match in _best_first(matches)[: 0 if sides[1].sides.metric else _MOST_TRIED]:
+            match.flipping_test = flipping_test(history, match.tests, sides)
             match.factor *= _TEST_FLIPS if match.flipping_test else 1
     likely = [match for match in _best_first(matches) if match.is_likely]
     by_pr: dict[object, Match] = {}

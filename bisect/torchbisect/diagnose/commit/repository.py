@@ -15,9 +15,8 @@ from pathlib import Path
 from filelock import FileLock
 from packaging.version import Version
 
-from torchbisect.diagnose.commit.git import Git, GitFailed
+from torchbisect.diagnose.commit.git import Git, Lack, NoHistory
 from torchbisect.diagnose.commit.log import FileChange, Revision, with_merges_credited
-from torchbisect.diagnose.commit.notes import HistoryNote, Lack, NoHistory
 from torchbisect.system.logs import suppressed
 
 _log = logging.getLogger(__name__)
@@ -114,7 +113,7 @@ class History:
             start = output.index(b"\n", place) + 1
             size = output[place:start].split()[-1]
             if not size.isdigit():
-                raise NoHistory(HistoryNote(Lack.READABLE_CLONE, detail="a file is missing"))
+                raise NoHistory(Lack.READABLE_CLONE, detail="a file is missing")
             place = start + int(size) + 1
             texts[blob] = output[start : place - 1].decode(errors="replace")
         return texts
@@ -127,7 +126,7 @@ def in_clone(folder: Path, releases: tuple[Endpoint, Endpoint]) -> History:
     git = Git(Path(Git(folder).text("rev-parse", "--absolute-git-dir")))
     old, new = (_commit(git, release, lambda names: _resolve(git, names)) for release in releases)
     if not _is_whole(git, old, new):
-        raise NoHistory(HistoryNote(Lack.DEPTH))
+        raise NoHistory(Lack.DEPTH)
     return History(git, old, new)
 
 
@@ -154,7 +153,7 @@ def _commit(git: Git, release: Endpoint, first_of: Callable[[list[str]], str]) -
     if sha and (copied := NIGHTLY.search(_message(git, sha).partition("\n")[0])):
         sha = first_of([copied[1]])
     if not sha:
-        raise NoHistory(HistoryNote(Lack.TAG, f"{release.package} {release.version}"))
+        raise NoHistory(Lack.TAG, f"{release.package} {release.version}")
     _log.debug("%s %s is commit %s", release.package, release.version, sha)
     return sha
 
@@ -172,7 +171,7 @@ def _download(git: Git, names: list[str]) -> str:
             _fetch_commits(git, 1, name)
             return _resolve(git, [f"refs/fetched/{name}"])
         if _SHA.fullmatch(name):
-            with suppressed(GitFailed):
+            with suppressed(NoHistory):
                 _fetch_commits(git, 1, name)
                 return _resolve(git, [name])
     return ""
@@ -185,16 +184,16 @@ def _deepen(git: Git, old: str, new: str) -> None:
         _fetch_commits(git, depth, *names)
         if _is_whole(git, old, new):
             return
-    raise NoHistory(HistoryNote(Lack.DEPTH))
+    raise NoHistory(Lack.DEPTH)
 
 
 def _fetch_commits(git: Git, depth: int, *names: str) -> None:
     wanted = [f"+{name}:refs/fetched/{name}" for name in names]
     try:
         git.contact(*_FETCH, _BLOBLESS, f"--depth={depth}", "origin", *wanted)
-    except GitFailed as error:
+    except NoHistory as error:
         # A server of plain files can only send everything.
-        if "does not support shallow" not in error.stderr:
+        if "does not support shallow" not in error.detail:
             raise
         git.read("config", "--remove-section", "remote.origin")  # it promised to send files later
         git.contact(*_FETCH, "origin", *wanted)
@@ -224,7 +223,7 @@ class InstalledSource:
 
     def __init__(self, history: History, modules: Collection[str]) -> None:
         """`modules` are top-level names. A project may move them into src/ between releases."""
-        self._history = history
+        self.history = history
         self._roots = {
             (_root(paths, module), module)
             for paths in (history.paths(history.old), history.paths(history.new))
@@ -237,10 +236,10 @@ class InstalledSource:
     def differences(self, base: str, sha: str, files: Collection[str]) -> dict[str, str | None]:
         """Read those of `files` that differ from `base` at `sha`. A deleted one is None."""
         blobs: dict[str, str] = {}
-        for edit in self._history.edits(base, sha):
+        for edit in self.history.edits(base, sha):
             if (file := self._installed(edit.path)) in files:
                 blobs[file] = edit.blobs[1] or blobs.get(file, "")
-        texts = self._history.contents(set(blobs.values()) - {""})
+        texts = self.history.contents(set(blobs.values()) - {""})
         return {file: texts.get(blob) for file, blob in blobs.items()}
 
     def _installed(self, path: str) -> str:

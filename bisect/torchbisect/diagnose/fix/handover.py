@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -10,16 +11,18 @@ from packaging.version import Version
 from torchbisect.compare.costs import cost
 from torchbisect.compare.errors import changed_tests
 from torchbisect.diagnose.case import Case
-from torchbisect.diagnose.cause.cause import Cause
-from torchbisect.diagnose.cause.experiments import Experiments
+from torchbisect.diagnose.cause.cause import Cause, Proof
+from torchbisect.diagnose.cause.edits import FilePair
+from torchbisect.diagnose.cause.proof import narrow
 from torchbisect.diagnose.cause.side import Side
+from torchbisect.diagnose.cause.swaps import Host, Transplant
 from torchbisect.diagnose.fix import regression, texts
-from torchbisect.diagnose.fix.cure import cured_files
 from torchbisect.model.records import Overlay, Setup
 from torchbisect.model.result import Suite
 
 PATCH = "fix.patch"
-_MOST_OTHER_RELEASES = 5
+_MOST_OTHER_RELEASES, _TRIES_OF_HUNKS = 5, 60
+_GUARDED_IMPORT = re.compile(r"^( *)try: (.*)\n\1except ImportError: pass$", re.MULTILINE)
 
 
 class Lacking(Enum):
@@ -58,10 +61,10 @@ def wanted_release(case: Case, *, newer_first: bool) -> str:
     return second.version if mended else first.version
 
 
-def patch_and_shim(case: Case, cause: Cause | None, release: str) -> Handover:
+def patch_and_shim(case: Case, cause: Cause, release: str) -> Handover:
     """`release` is the side whose behaviour is wanted."""
-    if not cause or not cause.proof:
-        return Handover(lacks=[Lacking.NATIVE if cause and cause.native else Lacking.UNPROVED])
+    if not cause.proof:
+        return Handover(lacks=[Lacking.NATIVE if cause.native else Lacking.UNPROVED])
     broken, wanted = _sides(case, release)
     cured = cured_files(cause.proof, broken)
     if not cured or not _works(broken, cured):
@@ -88,6 +91,36 @@ def patch_and_shim(case: Case, cause: Cause | None, release: str) -> Handover:
     return Handover(patch, shim_for(releases), releases=releases, suite=suite)
 
 
+def cured_files(proof: Proof, broken: Side) -> dict[str, str]:
+    """Return the new text of each file, or nothing if the cause can't be moved that way.
+
+    The proof may have run in the other direction, and it may have mended only the headline.
+    """
+    proved, same_direction = [*proof.edits, *proof.needs], proof.host.likeness is broken.likeness
+    files = list(dict.fromkeys(edit.file for edit in proved))
+    if not same_direction:
+        files = [
+            FilePair(file.donor_path, file.host_path, file.donor_text, file.host_text)
+            for file in files
+            if file.host_text is not None
+        ]
+    transplant = Transplant(Host(broken), files)
+    definitions = [edit for file in files for edit in file.definitions]
+    names = {one.name for edit in proved for one in (edit.old, edit.new) if one}
+    for edits in (
+        proof.edits if same_direction else [],
+        [edit for edit in definitions if edit.short_name in names],
+        definitions,
+        [file.whole for file in files],
+    ):
+        if (attempt := transplant.attempt(edits, spare=definitions)).flips:
+            attempt = narrow(transplant, attempt, tries_of_hunks=_TRIES_OF_HUNKS)
+            guarded = {path: text or "" for path, text in attempt.files.items()}
+            plain = {path: _GUARDED_IMPORT.sub(r"\1\2", text) for path, text in guarded.items()}
+            return plain if transplant.host.lay(plain).flips else guarded
+    return {}
+
+
 def with_test(found: Handover, case: Case, script: str, release: str) -> Handover:
     if not script:
         lack = Lacking.COST if case.options.metric else Lacking.NO_SCRIPT
@@ -104,10 +137,7 @@ def _sides(case: Case, release: str) -> tuple[Side, Side]:
 
 
 def _works(broken: Side, files: Overlay) -> bool:
-    experiments = Experiments(broken)
-    answer = experiments.lay(files)
-    flips = answer.decided and answer.likeness is not broken.likeness
-    return flips and experiments.repeats(answer)
+    return bool(broken.experiment(files)[1]) and Host(broken).confirms(files)
 
 
 def _others_like(case: Case, broken: Side) -> list[Side]:

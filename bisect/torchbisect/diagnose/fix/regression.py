@@ -12,7 +12,6 @@ from itertools import takewhile
 
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.shrink import passes
-from torchbisect.diagnose.shrink.trials import run_alone
 from torchbisect.model.records import Run
 from torchbisect.system import logs
 from torchbisect.system.redaction import redact_text
@@ -52,7 +51,7 @@ def regression_test(script: str, broken: Side, wanted: Side) -> str:
     )
 
     def run(side: Side, source: str, seed: int = 0) -> Run:
-        return run_alone(side, replace(workload, source=source), seed=seed)
+        return side.run_alone(replace(workload, source=source), seed=seed)
 
     good, bad = run(wanted, script), run(broken, script)
     package = broken.request.candidate.package

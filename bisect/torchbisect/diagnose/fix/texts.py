@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import csv
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,15 +12,13 @@ from itertools import count
 from pathlib import Path
 from string import Template
 
+from torchbisect.diagnose.cause.edits import Texts
 from torchbisect.diagnose.cause.side import Side
-
-Texts = Mapping[str, str]
 
 
 def line_ends(side: Side, installed: Texts) -> dict[str, str]:
     """Find how lines end on disk. A file that the package's wheel lacks in this form has none."""
-    rows = csv.reader(side.dist_info("RECORD").splitlines())
-    recorded = {row[0]: row[1] for row in rows if row[1:]}
+    recorded = side.wheel_files()
     return {
         path: end
         for path, text in installed.items()

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import count
 from string import ascii_lowercase
 
-from torchbisect.diagnose.shrink.passes import IMPORTS, blocks_of
+from torchbisect.diagnose.shrink.passes import IMPORTS, blocks
 from torchbisect.model.study_messages import Operands
 from torchbisect.system import credentials
 from torchbisect.system.disclosure import Disclosure
@@ -39,8 +39,7 @@ def leading_to(source: str, line: int) -> list[ast.stmt]:
         part = holder if isinstance(holder, _SIMPLE) else _header(holder)
         if part and _holds(part, line):
             found = _with_result(part)
-        blocks = (inner for node in ast.walk(holder) for inner in blocks_of(node))
-        block = next((inner for inner in blocks if any(_holds(s, line) for s in inner)), [])
+        block = next((inner for inner in blocks(holder) if any(_holds(s, line) for s in inner)), [])
     return [*(s for s in before if isinstance(s, _STEPS)), found] if found else []
 
 
@@ -91,8 +90,6 @@ class _StandIns(ast.NodeTransformer):
         self.definitions: list[str] = []
 
     def visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ast.Call):
-            node.keywords = [each for given in node.keywords for each in self._spelled_out(given)]
         path = ast.unparse(node) if _is_path(node) else ""
         if path not in self._written or self._is_part_of_an_operand(node):
             return self.generic_visit(node)
@@ -119,14 +116,6 @@ class _StandIns(ast.NodeTransformer):
             name = _name_of(node)
             if name not in self.names.values():
                 setattr(node, node._fields[0], self.names.get(name, name))
-
-    def _spelled_out(self, given: ast.keyword) -> list[ast.keyword]:
-        """Write ``**options`` out as keyword arguments."""
-        options = ast.parse(self._written.get(ast.unparse(given.value), "0"), mode="eval").body
-        if given.arg or not isinstance(options, ast.Dict):
-            return [given]
-        names = (ast.literal_eval(key) for key in options.keys if key)
-        return [ast.keyword(name, value) for name, value in zip(names, options.values, strict=True)]
 
     def _is_part_of_an_operand(self, node: ast.AST) -> bool:
         """``df["a"]`` is an operation on ``df``, whereas ``config["size"]`` is just a value."""

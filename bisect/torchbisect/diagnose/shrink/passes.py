@@ -1,21 +1,19 @@
-"""Rewriting a script. A pass yields smaller versions, and does not check that they still work."""
+"""Rewriting a script. A pass yields changes that make it smaller, and may break it."""
 
 from __future__ import annotations
 
 import ast
 import copy
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from string import ascii_lowercase
 from typing import Any
 
 from torchbisect.workload import completing
 
-Pass = Callable[[str], Iterator[str]]
-StatementStart = tuple[int, int]
-"""A statement is known by its line and column."""
+Changes = Mapping[Any, ast.expr | Sequence[ast.stmt]]
+"""Each node of a tree is replaced by its value. An empty list removes it."""
 
-_BLOCKS = ("body", "orelse", "finalbody")
 IMPORTS = (ast.Import, ast.ImportFrom)
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 _HARMFUL = re.compile(
@@ -60,10 +58,9 @@ def seeded(source: str) -> str:
 def harmless(source: str) -> str:
     """Remove calls that delete files or start programs, which a pass could aim elsewhere."""
     tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and _HARMFUL.fullmatch(ast.unparse(node.func)):
-            return harmless(replaced(tree, {node: ast.Constant(None)}))
-    return source
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    harmful = {c: ast.Constant(None) for c in calls if _HARMFUL.fullmatch(ast.unparse(c.func))}
+    return replaced(tree, harmful) if harmful else source
 
 
 def lost_its_guard(source: str, original: str) -> bool:
@@ -98,111 +95,17 @@ def without_unused_imports(source: str) -> str:
     return written(tree)
 
 
-def blocks(source: str) -> list[list[StatementStart]]:
+def blocks(tree: ast.AST) -> list[list[ast.stmt]]:
     """List the statements of each block, outer blocks first."""
-    return [
-        [(statement.lineno, statement.col_offset) for statement in block]
-        for node in ast.walk(ast.parse(source))
-        for block in blocks_of(node)
-    ]
+    return [block for node in ast.walk(tree) for block in _own_blocks(node)]
 
 
-def without(source: str, places: Collection[StatementStart]) -> str:
-    tree = ast.parse(source)
-    statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt))
-    return replaced(tree, {s: [] for s in statements if (s.lineno, s.col_offset) in places})
+def _own_blocks(node: ast.AST) -> list[list[ast.stmt]]:
+    found = (getattr(node, name, None) for name in ("body", "orelse", "finalbody"))
+    return [block for block in found if block and isinstance(block, list)]
 
 
-def unwrapped(source: str) -> Iterator[str]:
-    """Put a block in place of the statement around it."""
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.For):
-            first = ast.parse(f"{ast.unparse(node.target)} = next(iter({ast.unparse(node.iter)}))")
-            yield replaced(tree, {node: node.body})
-            yield replaced(tree, {node: first.body + node.body})
-        elif isinstance(node, ast.If | ast.While | ast.With | ast.Try):
-            for block in blocks_of(node):
-                yield replaced(tree, {node: block})
-
-
-def simplified(source: str) -> Iterator[str]:
-    """Put an operand in place of its operation."""
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        parts: list[ast.expr] = []
-        if isinstance(node, ast.Call) and ast.unparse(node.func) != "print":
-            parts = [a for a in node.args if isinstance(a, ast.Call | ast.Name | ast.BinOp)]
-            if isinstance(node.func, ast.Attribute) and isinstance(node.func.value, ast.Call):
-                parts.append(node.func.value)
-        elif isinstance(node, ast.BinOp):
-            parts = [node.left, node.right]
-        elif isinstance(node, ast.IfExp):
-            parts = [node.body, node.orelse]
-        for part in parts:
-            yield replaced(tree, {node: part})
-
-
-def with_fewer_arguments(source: str) -> Iterator[str]:
-    """Drop one keyword argument, list item or dictionary entry."""
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        lists: list[list[Any]] = []
-        if isinstance(node, ast.Dict):
-            lists = [node.keys, node.values]
-        elif isinstance(node, ast.Call):
-            lists = [node.keywords]
-        elif isinstance(node, ast.List) and len(node.elts) > 1:
-            lists = [node.elts]
-        for place in reversed(range(len(lists[0]) if lists else 0)):
-            taken = [items.pop(place) for items in lists]
-            smaller = written(tree)
-            for items, item in zip(lists, taken, strict=True):
-                items.insert(place, item)
-            yield smaller
-
-
-def with_smaller_numbers(source: str) -> Iterator[str]:
-    """Make a number smaller wherever it occurs, because sizes have to agree."""
-    tree = ast.parse(source)
-    constants = [node for node in ast.walk(tree) if isinstance(node, ast.Constant)]
-    for number in sorted({c.value for c in constants if type(c.value) is int}, reverse=True):
-        for smaller in sorted({1, 2, 4, number // 4}):
-            if 0 < smaller < number and number > 2:
-                yield _with_values(tree, {number: smaller})
-
-
-def with_neutral_values(source: str) -> Iterator[str]:
-    """Replace texts and fractions with neutral ones: all at once, singly, then word by word."""
-    tree = ast.parse(source)
-    values = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
-    letters = (letter for letter in ascii_lowercase if letter not in values)
-    neutral: dict[object, object] = {}
-    for value in dict.fromkeys(values):
-        if isinstance(value, str) and len(value) > 1:
-            neutral[value] = next(letters, "x")
-        elif isinstance(value, float) and value not in (0, 0.5, 1, 2, 3):
-            neutral[value] = 0.5
-    if len(neutral) > 1:
-        yield _with_values(tree, neutral)
-    for own, other in neutral.items():
-        yield _with_values(tree, {own: other})
-    for text in (value for value in neutral if isinstance(value, str)):
-        for word in re.findall(r"[^\W\d]{2,}", text):
-            yield _with_values(tree, {text: text.replace(word, "a")})
-
-
-def _with_values(tree: ast.Module, values: Mapping[Any, Any]) -> str:
-    changed = copy.deepcopy(tree)
-    for node in ast.walk(changed):
-        if isinstance(node, ast.Constant):
-            new = values.get(node.value, node.value)
-            if isinstance(new, type(node.value)):  # 2.0 and True are found under 2 and 1 too
-                node.value = new
-    return written(changed)
-
-
-def replaced(tree: ast.Module, changes: Mapping[Any, ast.expr | Sequence[ast.stmt]]) -> str:
+def replaced(tree: ast.Module, changes: Changes) -> str:
     """Return the source of `tree` with `changes` in place of some nodes. The tree is unchanged."""
     copies: dict[int, object] = {}
     changed = copy.deepcopy(tree, copies)
@@ -221,75 +124,105 @@ def replaced(tree: ast.Module, changes: Mapping[Any, ast.expr | Sequence[ast.stm
     return written(changed)
 
 
-def blocks_of(node: ast.AST) -> list[list[ast.stmt]]:
-    found = (getattr(node, name, None) for name in _BLOCKS)
-    return [block for block in found if block and isinstance(block, list)]
+def unwrapped(tree: ast.Module) -> Iterator[Changes]:
+    """Put a block in place of the statement around it, or of a bare call of its function."""
+    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    for node in ast.walk(tree):
+        match node:
+            case ast.For(target, items, body):
+                first = ast.parse(f"{ast.unparse(target)} = next(iter({ast.unparse(items)}))")
+                yield {node: body}
+                yield {node: first.body + body}
+            case ast.If() | ast.While() | ast.With() | ast.Try():
+                yield from ({node: block} for block in _own_blocks(node))
+            case ast.Expr(ast.Call(ast.Name(name))) if name in functions:
+                yield {node: functions[name].body, functions[name]: []}
 
 
-def with_inlined_functions(source: str) -> Iterator[str]:
-    """Put a function's body in place of its only call."""
-    tree = ast.parse(source)
-    for function in (node for node in tree.body if isinstance(node, ast.FunctionDef)):
-        uses = _uses(tree, function.name)
-        calls = [n for n in ast.walk(tree) if isinstance(n, ast.Call) and [n.func] == uses]
-        if not calls:
-            continue
-        steps = function.body
-        result: ast.expr = ast.Constant(None)
-        if isinstance(last := steps[-1], ast.Return) and last.value:
-            steps, result = steps[:-1], last.value
-        holder = _statement_of(tree, calls[0])
-        steps = [*_arguments(function, calls[0]), *steps]
-        if ast.unparse(holder) != ast.unparse(calls[0]) or function.body[-1] not in steps:
-            steps += ast.parse(replaced(ast.Module([holder], []), {calls[0]: result})).body
-        yield replaced(tree, {function: [], holder: steps})
+def simplified(tree: ast.Module) -> Iterator[Changes]:
+    """Put an operand in place of its operation."""
+    for node in ast.walk(tree):
+        parts: list[ast.expr] = []
+        if isinstance(node, ast.Call) and ast.unparse(node.func) != "print":
+            parts = [a for a in node.args if isinstance(a, ast.Call | ast.Name | ast.BinOp)]
+            if isinstance(node.func, ast.Attribute) and isinstance(node.func.value, ast.Call):
+                parts.append(node.func.value)
+        elif isinstance(node, ast.BinOp):
+            parts = [node.left, node.right]
+        elif isinstance(node, ast.IfExp):
+            parts = [node.body, node.orelse]
+        yield from ({node: part} for part in parts)
 
 
-def with_inlined_values(source: str) -> Iterator[str]:
+def with_fewer_arguments(tree: ast.Module) -> Iterator[Changes]:
+    """Drop one keyword argument, list item or dictionary entry."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Dict(keys, values):
+                entries = zip(keys[::-1], values[::-1], strict=True)
+                yield from ({key: [], value: []} for key, value in entries if key)
+            case ast.Call(keywords=items) | ast.List([_, _, *_] as items):
+                yield from ({item: []} for item in items[::-1])
+
+
+def with_inlined_values(tree: ast.Module) -> Iterator[Changes]:
     """Put a plain or once-used value in place of its name, and drop names that are unused."""
-    tree = ast.parse(source)
-    for statement in ast.walk(tree):
-        if not isinstance(statement, ast.Assign):
-            continue
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    for statement in (node for node in ast.walk(tree) if isinstance(node, ast.Assign)):
         target, value = statement.targets[0], statement.value
         if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
             pairs = zip(target.elts, value.elts, strict=False)
-            yield replaced(tree, {statement: [ast.Assign([one], its) for one, its in pairs]})
-        names = (node.id for node in ast.walk(target) if isinstance(node, ast.Name))
-        uses = [use for name in names for use in _uses(tree, name)]
+            yield {statement: [ast.Assign([one], its) for one, its in pairs]}
+        bound = {node.id for node in ast.walk(target) if isinstance(node, ast.Name)}
+        uses = [name for name in names if name.id in bound and isinstance(name.ctx, ast.Load)]
         if not uses:
-            yield replaced(tree, {statement: [ast.Expr(value)]})
+            yield {statement: [ast.Expr(value)]}
         elif isinstance(target, ast.Name):
             uses = [use for use in uses if use not in ast.walk(value)]
             if isinstance(value, ast.Constant | ast.Name) or _fits(tree, uses, value):
-                yield replaced(tree, {statement: [], **dict.fromkeys(uses, value)})
+                yield {statement: [], **dict.fromkeys(uses, value)}
 
 
 def _fits(tree: ast.Module, uses: list[ast.Name], value: ast.expr) -> bool:
     """Tell whether the value has one use, on a line that would stay easy to read."""
     if len(uses) != 1 or any(uses[0] is getattr(node, "func", None) for node in ast.walk(tree)):
         return False
-    line = ast.unparse(_statement_of(tree, uses[0])).partition("\n")[0]
-    return len(line) + len(ast.unparse(value)) <= _LONGEST_LINE
+    *_, holder = (one for block in blocks(tree) for one in block if uses[0] in ast.walk(one))
+    return len(ast.unparse(holder).partition("\n")[0]) + len(ast.unparse(value)) <= _LONGEST_LINE
 
 
-def _arguments(function: ast.FunctionDef, call: ast.Call) -> list[ast.stmt]:
-    names = [parameter.arg for parameter in function.args.args]
-    given = dict(zip(names[::-1], function.args.defaults[::-1], strict=False))
-    given |= dict(zip(names, call.args, strict=False))
-    given |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
-    return [
-        ast.Assign([ast.Name(name, ast.Store())], value)
-        for name, value in given.items()
-        if ast.unparse(value) != name
-    ]
+def with_smaller_numbers(tree: ast.Module) -> Iterator[Changes]:
+    """Make a number smaller wherever it occurs, because sizes have to agree."""
+    for number in sorted({c.value for c in _constants(tree) if type(c.value) is int}, reverse=True):
+        for smaller in sorted({1, 2, 4, number // 4}):
+            if 0 < smaller < number and number > 2:
+                yield _with_values(tree, {number: smaller})
 
 
-def _uses(tree: ast.Module, name: str) -> list[ast.Name]:
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return [node for node in names if node.id == name and isinstance(node.ctx, ast.Load)]
+def with_neutral_values(tree: ast.Module) -> Iterator[Changes]:
+    """Replace texts and fractions with neutral ones: all at once, singly, then word by word."""
+    values = [node.value for node in _constants(tree)]
+    letters = (letter for letter in ascii_lowercase if letter not in values)
+    neutral: dict[object, object] = {}
+    for value in dict.fromkeys(values):
+        if isinstance(value, str) and len(value) > 1:
+            neutral[value] = next(letters, "x")
+        elif isinstance(value, float) and value not in (0, 0.5, 1, 2, 3):
+            neutral[value] = 0.5
+    if len(neutral) > 1:
+        yield _with_values(tree, neutral)
+    for own, other in neutral.items():
+        yield _with_values(tree, {own: other})
+    for text in (value for value in neutral if isinstance(value, str)):
+        for word in re.findall(r"[^\W\d]{2,}", text):
+            yield _with_values(tree, {text: text.replace(word, "a")})
 
 
-def _statement_of(tree: ast.Module, part: ast.expr) -> ast.stmt:
-    statements = (s for node in ast.walk(tree) for block in blocks_of(node) for s in block)
-    return [statement for statement in statements if part in ast.walk(statement)][-1]
+def _with_values(tree: ast.Module, values: Mapping[Any, Any]) -> Changes:
+    """The types have to agree, since 2.0 and True are found under 2 and 1 too."""
+    found = (c for c in _constants(tree) if isinstance(values.get(c.value, ()), type(c.value)))
+    return {constant: ast.Constant(values[constant.value]) for constant in found}
+
+
+def _constants(tree: ast.Module) -> list[ast.Constant]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Constant)]

@@ -11,13 +11,21 @@ from functools import partial
 
 from torchbisect.compare import errors
 from torchbisect.compare.predicate import Predicate
+from torchbisect.diagnose.cause.cause import Location
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.shrink import isolation, passes
-from torchbisect.diagnose.shrink.notes import NotShrunk, Shortfall
-from torchbisect.diagnose.shrink.trials import Symptom, Trials, is_visible
+from torchbisect.diagnose.shrink.symptoms import (
+    NotShrunk,
+    Shortfall,
+    Symptom,
+    SymptomCheck,
+    is_visible,
+)
 from torchbisect.model.records import Run
 from torchbisect.model.study_messages import Statement, StudyOrders
+from torchbisect.system import logs
 from torchbisect.workload import Workload
+from torchbisect.workload.text import to_text
 
 _log = logging.getLogger(__name__)
 
@@ -30,16 +38,6 @@ Script = Callable[[str], Workload]
 
 
 @dataclass(frozen=True)
-class Parting:
-    """This is the line of the workload where the two sides first differ."""
-
-    file: str
-    source: str
-    line: int
-    operation: str
-
-
-@dataclass(frozen=True)
 class Start:
     source: str
     script: Script
@@ -47,13 +45,17 @@ class Start:
     symptom: Symptom
 
 
-def isolated(trials: Trials, site: Parting) -> Start | None:
+def isolated(check: SymptomCheck, site: Location) -> Start | None:
     """Try the statement alone. For a command, also try the lines that lead up to it."""
-    side = min(trials.sides, key=lambda side: side.typical.status != "ok")
+    side = min(check.sides, key=lambda side: side.typical.status != "ok")
     original = side.request.workload
-    if not (statements := isolation.leading_to(site.source, site.line)):
+    code = "" if site.file or original.command else original.source
+    if site.file and original.folder:
+        with logs.suppressed(OSError):
+            code = to_text((original.folder / site.file).read_bytes())[1]
+    if not (statements := isolation.leading_to(code, site.line or 0)):
         return None
-    disclosure = side.disclosure(site.source)
+    disclosure = side.disclosure(code)
     alone = Workload(name=_NAME, source="", device=original.device)
     for part in (statements[-1:], statements)[: 2 if original.command and statements[1:] else 1]:
         lines = part[0].lineno, part[0].end_lineno or part[0].lineno
@@ -68,28 +70,28 @@ def isolated(trials: Trials, site: Parting) -> Start | None:
                 _log.debug("trying this alone:\n%s", fill(source))
                 if passes.undefined_names(source) or passes.harmless(source) != source:
                     continue
-                for start in _revealed(trials, source, variables, partial(_filled, alone, fill)):
-                    if not _stand_ins_differ(trials, start):
+                for start in _revealed(check, source, variables, partial(_filled, alone, fill)):
+                    if not _stand_ins_differ(check, start):
                         return start
     return None
 
 
-def _stand_ins_differ(trials: Trials, start: Start) -> bool:
+def _stand_ins_differ(check: SymptomCheck, start: Start) -> bool:
     """Tell whether the output differs even without the statement."""
     body = ast.parse(start.source).body
     rest = passes.written(ast.Module([*body[:-2], body[-1]], []))
     if not ast.unparse(body[-1]).startswith("print(") or passes.undefined_names(rest):
         return False
-    return bool(trials.symptom(start.script(rest), start.symptom))
+    return bool(check.symptom(start.script(rest), start.symptom))
 
 
 def _filled(workload: Workload, fill: Callable[[str], str], source: str) -> Workload:
     return replace(workload, source=fill(source))
 
 
-def whole(trials: Trials) -> Start:
+def whole(check: SymptomCheck) -> Start:
     """Turn the whole script into one that needs no arguments, seeds or predicate from outside."""
-    request = trials.sides[1].request
+    request = check.sides[1].request
     if request.workload.command:
         raise NotShrunk(Shortfall.NOT_ISOLATED)
     source = passes.written(ast.parse(request.workload.source))
@@ -101,21 +103,21 @@ def whole(trials: Trials) -> Start:
     script = partial(_filled, replace(request.workload, name=_NAME, path=None), str)
     harmless = passes.harmless(source)
     for version in dict.fromkeys((harmless, source) if request.sandbox else (harmless,)):
-        if start := _showing(trials, passes.seeded(version), script):
+        if start := _showing(check, passes.seeded(version), script):
             return start
     deletes = harmless != source and not request.sandbox
     raise NotShrunk(Shortfall.DELETES if deletes else Shortfall.NOT_SHOWN)
 
 
-def _showing(trials: Trials, source: str, script: Script) -> Start | None:
+def _showing(check: SymptomCheck, source: str, script: Script) -> Start | None:
     """Use the script as it is if it shows the change, or else make it print what was judged."""
-    request, sides = trials.sides[1].request, trials.sides[1].sides
+    request, sides = check.sides[1].request, check.sides[1].sides
     printed = Predicate(output=sides.predicate.output, error=sides.predicate.error)
     difference = sides.comparator.difference(sides.old, sides.new)
     judges_a_value = sides.predicate.kinds or request.expect or request.watch
     failed = sides.old.status != "ok" or sides.new.status != "ok"
     if difference and (printed or failed or (is_visible(difference) and not judges_a_value)):
-        symptom = trials.symptom(
+        symptom = check.symptom(
             script(source), Symptom((sides.old, sides.new), difference, printed)
         )
         return Start(source, script, symptom) if symptom else None
@@ -126,25 +128,25 @@ def _showing(trials: Trials, source: str, script: Script) -> Start | None:
         judged = re.split(r"\W", difference.where)[0]
     if not judged and isinstance(last, ast.Expr):
         judged = ast.unparse(last)
-    return next(_revealed(trials, source, [f"({judged})"], script), None) if judged else None
+    return next(_revealed(check, source, [f"({judged})"], script), None) if judged else None
 
 
 def _revealed(
-    trials: Trials, source: str, variables: Sequence[str], script: Script
+    check: SymptomCheck, source: str, variables: Sequence[str], script: Script
 ) -> Iterator[Start]:
     """Yield the source with a print of each thing that differs, and alone if it fails or warns."""
     probes = [(variable, view) for variable in variables for view in (*_VIEWS, "")]
     probing = "".join(_PROBE.format(n, "".join(probe)) for n, probe in enumerate(probes))
-    runs = [trials.run(index, script(source + probing)) for index in (0, 1)]
-    if not all(map(_is_expected, runs, trials.sides)):
+    runs = [check.run(side, script(source + probing)) for side in check.sides]
+    if not all(map(_is_expected, runs, check.sides)):
         return
     endings = [f"print({variable}{view})\n" for variable, view in _differing(probes, runs)]
-    warned = any(_warns_alike(run, side) for run, side in zip(runs, trials.sides, strict=True))
+    warned = any(_warns_alike(run, side) for run, side in zip(runs, check.sides, strict=True))
     if warned or any(run.status != "ok" for run in runs):
         endings.append("")
     for ending in endings:
         shown = passes.written(ast.parse(source + ending))
-        if symptom := trials.symptom(script(shown)):
+        if symptom := check.symptom(script(shown)):
             yield Start(shown, script, symptom)
 
 

@@ -3,24 +3,40 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import takewhile
 from typing import Any
 
 from torchbisect.compare import errors, noise
 from torchbisect.compare.comparator import FAILURES, Comparator, Difference
 from torchbisect.compare.predicate import Predicate
-from torchbisect.diagnose.cause import grafts
-from torchbisect.diagnose.cause.experiments import Budget, Experiments
+from torchbisect.diagnose.cause.cause import Proof
 from torchbisect.diagnose.cause.side import Side
-from torchbisect.model.records import Overlay, Run
-from torchbisect.model.result import Explanation
+from torchbisect.model.records import Run
 from torchbisect.workload import Workload
 
-_OTHER_SEED = 7001
-_SPARE_SECONDS = 15
+_RUNS, _OTHER_SEED = 400, 7001
 _WORD = re.compile(r"[^\W\d]+")
 _UNSEEN = ("shape", "dtype", "strides", "values", "variables", "graph-breaks")
+
+
+class Shortfall(Enum):
+    COST = auto()
+    FLAKY = auto()
+    NOT_ISOLATED = auto()
+    """A command has no script to cut down, and no part of its code shows the change alone."""
+    NOT_SHOWN = auto()
+    """Nothing that the script could print under plain Python differs."""
+    DELETES = auto()
+    OUT_OF_BUDGET = auto()
+    NEEDS_FILES = auto()
+    FAILED = auto()
+
+
+@dataclass(eq=False)
+class NotShrunk(Exception):
+    shortfall: Shortfall
 
 
 @dataclass(frozen=True)
@@ -54,108 +70,67 @@ def is_visible(difference: Difference) -> bool:
     return difference.channel[0] not in _UNSEEN and difference.where != "value"
 
 
-def run_alone(side: Side, script: Workload, **changes: Any) -> Run:
-    """Run a script afresh, confined like the workload, with no arguments or predicate."""
-    request = replace(
-        side.request,
-        workload=script,
-        arguments=(),
-        watch=None,
-        expect=None,
-        default_device=False,
-        in_place=False,
-        # An edit easily makes a loop endless.
-        timeout=min(side.patience, 3 * side.seconds + _SPARE_SECONDS),
-        seeding="varied",
-    )
-    return side.run(replace(request, **changes))
+def visible_difference(comparator: Comparator, old: Run, new: Run) -> Difference | None:
+    return next(filter(is_visible, comparator.differences(old, new)), None)
 
 
-class Trials:
+class SymptomCheck:
     """This runs scripts on both sides, within a budget."""
 
-    def __init__(self, old: Side, new: Side, explanation: Explanation, runs: int) -> None:
-        self.sides = old, new
+    def __init__(self, old: Side, new: Side, proof: Proof | None) -> None:
+        self.sides, self._proof = (old, new), proof
         self.count = 0
-        self._swap = _swap(self.sides, explanation)
-        self._budget = Budget(runs)
 
-    def run(self, index: int, script: Workload, **changes: Any) -> Run:
-        """Run the script on one side, with `changes` made to the request."""
-        self._budget.spend()
+    def run(self, side: Side, script: Workload, **changes: Any) -> Run:
+        """Run the script, with `changes` made to the request."""
+        if self.count >= self.sides[1].affordable(_RUNS):
+            raise NotShrunk(Shortfall.OUT_OF_BUDGET)
         self.count += 1
-        return run_alone(self.sides[index], script, **changes)
+        return side.run_alone(script, **changes)
 
     def symptom(self, script: Workload, like: Symptom | None = None) -> Symptom | None:
         """Return the difference that a person would see, if it comes from the proved cause."""
         first: dict[int, Run] = {}
         # Most edits break a script, which the side that should run to its end shows best.
         for index in (1, 0) if like and like.runs[1].status == "ok" else (0, 1):
-            first[index] = run = self.run(index, script)
+            first[index] = run = self.run(self.sides[index], script)
             if run.skip or (like and not _ends_alike(run, like.runs[index])):
                 return None
-        runs, comparator = (
-            (first[0], first[1]),
-            Comparator(rtol=self.sides[0].sides.comparator.rtol),
-        )
-        difference = _visible_difference(comparator, *runs)
-        if not difference:
+        runs = first[0], first[1]
+        comparator = Comparator(rtol=self.sides[0].sides.comparator.rtol)
+        if not (difference := visible_difference(comparator, *runs)):
             return None
         by_chance = any(run.chance != [] for run in runs)
         if by_chance or difference.kind not in FAILURES:
-            again = [self.run(index, script, seed=_OTHER_SEED) for index in (0, 1)]
+            again = [self.run(side, script, seed=_OTHER_SEED) for side in self.sides]
             if not all(map(_ends_alike, runs, again)):
                 return None
             comparator = noise.measure([runs[0], again[0]], [runs[1], again[1]], base=comparator)
-            if not (difference := _visible_difference(comparator, *runs)):
+            if not (difference := visible_difference(comparator, *runs)):
                 return None
         found = Symptom(runs, difference, like.predicate if like else Predicate())
         if like and not like.resembles(found):
             return None
-        if by_chance and not like and _is_about_numbers(found) and not self._draw_alike(script):
-            return None
+        if by_chance and not like and re.search(r"\d\.\d", str(difference.one)):
+            # Two releases may make other random numbers from one seed, which is not the change.
+            old, new = (self.run(side, script, seeding="fixed") for side in self.sides)
+            if old.draws != new.draws:
+                return None
         return found if self._has_the_cause(script, found, comparator) else None
 
-    def _draw_alike(self, script: Workload) -> bool:
-        """Two releases may make other random numbers from one seed, which is not the change."""
-        old, new = (self.run(index, script, seeding="fixed") for index in (0, 1))
-        return old.draws == new.draws
-
     def _has_the_cause(self, script: Workload, symptom: Symptom, comparator: Comparator) -> bool:
-        if not self._swap:
+        if not (proof := self._proof):
             return True
-        host, files = self._swap
-        swapped, other = self.run(host, script, overlay=files), symptom.runs[1 - host]
+        swapped = self.run(proof.host, script, overlay=proof.files)
+        other = symptom.runs[1 if proof.host is self.sides[0] else 0]
         if symptom.predicate:
             return symptom.predicate.holds(swapped) == symptom.predicate.holds(other)
         left = map(_place, comparator.differences(swapped, other))
         return _ends_alike(swapped, other) and _place(symptom.difference) not in left
 
 
-def _swap(sides: tuple[Side, Side], explanation: Explanation) -> tuple[int, Overlay] | None:
-    """Return a side, and the files of the proved cause that make it behave like the other."""
-    files = list(grafts.proved_files(explanation))
-    for host in (1, 0) if files else ():
-        experiments, other = Experiments(sides[host]), sides[1 - host]
-        texts = other.read(files)
-        answer = grafts.graft(experiments, texts, grafts.proved_names(explanation))
-        if answer.likeness is not other.likeness:
-            answer = experiments.lay({file: texts.get(file) for file in files}, other.read)
-        if answer.likeness is other.likeness:
-            return host, answer.files
-    return None
-
-
-def _visible_difference(comparator: Comparator, old: Run, new: Run) -> Difference | None:
-    return next(filter(is_visible, comparator.differences(old, new)), None)
-
-
 def _place(difference: Difference) -> tuple[str, str, int | None]:
     return difference.kind, difference.where, difference.row
-
-
-def _is_about_numbers(symptom: Symptom) -> bool:
-    return bool(re.search(r"\d\.\d", str(symptom.difference.one)))
 
 
 def _ends_alike(one: Run, other: Run) -> bool:
