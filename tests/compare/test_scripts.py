@@ -230,7 +230,8 @@ def test_variables_that_are_no_results_blame_nobody(bisect):
         held = {"model": model, "axes": np.array([model])}
         where, folder = pathlib.Path(lib.__file__), tempfile.mkdtemp()
         ids = [os.getpid(), id(model), uuid.uuid4(), random.random(), object()]
-        np.full(9, pick(1.0, 2.0))
+        freed = np.full(9, pick(1.0, 2.0))
+        del freed
         unwritten = np.empty(9)
     """
     assert bisect(source, VERSIONS[1:])[0] == {}

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from support.simulation import changes, doubt, ok, raised, simulate
-from torchbisect.agent import elements
 from torchbisect.compare import text as texts
+from torchbisect.compare import values
 from torchbisect.model import blobs
 from torchbisect.model.messages import Omission
 from torchbisect.model.records import Output, Setting, WrittenFile
@@ -82,8 +82,8 @@ def workload(seed, channel, first):
         return ok(
             shape=[30, 30],
             output=Output(text("stdout"), text("stderr"), blob(""), text("value")),
-            array=saved(lambda file: elements.write(array("array"), file)),
-            container=saved(lambda file: elements.write(frame, file)),
+            array=values.stored(array("array")),
+            container=values.stored(frame),
             graph_breaks=result("breaks"),
             files=[
                 WrittenFile(log, text("text"), text=True),

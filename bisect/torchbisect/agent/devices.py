@@ -6,12 +6,11 @@ and its refusal is compared with the errors that the workload met.
 
 from __future__ import annotations
 
-import functools
 import sys
 import warnings
 
 from ..model.messages import Omission, Record
-from .imports import SITE, Hooks
+from .imports import SITE, Hooks, patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,24 +27,16 @@ class Refusals:
         self._caught: set[str] = set()
         vars(sys)["_torchbisect_caught"] = self._note_caught
         if device == "cpu":
-            hooks.after("torch.cuda", self._watch_start_of_cuda)
+            hooks.after("torch.cuda", lambda cuda: patch(cuda, "_lazy_init", self._start_cuda))
 
-    def _watch_start_of_cuda(self, cuda: Any) -> None:
+    def _start_cuda(self, start: Any) -> Any:
         """This also sees a refusal that is caught outside the script, in a module or a test."""
-        start = getattr(cuda, "_lazy_init", None)
-        if not start:
-            return
-
-        @functools.wraps(start)
-        def watched() -> Any:
-            try:
-                return start()
-            except Exception:
-                if not _called_by_another_package():
-                    self._note_caught()
-                raise
-
-        cuda._lazy_init = watched
+        try:
+            return start()
+        except Exception:
+            if not _called_by_another_package():
+                self._note_caught()
+            raise
 
     def _note_caught(self) -> None:
         error = sys.exc_info()[1]
@@ -65,7 +56,7 @@ class Refusals:
 
 def _called_by_another_package() -> bool:
     """A library may try CUDA just to learn whether it is there."""
-    frame = sys._getframe(2)
+    frame = sys._getframe(3)
     while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] == "torch":
         frame = frame.f_back
     return frame.f_code.co_filename.startswith(SITE)

@@ -4,9 +4,6 @@ In a ``renamed`` run every package has another version, and it is another day. I
 run the clock races, and memory that was never written holds other bytes.
 """
 
-# pathlib is slow to import.
-# ruff: noqa: PTH208
-
 from __future__ import annotations
 
 import contextlib
@@ -16,9 +13,8 @@ import os
 import re
 import sys
 import time
-from types import ModuleType
 
-from .imports import SITE, STANDARD_LIBRARY, Hooks
+from .imports import SITE, STANDARD_LIBRARY, Hooks, loaded_modules, patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +34,8 @@ def apply(control: str, hooks: Hooks) -> None:
     elif control == "disturbed":
         _Clock(stretch=_STRETCH, leap=_LEAP_SECONDS).install(hooks)
         for module in ("numpy", "torch"):
-            hooks.after(module, _fill_empty_arrays)
+            hooks.after(module, lambda library: patch(library, "empty", _filled))
+            hooks.after(module, lambda library: patch(library, "empty_like", _filled))
 
 
 class _Clock:
@@ -57,9 +54,9 @@ class _Clock:
                     self._replace(name + suffix, shift, unit)
         for name in ("localtime", "gmtime", "ctime"):
             setattr(time, name, self._now_by_default(getattr(time, name)))
-        strftime = time.strftime
+        strftime, asctime = time.strftime, time.asctime
         vars(time)["strftime"] = lambda form, when=None: strftime(form, when or time.localtime())
-        vars(time)["asctime"] = functools.partial(_asctime, time.asctime)
+        vars(time)["asctime"] = lambda when=None: asctime(when or time.localtime())
         hooks.after("datetime", self._datetime)
 
     def _ahead(self) -> float:
@@ -102,10 +99,6 @@ class _Clock:
         sys._clear_type_cache()
 
 
-def _asctime(real: Callable[[Any], str], when: Any = None) -> str:
-    return real(when or time.localtime())
-
-
 class _Versions:
     """Packages have their real versions while any is imported, which is when they check them."""
 
@@ -129,12 +122,7 @@ class _Versions:
             self._rename()
 
     def _rename(self) -> None:
-        modules = {
-            name: object.__getattribute__(module, "__dict__")
-            for name, module in list(sys.modules.items())
-            if isinstance(module, ModuleType)
-        }
-        changes = []
+        modules, changes = loaded_modules(), []
         for module, names in modules.items():
             if str(names.get("__file__")).startswith(SITE):
                 package = module.partition(".")[0]
@@ -181,20 +169,10 @@ def _spelled(parts: Any) -> str:
     return ".".join(map(str, parts))
 
 
-def _fill_empty_arrays(library: Any) -> None:
+def _filled(make: Any, *_: Any) -> Any:
     """The allocator is also told to fill its memory, but numpy and macOS keep some back."""
-
-    def filling(make: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(make)
-        def call(*arguments: Any, **named: Any) -> Any:
-            array = make(*arguments, **named)
-            if not sys._getframe(1).f_code.co_filename.startswith(SITE):
-                with contextlib.suppress(Exception):
-                    array.data.fill_(_FILLING) if hasattr(array, "fill_") else array.fill(_FILLING)
-            return array
-
-        return call
-
-    for name in ("empty", "empty_like"):
-        if hasattr(library, name):
-            setattr(library, name, filling(getattr(library, name)))
+    array = make()
+    if not sys._getframe(2).f_code.co_filename.startswith(SITE):
+        with contextlib.suppress(Exception):
+            array.data.fill_(_FILLING) if hasattr(array, "fill_") else array.fill(_FILLING)
+    return array

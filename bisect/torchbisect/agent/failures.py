@@ -1,8 +1,5 @@
 """Describing an exception, and deciding whether the release even got a chance."""
 
-# pathlib is slow to import.
-# ruff: noqa: PTH100, PTH117
-
 from __future__ import annotations
 
 import errno

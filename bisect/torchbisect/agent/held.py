@@ -4,35 +4,26 @@ Only data counts: numbers, text, arrays, frames, and containers and the script's
 of those. Of any other object, such as a model, only the fact that it is one is kept.
 """
 
-# pathlib is slow to import.
-# ruff: noqa: PTH118
-
 from __future__ import annotations
 
 import contextlib
 import os
-import zlib
 from array import array
-from collections import Counter, deque
+from collections import UserDict
 
-from . import elements
+from . import reader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import IO, Any, Iterable, Iterator
+    from typing import Any
 
 _open = open  # the workload may replace the built-in one
 
 _WHOLE_ELEMENTS = 30_000_000
 """Arrays that come after so many elements are kept as sums of blocks."""
-_MOST_LEAVES = 2_000_000
-_MOST_PRINTS = 2000
-_MOST_FLOATS = 5_000_000
+_MOST_PRINTS, _MOST_NUMBERS = 2000, 5_000_000
 _MANY = 16
-_DEEPEST = 20
-_MOST_VISITS = 10
-"""A container is read only so often, since a graph has countless paths to each of its nodes."""
-_COLLECTIONS = (list, tuple, deque, array, set, frozenset)
+"""A list of so many numbers counts as an array."""
 
 
 class Variables:
@@ -40,146 +31,110 @@ class Variables:
 
     def __init__(self, folder: str) -> None:
         self.cut = False
-        """Some variable was too large to be kept whole."""
+        """Some value was too large to be kept whole."""
         self._folder, self._pid = folder, os.getpid()
-        self._numbers: dict[str, int] = {}
+        self._order: dict[str, int] = {}
         self._prints: dict[str, int] = {}
-        self._floats = array("d")
+        self._numbers = array("d")
         self._room = _WHOLE_ELEMENTS
 
-    def keep(self, name: str, value: Any) -> None:
+    def keep(self, name: str, value: Any, *, is_displayed: bool = False) -> None:
+        """A displayed value that is no data counts by its repr, as a prompt shows it."""
         if os.getpid() != self._pid:
             return
-        with contextlib.suppress(Exception), contextlib.ExitStack() as files:
-            text = files.enter_context(_open(self._file(name, "txt"), "wb"))
-            numbers = None
-            for count, (path, leaf) in enumerate(_leaves(value, name, Counter())):
-                if count == _MOST_LEAVES:
-                    self.cut = True
-                    break
-                if type(leaf) is not _Spelled:
-                    numbers = numbers or files.enter_context(_open(self._file(name, "bin"), "wb"))
-                    self._write(path, leaf, numbers)
-                    leaf = "<array>"
-                text.write(f"{path} = {leaf}\n".encode("utf-8", "replace"))
+        with contextlib.suppress(OSError):
+            os.unlink(self._file(name, "bin"))
+        variable = _Variable(self._file(name, "bin"), self._room)
+        self._write(variable, name, value)
+        with contextlib.suppress(Exception), _open(self._file(name, "txt"), "wb") as file:
+            if is_displayed and variable.has_objects:
+                variable.lines = [f"{name} = {repr(value).partition(' at 0x')[0]}\n"]
+            file.writelines(line.encode("utf-8", "replace") for line in variable.lines)
 
-    def keep_displayed(self, name: str, value: Any) -> None:
-        """An object that is no data counts by its repr, as a prompt shows it."""
-        with contextlib.suppress(Exception):
-            leaves = (leaf for _, leaf in _leaves(value, name, Counter()))
-            if any(type(leaf) is _Spelled and leaf in ("<object>", "{}") for leaf in leaves):
-                value = _Spelled(repr(value).partition(" at 0x")[0])
-            self.keep(name, value)
-
-    def printed(self, name: str, value: Any) -> None:
+    def printed(self, name: str, value: Any, *, is_elided: bool = False) -> None:
         """Keep all the digits and elements of which the output shows only some."""
-        if isinstance(value, float):
-            if len(self._floats) < _MOST_FLOATS:
-                self._floats.append(value)
-        elif type(value) not in (str, int, bool) and os.getpid() == self._pid:
-            with contextlib.suppress(Exception):
-                for path, leaf in elements.leaves(value):
-                    if isinstance(leaf, float):
-                        self.printed(name, leaf)
-                    elif _is_array(leaf):
-                        self._printed_array(name, path, leaf)
-                    elif isinstance(leaf, _COLLECTIONS):
-                        for number in leaf:
-                            self.printed(name, float(number))
+        if type(value) in (str, bool) or os.getpid() != self._pid:
+            return
+        count = self._prints[name] = self._prints.get(name, 0) + 1
+        self.cut |= is_elided and count > _MOST_PRINTS
+        printed = _Printed(self._file(name, "bin"), self._room)
+        printed.numbers, printed.keeps_arrays = self._numbers, count <= _MOST_PRINTS
+        self._write(printed, f"{name}, no. {count}" if count > 1 else name, value)
 
     def finish(self) -> None:
-        if self._floats:
-            with contextlib.suppress(OSError), _open(self._path("floats"), "wb") as file:
-                self._floats.tofile(file)
+        if self._numbers:
+            path = os.path.join(self._folder, "floats")
+            with contextlib.suppress(OSError), _open(path, "wb") as file:
+                self._numbers.tofile(file)
 
-    def _printed_array(self, name: str, path: str, leaf: Any) -> None:
-        count = self._prints[name] = self._prints.get(name, 0) + 1
-        if count <= _MOST_PRINTS:
-            with _open(self._file(name, "bin"), "wb" if count == 1 else "r+b") as file:
-                file.seek(0, os.SEEK_END)
-                self._write(name + (f", no. {count}" if count > 1 else "") + path, leaf, file)
-
-    def _write(self, name: str, leaf: Any, file: IO[bytes]) -> None:
-        size = elements.size(leaf)
-        summed = size > max(self._room, 1000)
-        self._room -= 0 if summed else size
-        self.cut |= not elements.write(leaf, file, name, summed=summed)
+    def _write(self, writer: reader.Writer, name: str, value: Any) -> None:
+        self.cut |= not writer.write(name, value)
+        self._room = writer.room
 
     def _file(self, name: str, suffix: str) -> str:
         """The name is spelled in hexadecimal, because some file systems ignore case."""
-        number = self._numbers.setdefault(name, len(self._numbers))
-        return self._path(f"variable-{number:05}-{name.encode()[:100].hex()}.{suffix}")
-
-    def _path(self, name: str) -> str:
-        return os.path.join(self._folder, name)
+        number, spelled = self._order.setdefault(name, len(self._order)), name.encode()[:100].hex()
+        return os.path.join(self._folder, f"variable-{number:05}-{spelled}.{suffix}")
 
 
-class _Spelled(str):
-    """This is a leaf that is compared as text."""
+class _Variable(reader.Writer):
+    """All but its arrays is text, so that noise in one word of it need not hide the others."""
 
-    __slots__ = ()
+    def __init__(self, path: str, room: int) -> None:
+        super().__init__(path, room)
+        self.lines: list[str] = []
+        self.has_objects = False
 
+    def scalar(self, name: str, value: Any) -> None:
+        if type(value).__name__ == "float16":  # text would lose its dtype
+            self.array(name, value)
+        else:
+            self.lines.append(f"{name} = {reader.spelled(value)}\n")
 
-def _leaves(
-    value: Any, path: str, visits: Counter[int], within: tuple[int, ...] = ()
-) -> Iterator[tuple[str, Any]]:
-    if type(value) is _Spelled:
-        yield path, value
-    elif elements.is_scalar(value):
-        yield path, _spelled(value)
-    elif _is_array(value):
-        yield path, value
-    elif id(value) in within or len(within) > _DEEPEST or visits[id(value)] == _MOST_VISITS:
-        yield path, _Spelled("<object>")
-    elif isinstance(value, _COLLECTIONS) and len(value) >= _MANY and elements.all_numbers(value):
-        yield path, value
-    elif isinstance(value, _COLLECTIONS) and all(map(elements.is_scalar, value)):
-        items = [*map(_spelled, value)]
-        ordered = sorted(items) if isinstance(value, (set, frozenset)) else items
-        yield path, _Spelled(f"[{', '.join(ordered)}]")
-    else:
-        members = list(_members(value))
-        visits[id(value)] += bool(members)
-        for step, member in members:
-            yield from _leaves(member, path + step, visits, (*within, id(value)))
-        if not members:
-            yield path, _Spelled("{}" if isinstance(value, dict) else "<object>")
+    def flat(self, name: str, collection: Any, scalars: list[Any]) -> None:
+        is_half = "float16" in {kind.__name__ for kind in set(map(type, scalars))}
+        if (is_half or len(scalars) >= _MANY) and reader.are_numbers(scalars):
+            self.lines.append(f"{name} = <array>\n")
+            self.items(name, scalars, [len(scalars)], "float16" if is_half else "")
+        else:
+            self.lines.append(f"{name} = [{', '.join(map(reader.spelled, scalars))}]\n")
 
+    def members(self, name: str, value: Any) -> list[tuple[str, Any]] | None:
+        kind, found = type(value), super().members(name, value)
+        if not issubclass(kind, (dict, UserDict)):
+            is_own = all(map(reader.is_own_class, kind.__mro__[:-1]))
+            return found if is_own or issubclass(kind, reader.COLLECTIONS) else None
+        if kind.__module__ not in ("builtins", "collections") and not reader.is_own_class(kind):
+            found = [it for it in found or () if reader.is_array(it[1])]  # the rest are internals
+        if not found:
+            self.lines.append(f"{name} = {{}}\n")
+            self.has_objects = True
+        return found
 
-def _members(value: Any) -> Iterable[tuple[str, Any]]:
-    if isinstance(value, dict):
-        keyed = [(f"[{_key(key)}]", item) for key, item in dict.items(value)]
-        kind = type(value)
-        if kind.__module__ not in ("builtins", "collections") and not elements.is_own_class(kind):
-            keyed = [pair for pair in keyed if _is_array(pair[1])]  # the rest may be internals
-        return sorted(keyed, key=lambda pair: pair[0])
-    if isinstance(value, (set, frozenset)):
-        return [(f"[{key}]", True) for key in sorted(map(_key, value))]
-    if isinstance(value, _COLLECTIONS):
-        return [(f"[{place}]", item) for place, item in enumerate(value)]
-    if all(map(elements.is_own_class, type(value).__mro__[:-1])):
-        return [(f".{name}", item) for name, item in getattr(value, "__dict__", {}).items()]
-    return ()
+    def opaque(self, name: str, value: Any) -> None:
+        self.lines.append(f"{name} = <object>\n")
+        self.has_objects = True
+
+    def array(self, name: str, value: Any) -> None:
+        self.lines.append(f"{name} = <array>\n")
+        super().array(name, value)
 
 
-def _key(key: object) -> str:
-    if isinstance(key, tuple):
-        return f"({', '.join(map(_key, key))})"
-    return _spelled(key) if elements.is_scalar(key) else "<object>"
+class _Printed(reader.Writer):
+    numbers: array[float]
+    keeps_arrays = True
 
+    def scalar(self, name: str, value: Any) -> None:
+        if isinstance(value, (int, float)):
+            self.flat(name, None, [value])
+        elif reader.is_numpy_number(value):
+            self.array(name, value)
 
-def _spelled(value: Any) -> _Spelled:
-    if isinstance(value, (bytes, bytearray)) and len(value) > 1000:
-        return _Spelled(f"<{len(value)} bytes, crc {zlib.crc32(value):08x}>")
-    return _Spelled(elements.spelled(value))
+    def flat(self, name: str, collection: Any, scalars: list[Any]) -> None:
+        if len(self.numbers) < _MOST_NUMBERS:
+            with contextlib.suppress(OverflowError):
+                self.numbers.extend(it for it in scalars if reader.are_numbers([it]))
 
-
-def _is_array(value: Any) -> bool:
-    """Reading a lazy array or one on disk would start work that the script never asked for."""
-    kind = type(value)
-    if hasattr(kind, "compute") or kind.__module__.startswith(("h5py", "zarr")):
-        return False
-    readable = any(hasattr(kind, name) for name in ("__array__", "detach", "tocsr", "schema"))
-    if kind.__name__ == "memmap" or not (readable or elements.is_image(value)):
-        return False
-    return elements.holds_arrays(value)
+    def array(self, name: str, value: Any) -> None:
+        if self.keeps_arrays:
+            super().array(name, value)

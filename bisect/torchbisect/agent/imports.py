@@ -1,11 +1,9 @@
 """Acting around the workload's imports, without importing anything for it."""
 
-# pathlib is slow to import.
-# ruff: noqa: PTH120
-
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 import sysconfig
@@ -80,16 +78,44 @@ class Hooks:
         loader.exec_module = exec_module
 
 
-def installed_modules() -> list[str]:
-    """The top-level modules that have been imported from the environment."""
-    found = []
-    for name, module in list(sys.modules.items()):
-        if "." not in name and not name.startswith("_") and isinstance(module, ModuleType):
-            # A lazy module would load itself at a plain look at its attributes.
-            file = object.__getattribute__(module, "__dict__").get("__file__")
-            if str(file).startswith(SITE):
-                found.append(name)
-    return sorted(found)
+def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    """Have `replacement` stand in for a function of `owner`, if it has one of that name.
+
+    It is given the call that was meant, ready to be made, and then the positional arguments.
+    """
+    if not hasattr(owner, name):
+        return
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def patched(*arguments: Any, **named: Any) -> Any:
+        return replacement(functools.partial(original, *arguments, **named), *arguments)
+
+    setattr(owner, name, patched)
+
+
+def before(owner: Any, name: str, action: Callable[..., object]) -> None:
+    """Give `action` the positional arguments of each call of a function, before that is made."""
+    patch(owner, name, lambda call, *arguments: (action(*arguments), call())[1])
+
+
+def loaded_modules() -> dict[str, dict[str, Any]]:
+    """Return each module's globals. A lazy one would load itself at a plain look at them."""
+    return {
+        name: object.__getattribute__(module, "__dict__")
+        for name, module in list(sys.modules.items())
+        if issubclass(type(module), ModuleType)
+    }
+
+
+def installed_modules() -> dict[str, dict[str, Any]]:
+    """Return the globals of the top-level modules that were imported from the environment."""
+    return {
+        name: names
+        for name, names in loaded_modules().items()
+        if "." not in name and not name.startswith("_")
+        if str(names.get("__file__")).startswith(SITE)
+    }
 
 
 def in_progress() -> list[str]:

@@ -5,9 +5,6 @@ that nothing else can reach, such as ``main``: code that a model, TorchScript or
 is compiled as written, but for its handlers of exceptions.
 """
 
-# pathlib is slow to import.
-# ruff: noqa: PTH123
-
 from __future__ import annotations
 
 import ast

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import pickle
-import re
 import sys
 import weakref
 import zlib
@@ -17,6 +16,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..model.study_messages import LOSS, MODEL, Operation
+from .imports import patch
+from .torch_study import backward_steps
 
 if TYPE_CHECKING:
     from .operations import OperationLog
@@ -36,9 +37,8 @@ class Layers:
 
     def watch(self, torch: Any) -> None:
         self._torch = torch
-        with contextlib.suppress(AttributeError):
-            torch.nn.Module.__call__ = self._traced_call(torch.nn.Module.__call__)
-            torch.autograd.backward = self._traced_backward(torch.autograd.backward)
+        patch(getattr(getattr(torch, "nn", None), "Module", None), "__call__", self._layer)
+        patch(getattr(torch, "autograd", None), "backward", self._backward)
 
     def generator_state(self) -> object:
         state: Any = None
@@ -65,76 +65,53 @@ class Layers:
 
     def watch_gradients(self, operation: Operation, value: Any) -> None:
         """Give the backward steps that lead to `value`, and have no owner yet, to `operation`."""
-        if not self._torch:
-            return
         with contextlib.suppress(Exception):
-            outputs = value if isinstance(value, (tuple, list)) else [value]
-            pending = [it.grad_fn for it in outputs if issubclass(type(it), self._torch.Tensor)]
-            nodes = []
-            for node in pending:
-                if node is not None and "torchbisect" not in node.metadata:
-                    node.metadata["torchbisect"] = True
-                    nodes.append(node)
-                    pending += [following for following, _ in node.next_functions]
-            names = [re.sub(r"\d+$", "", type(node).__name__) for node in nodes]
+            steps = []
+            for name, node in backward_steps(value, lambda it: "torchbisect" not in it.metadata):
+                node.metadata["torchbisect"] = True
+                steps.append((name, node))
             # Steps are matched only if both releases take the operation apart in the same way.
-            plan = zlib.crc32(" ".join(name for name in names if "Accumulate" not in name).encode())
-            for place, (node, name) in enumerate(zip(nodes, names)):
+            plan = zlib.crc32(" ".join(it for it, _ in steps if "Accumulate" not in it).encode())
+            for place, (name, node) in enumerate(steps):
                 label = name if "Accumulate" in name else f"{name} {place} {plan:x}"
                 node.register_hook(functools.partial(self._gradient, operation, label))
 
-    def _traced_call(self, call: Any) -> Any:
-        @functools.wraps(call)
-        def traced(module: Any, *arguments: Any, **named: Any) -> Any:
-            log = self._log
-            if not log.is_on():
-                return call(module, *arguments, **named)
-            outer_paths = self._paths
-            if id(module) not in self._paths:
-                self._paths = {id(layer): path for path, layer in module.named_modules()}
-                with contextlib.suppress(TypeError):
-                    self._step = self._steps[module] = self._steps.get(module, -1) + 1
-            around = log.open[-1].operation
-            name = f"{self._paths[id(module)]}: {type(module).__name__}".lstrip(": ")
-            operation = Operation(around.site, around.count, module=name, step=self._step)
-            entry = log.push(operation, sys._getframe())
-            given = [log.read(entry, it) for it in (module, arguments, named)]
-            operation.inputs = [it.digest for it in given]
-            operation.handles = [handle for it in given for handle in it.handles]
-            try:
-                result = call(module, *arguments, **named)
-            finally:
-                self._paths = outer_paths
-            if log.open and log.open[-1] is entry:
-                log.note_draws(entry)
-                log.pop(result)
-            return result
+    def _layer(self, call: Any, module: Any, *arguments: Any) -> Any:
+        log, outer_paths = self._log, self._paths
+        if not log.is_on():
+            return call()
+        if id(module) not in self._paths:
+            self._paths = {id(layer): path for path, layer in module.named_modules()}
+            with contextlib.suppress(TypeError):
+                self._step = self._steps[module] = self._steps.get(module, -1) + 1
+        name = f"{self._paths[id(module)]}: {type(module).__name__}".lstrip(": ")
+        around = log.open[-1].operation
+        operation = Operation(around.site, around.count, module=name, step=self._step)
+        entry = log.start(operation, sys._getframe(), module, arguments, call.keywords)
+        try:
+            result = call()
+        finally:
+            self._paths = outer_paths
+        if log.open and log.open[-1] is entry:
+            log.note_draws(entry)
+            log.close(result)
+        return result
 
-        return traced
-
-    def _traced_backward(self, backward: Any) -> Any:
-        @functools.wraps(backward)
-        def traced(tensors: Any, *arguments: Any, **named: Any) -> Any:
-            log = self._log
-            if log.is_on():
-                around = log.open[-1].operation
-                operation = Operation(around.site, around.count, module=LOSS, step=self._step)
-                entry = log.push(operation, sys._getframe())
-                operation.inputs = [log.read(entry, tensors).digest]
-                log.pop(tensors)
-            return backward(tensors, *arguments, **named)
-
-        return traced
+    def _backward(self, call: Any, *arguments: Any) -> Any:
+        if self._log.is_on() and arguments:
+            around = self._log.open[-1].operation
+            operation = Operation(around.site, around.count, module=LOSS, step=self._step)
+            self._log.start(operation, sys._getframe(), arguments[0])
+            self._log.close(arguments[0])
+        return call()
 
     def _gradient(self, forward: Operation, label: str, result: Any, gradient: Any) -> None:
         """On a GPU this runs in a thread of torch's, while the workload's own waits."""
-        log = self._log
-        if log.open:
+        if self._log.open:
             operation = Operation(forward.site, forward.count, handles=[MODEL], backward=label)
             operation.module, operation.step = forward.module, forward.step
-            entry = log.push(operation, sys._getframe())
-            operation.inputs = [log.read(entry, gradient).digest]
-            log.pop(result)
+            self._log.start(operation, sys._getframe(), gradient)
+            self._log.close(result)
 
     def _leaves(self, value: Any) -> list[Any]:
         """Return the tensors in `value` that were made, and not computed from weights."""

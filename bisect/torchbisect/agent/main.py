@@ -71,7 +71,8 @@ def _run(script: str, orders: Orders, record: Record) -> None:
         record.exit_code = 1
         return
     observer = Observer(orders, record)
-    elisions.watch(observer.hooks, watcher.shown)
+    if watcher.variables:
+        elisions.Elisions(observer.hooks, watcher.variables)
     if orders.control:
         from . import disguise
 

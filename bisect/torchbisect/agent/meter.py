@@ -9,7 +9,7 @@ import sys
 import time
 
 from ..model.messages import Orders
-from .imports import Hooks
+from .imports import Hooks, before
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,11 +47,11 @@ class Meter:
 
     @contextlib.contextmanager
     def importing(self) -> Iterator[None]:
-        timer, before = Timer(), peak()
+        timer, earlier = Timer(), peak()
         try:
             yield
         finally:
-            self._base += peak() - before
+            self._base += peak() - earlier
             passed, waited = timer.seconds()
             self._import_seconds += passed
             self._import_waits += waited
@@ -139,16 +139,8 @@ class Accelerator:
         torch.ones(1, device=self._device)
         self.wait()
         for name in ("reset_peak_memory_stats", "reset_max_memory_allocated"):
-            if self._device == "cuda" and hasattr(torch.cuda, name):
-                setattr(torch.cuda, name, self._keeping_peak(getattr(torch.cuda, name)))
-
-    def _keeping_peak(self, reset: Any) -> Any:
-        @functools.wraps(reset)
-        def wrapper(*arguments: Any, **named: Any) -> Any:
-            self.peak_memory()
-            return reset(*arguments, **named)
-
-        return wrapper
+            if self._device == "cuda":
+                before(torch.cuda, name, lambda *_: self.peak_memory())
 
 
 def _hide_mps(torch: Any) -> None:

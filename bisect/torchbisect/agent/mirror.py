@@ -6,7 +6,6 @@ It replaces the stand-ins on the way by copies, or refuses a change that would r
 """
 
 # pathlib is slow to import.
-# ruff: noqa: PTH102, PTH105, PTH108, PTH112, PTH113, PTH114, PTH117, PTH118, PTH119, PTH120, PTH123, PTH202, PTH206, PTH208, PTH211
 
 from __future__ import annotations
 

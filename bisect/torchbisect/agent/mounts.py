@@ -8,7 +8,6 @@ prints the folders that can't have an overlay.
 """
 
 # pathlib is slow to import.
-# ruff: noqa: PTH102, PTH109, PTH123, PTH208
 
 from __future__ import annotations
 

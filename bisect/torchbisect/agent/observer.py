@@ -1,27 +1,26 @@
 """Watching a Python process from inside, however its workload was started."""
 
-# pathlib is slow to import.
-# ruff: noqa: PTH118
-
 from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import os
 import sys
 import warnings
+import zlib
 
 from ..model.messages import BEGIN, END, LONGEST_TEXT, Orders, Record
-from . import devices, failures, imports, meter, package, seeds, variables
-from .bodies import Bodies
+from . import devices, failures, imports, meter, package, seeds
 from .test_runs import Outcomes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Iterator
 
-_MOST_WARNINGS = 50
-_MOST_FIGURES = 50
+_open = open  # the workload may replace the built-in one
+
+_MOST_WARNINGS, _MOST_FIGURES, _MOST_VARIABLES, _MOST_BODIES = 50, 50, 2000, 10_000
 
 
 class Observer:
@@ -35,16 +34,14 @@ class Observer:
         self.accelerator = meter.Accelerator(orders, self.hooks)
         self._childrens_work = _childrens_work()
         package.watch_import(orders, self.hooks, record)
-        variables.report(orders)
+        _report_variables(orders)
         self._refusals = devices.Refusals(orders.device, self.hooks)
         self._collect_warnings()
         self._tests = Outcomes(orders, record, self.hooks)
-        self.hooks.after("logging", self._mark_packages_logs)
-        self.hooks.after("torch.__config__", self._remember_configuration)
+        self.hooks.after("logging", lambda it: imports.patch(it.Logger, "callHandlers", self._log))
         if not orders.metric:
-            self.hooks.after("matplotlib.pyplot", self._save_figures)
-        self._bodies = Bodies()
-        self.hooks.after("http.client", self._bodies.watch)
+            self.hooks.after("matplotlib.pyplot", lambda it: _save_figures(it, orders.results))
+        self.hooks.after("http.client", self._watch_responses)
         if orders.folders and orders.folders.copy:
             from .writes import StandIns
 
@@ -62,7 +59,8 @@ class Observer:
         record.peak_memory, record.graph_breaks = meter.peak(), _graph_breaks()
         record.has_children = _childrens_work() != self._childrens_work or _has_live_children()
         record.chance, record.draws = self._seeder.finish()
-        record.modules, record.bodies = imports.installed_modules(), self._bodies.checksums()
+        record.modules = sorted(imports.installed_modules())
+        record.bodies = [body for body in record.bodies if body[0]]
         record.package_imported = orders.module in sys.modules
         record.known_strings.update(package.known_strings(record.modules))
         self._tests.finish()
@@ -81,21 +79,27 @@ class Observer:
         finally:
             self._childrens_work += _childrens_work() - before
 
-    def _mark_packages_logs(self, logging: Any) -> None:
-        handle = logging.Logger.callHandlers
+    def _log(self, handle: Any, logger: Any, entry: Any) -> None:
+        is_a_packages = str(entry.pathname).startswith(imports.SITE)
+        with self.stderr.marked() if is_a_packages else contextlib.nullcontext():
+            handle()
 
-        def call_handlers(logger: Any, entry: Any) -> None:
-            theirs = str(entry.pathname).startswith(imports.SITE)
-            with self.stderr.marked() if theirs else contextlib.nullcontext():
-                handle(logger, entry)
+    def _watch_responses(self, client: Any) -> None:
+        """A downloaded file is known by the checksum of what urllib or requests has read."""
+        for name in ("read", "read1", "readinto"):
+            imports.patch(client.HTTPResponse, name, self._read_response)
 
-        logging.Logger.callHandlers = call_handlers
-
-    def _remember_configuration(self, config: Any) -> None:
-        package.remember_configuration(config, self._record.known_strings)
-
-    def _save_figures(self, pyplot: Any) -> None:
-        _save_figures_when_shown(pyplot, self._orders.results)
+    def _read_response(self, read: Any, response: Any, *arguments: Any) -> Any:
+        if "_torchbisect_body" not in vars(response):
+            response._torchbisect_body = [0, 0]
+            if len(self._record.bodies) < _MOST_BODIES:
+                self._record.bodies.append(response._torchbisect_body)
+        body = response._torchbisect_body
+        size, got = body[0], read()
+        if got and body[0] == size:  # one of these methods may call another
+            piece = memoryview(arguments[0]).cast("B")[:got] if isinstance(got, int) else got
+            body[:] = size + len(piece), zlib.crc32(piece, body[1])
+        return got
 
     def _collect_warnings(self) -> None:
         """Warnings that are shown, but for those of imports: every release has its own."""
@@ -139,7 +143,25 @@ class StderrMarker:
                 os.write(self._stream, mark)
 
 
-def _save_figures_when_shown(pyplot: Any, folder: str) -> None:
+def _report_variables(orders: Orders) -> None:
+    """Tell the tool at once of each that the workload sets, since it may crash or unset it."""
+    told: set[tuple[str, str]] = set()
+
+    def tell(_: object, name: str, value: str) -> None:
+        with contextlib.suppress(OSError, TypeError):
+            name, value = os.fsdecode(name), os.fsdecode(value)[:LONGEST_TEXT]
+            is_new = (name, value) not in told and name != "PYTEST_CURRENT_TEST"
+            if is_new and len(told) < _MOST_VARIABLES:
+                told.add((name, value))
+                with _open(orders.record, "ab", buffering=0) as file:
+                    file.write(f"{json.dumps([name, value])}\n".encode())
+
+    imports.before(type(os.environ), "__setitem__", tell)
+    for name, value in os.environ.items() if orders.command else ():
+        tell(None, name, value)  # a shell may have set some before this Python started
+
+
+def _save_figures(pyplot: Any, folder: str) -> None:
     saved: list[str] = []
 
     def save(figure: Any, *_: object, **__: object) -> None:

@@ -1,14 +1,11 @@
 """Writing down every operation of the workload, for `torchbisect diff`.
 
-It stands in for the tracer behind the same rewritten code. That one keeps samples in memory; this
-writes a digest of each whole value to a file, test by test. Nothing here may raise into the
-workload.
+The tracer keeps samples in memory. This writes a digest of each whole value to a file.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 import json
 import os
@@ -21,26 +18,27 @@ from itertools import islice
 from pathlib import Path
 from threading import get_ident
 from types import FrameType
-from typing import Any, Iterator
+from typing import Any
 
 from ..model.messages import Orders
 from ..model.study_messages import FILES, MODEL, OWN, Operation, Site, StudyOrders
 from . import origins
-from .fingerprints import Fingerprint, Reader, is_data
-from .imports import Hooks
+from .fingerprints import Fingerprint, Fingerprints
+from .imports import Hooks, before, patch
 from .layers import Layers
+from .reader import is_array
+from .recorder import Entry, Recorder, described
 
 _open = open  # the workload may replace the built-in one
 _BATCH, _MOST_KEPT_BYTES = 2000, 2_000_000_000
 _BYTES_PER_UNIT, _LARGEST_FILE = 4000, 100_000_000
-_PLAIN = (list, tuple, range, dict, set, str, MappingView)
+_MOST_OUTCOMES, _MOST_WATCHED_BYTES = 2000, 200_000_000
 
 
-class Entry:
-    """This is an operation that is under way."""
-
+class _Open(Entry):
     def __init__(self, operation: Operation, frame: FrameType, keep: bool) -> None:
-        self.operation, self.frame, self.keep = operation, frame, keep
+        super().__init__(operation.site, frame)
+        self.operation, self.keep = operation, keep
         self.variables: dict[int, str] = {}
         """This has the names of the variables that it could change, by the ids of their values."""
         self.printed: list[str] = []
@@ -52,15 +50,16 @@ class Entry:
         """A layer ran inside it, or another operation that drew random numbers."""
 
 
-class OperationLog:
+class OperationLog(Recorder):
+    open: list[_Open]
+    _PLAIN_ITERABLES = (list, tuple, range, dict, set, str, MappingView)
+
     def __init__(self, orders: Orders, study: StudyOrders, hooks: Hooks) -> None:
-        self.sites: dict[str, Site] = {}
-        self.open: list[Entry] = []
+        super().__init__({})
         self._effort, self._keep, self._thorough = study.effort, study.keep, study.thorough
         self._folder = Path(orders.results)
-        self._reader = Reader(str(self._folder.parent))
+        self._fingerprints = Fingerprints(str(self._folder.parent))
         self._layers = Layers(self, self._folder)
-        self._thread: int | None = get_ident()
         self.scope = ""
         """This is the test under way, if there is one."""
         self._kept_sites: set[str] = set()
@@ -70,16 +69,16 @@ class OperationLog:
         self._in_threads: set[str] = set()
         self._batch: list[Operation] = []
         self._kept: set[str] = set()
-        self._places: dict[str, int] = {}
+        self._places: dict[str, tuple[int, int]] = {}
         self._written = self._sites_written = self._kept_bytes = self._entropy = 0
         self._skipped, self._is_thorough = 0, False
         self._written_files: set[object] = set()
         self._enter_scope("")
         self._watch_process()
         hooks.after("torch", self._layers.watch)
-        hooks.after("unittest", self._watch_unittest)
-        hooks.after("_pytest.runner", self._watch_pytest)
-        hooks.after("_pytest.config", _keep_tests_in_this_process)
+        hooks.after("unittest", lambda unittest: patch(unittest.TestCase, "run", self._run_test))
+        hooks.after("_pytest.runner", lambda it: patch(it, "runtestprotocol", self._run_test))
+        hooks.after("_pytest.config", lambda it: patch(it, "_prepareconfig", _without_workers))
 
     def due(self, gate: str) -> bool:
         """Tell whether to trace this repeat. Once its effort is spent, few of them are."""
@@ -97,58 +96,24 @@ class OperationLog:
         self._thinned.add(gate)
         return False
 
-    def begin(self, site: str, variables: dict[str, Any]) -> str:
-        count = self._counts.get(self.sites[site].gate, 0)
-        entry = self.push(Operation(site, count), sys._getframe(1))
-        entry.variables = {id(value): name for name, value in variables.items()}
-        return site
-
-    def operand(self, value: Any) -> Any:
-        if self.open and self.open[-1].frame is sys._getframe(1):
-            self._note_operand(value, self.read(self.open[-1], value))
-        return value
-
-    def end(self, site: str, value: Any, variables: dict[str, Any]) -> Any:
-        self._end(site, value, variables)
-        return value
-
-    def end_as_operand(self, site: str, value: Any, variables: dict[str, Any]) -> Any:
-        found = self._end(site, value, variables)
-        if found and self.open and self.open[-1].frame is sys._getframe(1):
-            self._store(self.open[-1], found)
-            self._note_operand(value, found)
-        return value
-
-    def each(self, site: str, items: Any) -> Any:
-        return items if isinstance(items, _PLAIN) else self._iterate(site, items)
-
-    def fail(self) -> None:
-        """An exception is leaving a block of the workload: it ended the operations begun there."""
-        if self.open and get_ident() == self._thread:
-            outer, frame = set(), sys._getframe(1).f_back
-            while frame:
-                outer.add(frame)
-                frame = frame.f_back
-            self._unwind(sys.exc_info()[1], outer)
-
     def finish(self, error: BaseException | None) -> None:
         if self._thread:
-            self._unwind(error, set())
+            super().finish(error)
             self._flush()
-            self._thread = None
 
-    def is_on(self) -> bool:
-        return bool(self.open) and get_ident() == self._thread
-
-    def push(self, operation: Operation, frame: FrameType) -> Entry:
-        entry = Entry(operation, frame, operation.site in self._kept_sites)
+    def start(self, operation: Operation, frame: FrameType, *operands: Any) -> _Open:
+        entry = _Open(operation, frame, operation.site in self._kept_sites)
         self._restart(entry)
         self.open.append(entry)
+        for operand in operands:
+            found = self._read(entry, operand)
+            operation.inputs.append(found.digest)
+            operation.handles += found.handles
         return entry
 
-    def pop(self, result: Any) -> Fingerprint:
+    def close(self, result: Any) -> Fingerprint:
         entry = self.open.pop()
-        operation, found = entry.operation, self.read(entry, result)
+        operation, found = entry.operation, self._read(entry, result)
         operation.result, operation.made = found.digest, found.handles
         if MODEL in found.handles and not operation.backward:
             self._layers.watch_gradients(operation, result)
@@ -162,29 +127,38 @@ class OperationLog:
             self._flush()
         return found
 
-    def read(self, entry: Entry, value: Any) -> Fingerprint:
+    def note_draws(self, entry: _Open) -> None:
+        entry.operation.drew |= self._draws(entry) != entry.draws
+
+    def _read(self, entry: _Open, value: Any) -> Fingerprint:
         thread, self._thread = self._thread, None  # as `_unseen` does, which is too slow for here
         try:
-            found = self._reader.read(value)
+            found = self._fingerprints.of(value)
         finally:
             self._thread = thread
         if not entry.operation.module:
-            gate = self.sites[entry.operation.site].gate
+            gate = self.sites[entry.site].gate
             work = len(found.parts) + found.size // _BYTES_PER_UNIT
             self._work[gate] = self._work.get(gate, 0) + work
         self._store(entry, found)
         return found
 
-    def note_draws(self, entry: Entry) -> None:
-        entry.operation.drew |= self._draws(entry) != entry.draws
-
-    def _restart(self, entry: Entry) -> None:
+    def _restart(self, entry: _Open) -> None:
         """What it took to compute the operands is not the operation's own doing."""
         entry.written, entry.skipped, entry.draws = self._written, self._skipped, self._draws(entry)
 
-    def _note_operand(self, value: Any, found: Fingerprint) -> None:
+    def _push(self, site: str, frame: FrameType, variables: dict[str, Any]) -> None:
+        entry = self.start(Operation(site, self._counts.get(self.sites[site].gate, 0)), frame)
+        entry.variables = {id(value): name for name, value in variables.items()}
+
+    def _sources(self, items: Any, iterator: Any, *, is_first: bool) -> tuple[Any, ...]:
+        return items if is_first else None, iterator
+
+    def _note_operand(self, value: Any, reading: Fingerprint | None) -> None:
         entry = self.open[-1]
-        operation, site = entry.operation, self.sites[entry.operation.site]
+        operation, site = entry.operation, self.sites[entry.site]
+        found = reading or self._read(entry, value)
+        self._store(entry, found)
         # Only the first operand, which is what is called, makes the operation the workload's own.
         operation.handles += [it for it in found.handles if it != OWN or not operation.inputs]
         operation.inputs.append(found.digest)
@@ -198,36 +172,43 @@ class OperationLog:
         elif site.is_statement and _may_be_view(value):
             for name, other in _data_in(entry.frame).items():
                 if name not in operation.changed:
-                    operation.changed[name] = [self.read(entry, other).digest]
+                    operation.changed[name] = [self._read(entry, other).digest]
 
-    def _end(self, site: str, value: Any, variables: dict[str, Any]) -> Fingerprint | None:
-        while self.open and self.open[-1].operation.site != site:
-            self.open.pop()
-        if not self.open:
-            return None
+    def _pop(self, value: Any, variables: dict[str, Any]) -> Fingerprint:
         entry = self.open[-1]
         self.note_draws(entry)
-        if (
-            entry.operation.drew
-            and not entry.is_composite
-            and self._layers.share_draws(entry.operation, value)
-        ):
-            self._work[self.sites[site].gate] = 0  # a draw that is not traced is not shared
+        drew_itself = entry.operation.drew and not entry.is_composite
+        if drew_itself and self._layers.share_draws(entry.operation, value):
+            self._work[self.sites[entry.site].gate] = 0  # a draw that is not traced is not shared
         changed = entry.operation.changed
         if changed.keys() - variables.keys():
             variables = {**_data_in(entry.frame), **variables}
         for name in changed.keys() & variables.keys():
-            changed[name].append(self.read(entry, variables[name]).digest)
+            changed[name].append(self._read(entry, variables[name]).digest)
         if entry.file and not isinstance(value, IOBase):
             # Files of other kinds may well hold the version of whatever wrote them.
             with contextlib.suppress(OSError, UnicodeError), self._unseen():
                 path = Path(entry.file)
                 if path.is_file() and path.stat().st_size < _LARGEST_FILE:
                     lines = path.read_bytes().decode().split("\n")
-                    changed["the file"] = [self.read(entry, it).digest for it in (None, lines)]
-        return self.pop("\n".join(entry.printed) if entry.printed else value)
+                    changed["the file"] = [self._read(entry, it).digest for it in (None, lines)]
+        return self.close("\n".join(entry.printed) if entry.printed else value)
 
-    def _draws(self, entry: Entry) -> object:
+    def _pop_failed(self, error: BaseException | None) -> None:
+        self.open[-1].operation.raised = described(error)
+        self.close(None)
+
+    def _warned(self, warning: warnings.WarningMessage) -> None:
+        # A ResourceWarning comes whenever the garbage collector happens to run.
+        if self.is_on() and warning.category is not ResourceWarning:
+            frame: FrameType | None = sys._getframe()
+            entry = next(it for it in reversed(self.open) if not it.operation.module)
+            while frame and frame is not entry.frame:
+                frame = None if origins.own(frame.f_code.co_filename) else frame.f_back
+            if frame and len(entry.operation.warned) < 10:
+                entry.operation.warned.append(described(warning.message))
+
+    def _draws(self, entry: _Open) -> object:
         """Return the state of the generators. Most are slow to read, and matter only if kept."""
         states = [self._layers.generator_state()]
         if entry.keep:
@@ -237,43 +218,14 @@ class OperationLog:
                 states += key.tobytes(), rest
         return states
 
-    @contextlib.contextmanager
-    def _unseen(self) -> Iterator[None]:
-        thread, self._thread = self._thread, None
-        try:
-            yield
-        finally:
-            self._thread = thread
-
-    def _iterate(self, site: str, items: Any) -> Iterator[Any]:
-        iterator, done, sources = iter(items), object(), [items]
-        while True:
-            if self.due(site):
-                self.begin(site, {})
-                self.operand(sources.pop() if sources else None)
-                self.operand(iterator)
-                item = self.end(site, next(iterator, done), {})
-            else:
-                item = next(iterator, done)
-            if item is done:
-                return
-            yield item
-
-    def _unwind(self, error: BaseException | None, outer: set[FrameType]) -> None:
-        while self.open and self.open[-1].frame not in outer:
-            self.open[-1].operation.raised = _described(error)
-            self.pop(None)
-
-    def _store(self, entry: Entry, found: Fingerprint) -> None:
-        if not entry.keep or not found.digest or found.digest in self._kept:
-            return
-        self._kept_bytes += found.size + 200 * len(found.parts)
-        if self._kept_bytes > _MOST_KEPT_BYTES:
-            return
-        headers = json.dumps([(*part[:4], len(part[4])) for part in found.parts])
-        content = b"".join([headers.encode(), b"\n", *(part[4] for part in found.parts)])
-        self._kept.add(found.digest)
-        self._places[found.digest] = self._append("operands", content) - len(content)
+    def _store(self, entry: _Open, found: Fingerprint) -> None:
+        if entry.keep and found.digest and found.digest not in self._kept:
+            self._kept.add(found.digest)
+            self._kept_bytes += found.size + 200 * len(found.parts)
+            if self._kept_bytes <= _MOST_KEPT_BYTES:
+                content = found.encoded()
+                end = self._append("operands", content)
+                self._places[found.digest] = end - len(content), end
 
     def _flush(self) -> None:
         batch = {
@@ -299,87 +251,98 @@ class OperationLog:
         self.scope, self._counts, self._thinned = test, {}, set()
         self._kept_sites = set(self._keep.get(test, ()))
         self._is_thorough = test in self._thorough
-        self._reader.forget_types()
+        self._fingerprints.forget_types()
 
-    def _as_test(self, run: Any, name_of: Any) -> Any:
-        @functools.wraps(run)
-        def run_test(test: Any, *arguments: Any, **named: Any) -> Any:
-            if self.scope or get_ident() != self._thread:
-                return run(test, *arguments, **named)
-            self._flush()
-            counts, around, self.open = self._counts, self.open, []
-            self._enter_scope(name_of(test))
-            try:
-                return run(test, *arguments, **named)
-            finally:
-                if self._thread:
-                    self._flush()
-                self._enter_scope("")
-                self._counts, self.open = counts, around
-
-        return run_test
-
-    def _watch_unittest(self, unittest: Any) -> None:
-        unittest.TestCase.run = self._as_test(unittest.TestCase.run, lambda test: test.id())
-
-    def _watch_pytest(self, runner: Any) -> None:
-        runner.runtestprotocol = self._as_test(runner.runtestprotocol, lambda test: test.nodeid)
+    def _run_test(self, run: Any, test: Any, *_: Any) -> Any:
+        if self.scope or get_ident() != self._thread:
+            return run()
+        self._flush()
+        counts, around, self.open = self._counts, self.open, []
+        self._enter_scope(test.nodeid if hasattr(test, "nodeid") else test.id())
+        try:
+            return run()
+        finally:
+            if self._thread:
+                self._flush()
+            self._enter_scope("")
+            self._counts, self.open = counts, around
 
     def _watch_process(self) -> None:
-        # Unlike ``showwarning``, this hook stays in place under ``catch_warnings``.
-        show, urandom = vars(warnings)["_showwarnmsg"], os.urandom
-
-        def warn(warning: warnings.WarningMessage) -> None:
-            # A ResourceWarning comes whenever the garbage collector happens to run.
-            if self.is_on() and warning.category is not ResourceWarning:
-                frame: FrameType | None = sys._getframe()
-                entry = next(it for it in reversed(self.open) if not it.operation.module)
-                while frame and frame is not entry.frame:
-                    frame = None if origins.own(frame.f_code.co_filename) else frame.f_back
-                if frame and len(entry.operation.warned) < 10:
-                    entry.operation.warned.append(_described(warning.message))
-            show(warning)
-
-        def entropy(size: int) -> bytes:
+        def count_entropy(size: int) -> None:
             self._entropy += 1
-            return urandom(size)
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event == "open" and self.is_on() and not isinstance(arguments[0], int):
                 path = os.fsdecode(arguments[0])
                 if path.startswith(str(self._folder)) or ".pyc" in path:
                     return
-                name = os.path.basename(path)  # noqa: PTH119
+                name = os.path.basename(path)
                 if arguments[2] & (os.O_WRONLY | os.O_RDWR):
                     self._written_files.add(name)
                     self.open[-1].file = path
                 if name in self._written_files:
                     self.open[-1].operation.handles.append(FILES)
 
-        vars(warnings)["_showwarnmsg"] = warn
         warnings.simplefilter("default", DeprecationWarning)
-        vars(os)["urandom"] = vars(random)["_urandom"] = entropy
+        before(os, "urandom", count_entropy)
+        before(random, "_urandom", count_entropy)
         if hasattr(sys, "addaudithook"):
             sys.addaudithook(audit)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=lambda: vars(self).update(_thread=None, open=[]))
 
 
-def _keep_tests_in_this_process(module: Any) -> None:
+class LineWatch(OperationLog):
+    """For ``--watch FILE:LINE``, the run is judged by each distinct outcome of that line."""
+
+    def __init__(self, orders: Orders, study: StudyOrders, hooks: Hooks) -> None:
+        super().__init__(orders, study, hooks)
+        self._line, self._sites_seen = study.line, 0
+        self._gates: set[str] = set()
+        self._readings: dict[str, Fingerprint] = {}
+        self._outcomes: set[object] = set()
+
+    def due(self, gate: str) -> bool:
+        if self._sites_seen != len(self.sites):
+            self._sites_seen = len(self.sites)
+            self._gates = {site.gate for site in self.sites.values() if self._is_watched(site)}
+        has_room = len(self._outcomes) < _MOST_OUTCOMES and self._kept_bytes < _MOST_WATCHED_BYTES
+        return gate in self._gates and has_room and super().due(gate)
+
+    def close(self, result: Any) -> Fingerprint:
+        operation = self.open[-1].operation
+        found, site = super().close(result), self.sites[operation.site]
+        digests = operation.result, *(states[-1] for states in operation.changed.values())
+        alarms = sorted({text.partition(":")[0] for text in (operation.raised, *operation.warned)})
+        outcome = operation.site, digests, *alarms
+        if self._is_watched(site) and outcome not in self._outcomes:
+            self._outcomes.add(outcome)
+            name = f"{operation.module or site.code}, no. {len(self._outcomes)} "
+            readings = [self._fingerprints.of(" ".join(alarms)), *map(self._readings.get, digests)]
+            content = b"".join(reading.encoded(name) for reading in readings if reading)
+            self._kept_bytes = self._append("container", content)
+        if not self.open:
+            self._readings.clear()
+        return found
+
+    def _is_watched(self, site: Site) -> bool:
+        return f"{site.file}:{site.line}" == self._line
+
+    def _store(self, entry: _Open, found: Fingerprint) -> None:
+        self._readings[found.digest] = found
+
+    def _flush(self) -> None:
+        self._batch.clear()
+
+
+def _without_workers(prepare: Any, *_: Any) -> Any:
     """The workers of pytest-xdist would not be traced."""
-    prepare = module._prepareconfig
-
-    def without_workers(*arguments: Any, **named: Any) -> Any:
-        config = prepare(*arguments, **named)
-        if getattr(config.option, "numprocesses", None):
-            config.option.numprocesses, config.option.dist = 0, "no"
-        return config
-
-    module._prepareconfig = without_workers
+    config = prepare()
+    if getattr(config.option, "numprocesses", None):
+        config.option.numprocesses, config.option.dist = 0, "no"
+    return config
 
 
 def _may_be_view(value: Any) -> bool:
-    return is_data(value) or type(value).__name__.endswith("Indexer")
+    return is_array(value) or type(value).__name__.endswith("Indexer")
 
 
 def _data_in(frame: FrameType) -> dict[str, Any]:
@@ -387,17 +350,11 @@ def _data_in(frame: FrameType) -> dict[str, Any]:
     if {"locals", "vars"}.intersection(frame.f_code.co_names):  # its dictionary is in use
         return {}
     names = frame.f_locals
-    found = {name: value for name, value in names.items() if is_data(value)}
+    found = {name: value for name, value in names.items() if is_array(value)}
     with contextlib.suppress(Exception):
         attributes = object.__getattribute__(names["self"], "__dict__")
         if "self" not in found:
-            found.update({f"self.{name}": it for name, it in attributes.items() if is_data(it)})
+            found.update({f"self.{name}": it for name, it in attributes.items() if is_array(it)})
     if frame.f_code.co_flags & inspect.CO_OPTIMIZED and isinstance(names, dict):
         names.clear()  # this copy would keep old values alive, which pandas notices
     return found
-
-
-def _described(error: object) -> str:
-    with contextlib.suppress(Exception):
-        return f"{type(error).__name__}: {error}"[:400]
-    return type(error).__name__

@@ -11,11 +11,11 @@ from os.path import realpath
 
 from ..model.messages import Import, Obstacle, Orders, Record
 from .failures import NoDefaultDevice, headline
-from .imports import Hooks
+from .imports import Hooks, patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any
 
 _VERSION_KEYS = ("git_version", "git_revision", "cuda", "hip")
 
@@ -44,6 +44,12 @@ def watch_import(orders: Orders, hooks: Hooks, record: Record) -> None:
     def note(package: object) -> None:
         record.imported = _describe(package, hooks.seconds.get(orders.module, 0))
 
+    def remember(call: Any, *_: Any) -> Any:
+        text = record.known_strings[f"torch.__config__.{call.func.__name__}"] = call()
+        return text
+
+    hooks.after("torch.__config__", lambda config: patch(config, "show", remember))
+    hooks.after("torch.__config__", lambda config: patch(config, "parallel_info", remember))
     if orders.default_device:
         hooks.after("torch", lambda torch: _set_default_device(torch, orders.device))
     hooks.after(orders.module or "sys", note)
@@ -66,21 +72,6 @@ def known_strings(modules: list[str]) -> dict[str, str]:
     with contextlib.suppress(KeyError, AttributeError):  # known once the workload has asked
         found["cudnn"] = getattr(sys.modules["torch.backends.cudnn"], "__cudnn_version")
     return {key: str(it) for key, it in found.items() if it and isinstance(it, (str, int, tuple))}
-
-
-def remember_configuration(config: Any, found: dict[str, str]) -> None:
-    """`config` is ``torch.__config__``. What it tells the workload goes into `found`."""
-
-    def remembering(function: Callable[[], str]) -> Callable[[], str]:
-        def call() -> str:
-            text = found[f"torch.__config__.{function.__name__}"] = function()
-            return text
-
-        return call
-
-    for name in ("show", "parallel_info"):
-        if hasattr(config, name):
-            setattr(config, name, remembering(getattr(config, name)))
 
 
 def _kernel(torch: Any, device: str) -> None:

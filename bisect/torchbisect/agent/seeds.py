@@ -11,7 +11,7 @@ import zlib
 from types import FrameType
 
 from ..model.messages import Orders
-from .imports import STANDARD_LIBRARY, Hooks
+from .imports import STANDARD_LIBRARY, Hooks, before, patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class Seeder:
 
     def _python(self) -> None:
         self._sow("random", random, random.getstate)
-        seed, urandom = random.Random.seed, os.urandom
+        seed = random.Random.seed
 
         def seed_instance(generator: Any, a: Any = None, version: int = 2) -> None:
             # tempfile has a generator of its own, whose names must not repeat.
@@ -104,12 +104,12 @@ class Seeder:
                 a = self._fresh_seed("random")
             seed(generator, a, version)
 
-        def entropy(size: int) -> bytes:
+        def entropy(size: int) -> None:
             if not self._hooks.importing():
                 self._used.add("entropy")
-            return urandom(size)
 
-        vars(os)["urandom"] = vars(random)["_urandom"] = entropy
+        before(os, "urandom", entropy)
+        vars(random)["_urandom"] = os.urandom
         random.Random.seed = seed_instance  # type: ignore[method-assign, assignment]
 
     def _numpy(self, module: Any) -> None:
@@ -137,9 +137,8 @@ class Seeder:
             self._shift(module, "seed")
 
     def _shift(self, module: Any, name: str) -> None:
-        if self._seeding == "shifted" and hasattr(module, name):
-            original = getattr(module, name)
-            setattr(module, name, lambda *_, **__: original(self._seed))
+        if self._seeding == "shifted":
+            patch(module, name, lambda call, *_: call.func(self._seed))
 
     def _torch(self, torch: Any) -> None:
         # torch.manual_seed imports the whole compiler in some releases, which takes seconds.

@@ -16,55 +16,31 @@ from types import CodeType
 from typing import Any
 
 from ..model.messages import Orders
-from ..model.study_messages import Spent, Statement, StudyOrders, StudyRecord
+from ..model.study_messages import Statement, StudyOrders, StudyRecord
 from . import instrument, meter, origins, rewriting, torch_study
-from .gates import GatedRewriter
+from .defaults import Defaults
 from .imports import Hooks
-from .line_watch import LineWatch
 from .operands import OperandRecorder
-from .operations import OperationLog
-from .stopwatch import Stopwatch
+from .operations import LineWatch, OperationLog
+from .recorder import Recorder, Stopwatch, Trail
 from .survey import Survey
 from .tracer import Tracer
-from .trail import Trail
 from .watch import Watcher
-
-_WATCHED = "watched_line"
 
 
 class Study:
     """Once it is made, it follows the workload's modules as they are imported."""
 
     def __init__(self, orders: Orders, hooks: Hooks) -> None:
-        self._orders = StudyOrders(**orders.study)
-        in_memory = meter.peak_clock() if orders.metric == "memory" else None
-        self._record = StudyRecord()
-        self._survey = Survey(wanted=self._orders.survey, clock=in_memory)
-        self._tracer = Tracer(self._orders, self._record, self._survey)
-        traces = self._orders.trace or self._orders.defaults
-        self._rewrites = bool(traces or self._orders.trail or self._orders.argument)
-        self._log: OperationLog | None = None
-        if self._orders.effort:
-            self._log = (LineWatch if self._orders.line else OperationLog)(
-                orders, self._orders, hooks
-            )
-            self._rewrites = True
-        if self._orders.line:
-            orders.watch = _WATCHED
-        self._stopwatch: Stopwatch | None = None
-        if self._orders.costs and not self._orders.survey:
-            self._stopwatch = Stopwatch(in_memory or time.perf_counter)
-            self._rewrites = True
-        self._metric, self._timer = orders.metric, meter.Timer()
-        self._is_command = bool(orders.command)
+        self._orders, self._record = StudyOrders(**orders.study), StudyRecord()
+        self._memory = meter.peak_clock() if orders.metric == "memory" else None
+        self._survey = Survey(wanted=self._orders.survey, clock=self._memory)
+        self._timer, self._is_command = meter.Timer(), bool(orders.command)
+        self._rewriters: dict[str, rewriting.Rewriter] = {}
         hooks.after("torch", self._torch)
-        if traces:
-            self._tracer.watch_output()
-        if self._rewrites:
-            trail = Trail(orders.stack, self._record.sites) if self._orders.trail else None
-            setattr(
-                builtins, rewriting.HANDLE, trail or self._log or self._stopwatch or self._tracer
-            )
+        self._recorder = self._choose_recorder(orders, hooks)
+        if self._recorder:
+            setattr(builtins, rewriting.HANDLE, self._recorder)
             self._rewrite_own_modules()
             hooks.after("_pytest.assertion.rewrite", self._rewrite_tests)
         if self._orders.statement:
@@ -75,46 +51,60 @@ class Study:
         """`code` is the plain script. To be followed, it is compiled again with calls added."""
         file = code.co_filename
         # A command may come down to a console script, or to a few lines of the agent's.
-        if self._log and (origins.own(file) or not self._is_command):
+        is_followed = self._recorder and (origins.own(file) or not self._is_command)
+        if is_followed and self._orders.effort:
             code = self._compile(file)
-        elif self._rewrites and not (self._is_command and not origins.own(file)):
+        elif is_followed:
             rewriter = self._rewriter(file, origins.own(file) if self._is_command else "")
             code = instrument.compile_script(file, watcher, last_pass=rewriter)
         try:
             with self._survey.taken(self._record):
                 exec(code, names)
         finally:
-            (self._log or self._tracer).finish(sys.exc_info()[1])
-            if isinstance(self._log, LineWatch) and self._log.values:
-                names[_WATCHED] = self._log.values
+            if self._recorder:
+                self._recorder.finish(sys.exc_info()[1])
 
     def findings(self) -> StudyRecord:
+        """Costs are in bytes, or in seconds without the share that went to other programs."""
         if self._orders.costs:
-            self._record.spent = self._spent()
+            meters = self._recorder if isinstance(self._recorder, Stopwatch) else self._survey
+            passed, waited = self._timer.seconds()
+            scale = 1e6 if self._memory else 1 - waited / passed
+            for one in meters.spent():
+                self._record.spent.append(
+                    replace(one, own=one.own * scale, total=one.total * scale)
+                )
         return self._record
 
-    def _spent(self) -> list[Spent]:
-        """Return bytes, or seconds without the share that went to other programs."""
-        watch = self._stopwatch
-        found = watch.spent(self._record.sites) if watch else self._survey.spent()
-        passed, waited = self._timer.seconds()
-        scale = 1e6 if self._metric == "memory" else 1 - waited / passed
-        return [replace(one, own=one.own * scale, total=one.total * scale) for one in found]
+    def _choose_recorder(self, orders: Orders, hooks: Hooks) -> Recorder | None:
+        study, record = self._orders, self._record
+        if study.line:
+            orders.watch = "watched_line"  # its NameError counts if the line has written nothing
+            return LineWatch(orders, study, hooks)
+        if study.effort:
+            return OperationLog(orders, study, hooks)
+        if study.trace:
+            return Tracer(study, record, self._survey, hooks)
+        if study.defaults:
+            return Defaults(record, self._rewriters, hooks)
+        if study.trail:
+            return Trail(record.sites, orders.stack)
+        if study.costs and not study.survey:
+            return Stopwatch(record.sites, self._memory or time.perf_counter)
+        return Recorder(record.sites) if study.argument else None
 
     def _rewriter(self, file: str, name: str) -> ast.NodeTransformer:
-        lines = linecache.getlines(file)
-        if self._log:
-            return GatedRewriter(name or Path(file).name, lines, self._log.sites, self._orders)
-        rewriter = rewriting.Rewriter(name, lines, self._record.sites, self._orders)
-        self._tracer.rewriters[file] = rewriter
-        return rewriter
+        assert self._recorder
+        lines, sites = linecache.getlines(file), self._recorder.sites
+        self._rewriters[file] = rewriting.Rewriter(name, lines, sites, self._orders)
+        return self._rewriters[file]
 
     def _rewrite(self, tree: ast.Module, file: str) -> ast.Module:
         with self._survey.switched(on=False), contextlib.ExitStack() as stack:
             if gc.isenabled():  # collecting among so many new nodes takes as long as making them
                 gc.disable()
                 stack.callback(gc.enable)
-            self._rewriter(file, origins.own(file)).visit(tree)
+            self._rewriter(file, origins.own(file) or Path(file).name).visit(tree)
             return ast.fix_missing_locations(tree)
 
     def _compile(self, file: str) -> CodeType:
@@ -134,7 +124,7 @@ class Study:
         plain = pytest.rewrite_asserts
 
         def rewrite_asserts(tree: ast.Module, source: bytes, file: str, *rest: Any) -> None:
-            if not self._log:  # two releases of pytest would take an assertion apart differently
+            if not self._orders.effort:  # two pytests would take an assertion apart differently
                 plain(tree, source, file, *rest)
             if origins.own(str(file)):
                 # Its imports have a first line and no last, which would be filled in as line 1.
@@ -151,5 +141,3 @@ class Study:
             sys.setprofile(None)  # the fingerprint of the draws would count the tracer's own calls
         if self._orders.backend:
             torch_study.choose_backend(torch, self._orders.backend, self._record.compiled)
-        if self._orders.trace:
-            torch_study.watch_backward(torch, self._tracer.backward_step)

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, Iterable
 
 from ..model.study_messages import Summary
-from . import arrays, torch_study
+from . import reader, torch_study
 
 NUMBERS = 32
 """This many of an array's numbers are kept as they are."""
@@ -83,10 +83,10 @@ class Summaries:
         return Summary("table", items=columns, size=len(value.columns))
 
     def _array(self, value: Any) -> Summary:
-        layout = arrays.layout(value) if torch_study.readable(value) else None
+        layout = reader.layout(value) if torch_study.readable(value) else None
         if not layout:
             return Summary()
-        numbers = _thinned(arrays.sample(value) or []) if self._numbers else None
+        numbers = _thinned(reader.sample(value) or []) if self._numbers else None
         text = ""
         if self._numbers and not numbers and getattr(value.dtype, "kind", "") in ("O", "U", "S"):
             first = sys.modules["numpy"].asarray(value).ravel()[:NUMBERS].tolist()

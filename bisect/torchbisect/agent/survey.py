@@ -13,7 +13,7 @@ from typing import Any, Callable, Iterator
 
 from ..model.study_messages import Spent, StudyRecord
 from . import origins
-from .imports import STANDARD_LIBRARY
+from .imports import STANDARD_LIBRARY, loaded_modules
 
 _FORKS = ("posix.fork", "posix.posix_spawn", "posix.system", "fork_exec", "CreateProcess")
 
@@ -92,9 +92,7 @@ class Survey:
             elif origins.installed(code.co_filename) and code.co_name != "<module>":
                 record.functions.append((origins.installed(code.co_filename), code.co_firstlineno))
         record.names = sorted(names)
-        # A lazy module imports more if it is asked for an attribute.
-        modules = [it for it in list(sys.modules.values()) if issubclass(type(it), ModuleType)]
-        files = (object.__getattribute__(it, "__dict__").get("__file__") for it in modules)
+        files = (names.get("__file__") for names in loaded_modules().values())
         record.loaded = sorted({origins.installed(str(file)) for file in files} - {""})
 
     def _switch(self, *, on: bool) -> None:

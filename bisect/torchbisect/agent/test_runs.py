@@ -1,22 +1,18 @@
 """Noting each test's outcome under pytest and unittest, and running only the tests asked for."""
 
-# pathlib is slow to import.
-# ruff: noqa: PTH100
-
 from __future__ import annotations
 
-import functools
 import os
 import re
 import sys
 
 from ..model.messages import Obstacle, Omission, Orders, Record, TestOutcome, Uncaught
 from . import failures
-from .imports import Hooks
+from .imports import Hooks, before, patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any
 
 _MOST_TRACEBACKS = 20
 _PYTEST_FOUND_NOTHING = (4, 5)
@@ -78,9 +74,9 @@ class Outcomes:
             self._ran_nothing = not result.testsRun
 
         for name in ("addSuccess", "addSkip", "addError", "addFailure", "addSubTest"):
-            _also(unittest.TestResult, name, ended)
-        _also(unittest.TestResult, "stopTestRun", stopped)
-        _also(unittest.loader, "_make_failed_import_test", import_failed)
+            before(unittest.TestResult, name, ended)
+        before(unittest.TestResult, "stopTestRun", stopped)
+        before(unittest.loader, "_make_failed_import_test", import_failed)
         add = unittest.BaseTestSuite.addTest
 
         def add_test(suite: Any, test: Any) -> None:
@@ -95,23 +91,21 @@ class Outcomes:
             unittest.BaseTestSuite.addTest = add_test
 
     def _watch_pytest(self, module: Any) -> None:
-        get_config = module.get_config
+        patch(module, "get_config", self._with_plugin)
+        before(module.ConftestImportFailure, "__init__", self._conftest_failed)
 
-        def with_plugin(*arguments: Any, **named: Any) -> Any:
-            config = get_config(*arguments, **named)
-            if not self._in_pytest:  # a pytest that a test runs is that test's business
-                self._in_pytest = True
-                # pytest refuses a hook that it does not have, and this one was renamed in 6.0.
-                is_recent = hasattr(config.hook, "pytest_warning_recorded")
-                hook = "pytest_warning_recorded" if is_recent else "pytest_warning_captured"
-                setattr(self, hook, self._warned)
-                config.pluginmanager.register(self)
-            return config
+    def _with_plugin(self, get_config: Any, *_: Any) -> Any:
+        config = get_config()
+        if not self._in_pytest:  # a pytest that a test runs is that test's business
+            self._in_pytest = True
+            # pytest refuses a hook that it does not have, and this one was renamed in 6.0.
+            is_recent = hasattr(config.hook, "pytest_warning_recorded")
+            hook = "pytest_warning_recorded" if is_recent else "pytest_warning_captured"
+            setattr(self, hook, self._warned)
+            config.pluginmanager.register(self)
+        return config
 
-        module.get_config = with_plugin
-        _also(module.ConftestImportFailure, "__init__", self._conftest_failed)
-
-    def _conftest_failed(self, *_: Any, **__: Any) -> None:
+    def _conftest_failed(self, *_: Any) -> None:
         self._not_imported("conftest.py", sys.exc_info()[1] or ImportError())
 
     def pytest_unconfigure(self) -> None:
@@ -179,14 +173,3 @@ def _from_report(report: Any) -> Uncaught:
         for file, line, function in re.findall(r"(?m)^(\S.*\.py):(\d+):(?: in (\S+))?", text)
     )
     return Uncaught(kind, message[:4000], f"{frames}{last[:4000]}\n")
-
-
-def _also(owner: Any, name: str, action: Callable[..., None]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def both(*arguments: Any, **named: Any) -> Any:
-        action(*arguments, **named)
-        return original(*arguments, **named)
-
-    setattr(owner, name, both)

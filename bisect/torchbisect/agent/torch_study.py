@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 import sys
 from types import FrameType
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
+
+from .imports import patch
 
 _MOST_NODES = 2000
 
@@ -35,16 +38,6 @@ def choose_backend(torch: Any, backend: str, asked: list[str]) -> None:
     torch.compile = compile
 
 
-def may_capture(source: str) -> bool:
-    """Tell whether the script may hand Dynamo a function other than by ``torch.compile``."""
-    return bool(re.search(r"\b(export|_dynamo|cond|while_loop|flex_attention)\b", source))
-
-
-def starts_dynamo(file: str, function: str) -> bool:
-    """Dynamo would compile the tracer along with the model."""
-    return file == "torch/_dynamo/eval_frame.py" and function.startswith(("optimize", "export"))
-
-
 def readable(array: Any) -> bool:
     """Tell whether the array can be read unnoticed. Torch's tracers and modes record every read."""
     native = getattr(sys.modules.get("torch"), "_C", None)
@@ -71,30 +64,29 @@ def module_path(frame: FrameType | None) -> str:
 
 def watch_backward(torch: Any, note: Callable[[str, Any, Any], None]) -> None:
     """`note` is told of each step of a backward pass."""
+
+    def differentiate(call: Any, *arguments: Any) -> Any:
+        roots = arguments[0] if arguments else call.keywords.get("outputs", ())
+        seen: set[Any] = set()
+        steps = backward_steps(roots, lambda node: node not in seen and len(seen) < _MOST_NODES)
+        with contextlib.ExitStack() as hooks:
+            for name, node in steps:
+                seen.add(node)
+                hooks.callback(node.register_hook(functools.partial(note, name)).remove)
+            return call()
+
     for name in ("backward", "grad"):
-        if hasattr(getattr(torch, "autograd", None), name):
-            setattr(torch.autograd, name, _watched(getattr(torch.autograd, name), note))
+        patch(getattr(torch, "autograd", None), name, differentiate)
 
 
-def _watched(original: Any, note: Callable[[str, Any, Any], None]) -> Any:
-    @functools.wraps(original)
-    def differentiate(*arguments: Any, **options: Any) -> Any:
-        roots = arguments[0] if arguments else options.get("outputs", ())
-        roots = roots if isinstance(roots, (list, tuple)) else [roots]
-        nodes = [getattr(root, "grad_fn", None) for root in roots]
-        hooks: dict[Any, Any] = {}
-        for node in nodes:
-            if node is not None and node not in hooks and len(hooks) < _MOST_NODES:
-                name = re.sub(r"\d+$", "", type(node).__name__)
-                hooks[node] = node.register_hook(functools.partial(note, name))
-                nodes += [following for following, _ in node.next_functions]
-        try:
-            return original(*arguments, **options)
-        finally:
-            for hook in hooks.values():
-                hook.remove()
-
-    return differentiate
+def backward_steps(value: Any, is_new: Callable[[Any], bool]) -> Iterator[tuple[str, Any]]:
+    """Yield the nodes that lead to a tensor or to several, each with a name that stays the same."""
+    outputs = value if isinstance(value, (tuple, list)) else [value]
+    pending = [it.grad_fn for it in outputs if issubclass(type(it), sys.modules["torch"].Tensor)]
+    for node in pending:
+        if node is not None and is_new(node):
+            yield re.sub(r"\d+$", "", type(node).__name__), node
+            pending += [following for following, _ in node.next_functions]
 
 
 def is_optimizer(value: Any) -> bool:

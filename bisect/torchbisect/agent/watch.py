@@ -1,8 +1,5 @@
 """Choosing the values to judge. Nothing here keeps a tensor alive while the script runs."""
 
-# pathlib is slow to import.
-# ruff: noqa: PTH108, PTH118
-
 from __future__ import annotations
 
 import contextlib
@@ -11,7 +8,7 @@ import sys
 import weakref
 
 from ..model.messages import FailedExpression, Judged, Layout, Orders, Record
-from . import arrays, elements
+from . import reader
 from .failures import headline
 from .held import Variables
 
@@ -39,22 +36,21 @@ class Watcher:
         self._record = record
         self._rank = len(_ORDER)
         """This is the place in `_ORDER` of the most telling array so far."""
-        self._watches_container = False
         self._unread: Callable[[], Any] | None = None
         self._assigned_at = 0
-        self._variables = None if orders.metric or orders.watch else Variables(orders.results)
+        self.variables = None if orders.metric or orders.watch else Variables(orders.results)
 
     def shown(self, name: str, value: Any) -> Any:
-        if self._variables:
-            self._variables.printed(name, value)
+        if self.variables:
+            self.variables.printed(name, value)
         return value
 
     def bare(self, name: str, value: Any) -> None:
         """Keep a value like a variable. A call that returns a variable's object only changed it."""
         frame = sys._getframe(1)
         is_held = any(value is other for other in frame.f_globals.values())
-        if self._variables and value is not None and not (is_held and name.endswith(")")):
-            self._variables.keep_displayed(f"{name} on line {frame.f_lineno}", value)
+        if self.variables and value is not None and not (is_held and name.endswith(")")):
+            self.variables.keep(f"{name} on line {frame.f_lineno}", value, is_displayed=True)
 
     def last(self, name: str, value: Any) -> Any:
         if not self._see(_EXPRESSION, name, value) and value is not None:
@@ -88,9 +84,9 @@ class Watcher:
                 self._record.expected = bool(value.all() if hasattr(value, "all") else value)
             except BaseException as error:
                 self._record.failed_expression = FailedExpression("--expect", headline(error))
-        if self._variables:
-            self._variables.finish()
-            self._record.values_cut |= self._variables.cut
+        if self.variables:
+            self.variables.finish()
+            self._record.values_cut |= self.variables.cut
 
     def _look(
         self, scope: str, outer: dict[str, Any], names: dict[str, Any], line: int | None
@@ -106,27 +102,26 @@ class Watcher:
                 self._assigned_at = line or assigned_at
                 break
         for name in dict.fromkeys(name for _, name in reversed(assigned)):
-            if self._variables and name in names and name != "_":
-                self._variables.keep(name if line is None else f"{scope}.{name}", names[name])
+            if self.variables and name in names and name != "_":
+                self.variables.keep(name if line is None else f"{scope}.{name}", names[name])
         if self._orders.watch:
             self._evaluate(self._orders.watch, {**outer, **names})
 
     def _evaluate(self, expression: str, names: dict[str, Any]) -> None:
         try:
             value = eval(expression, names)
-            if not self._see(_WATCH, expression, value):
-                if not any(elements.leaves(value)):
-                    raise TypeError(f"a {type(value).__name__} has no shape")
+            if not self._see(_WATCH, expression, value) and not self._orders.metric:
                 self._write("container", value)
-                self._watches_container = True
+                if not os.path.exists(self._file("container")):
+                    raise TypeError(f"a {type(value).__name__} holds no data")
             self._record.failed_expression = None
         except Exception as error:
-            if self._rank and not self._watches_container:
+            if self._rank and not os.path.exists(self._file("container")):
                 self._record.failed_expression = FailedExpression("--watch", headline(error))
 
     def _see(self, chosen: str, name: str, value: Any, *, now: bool = True) -> bool:
         """Returns whether it is an array."""
-        layout = Layout(list(value)) if type(value).__name__ == "Size" else arrays.layout(value)
+        layout = Layout(list(value)) if type(value).__name__ == "Size" else reader.layout(value)
         if layout and self._outranks(chosen):
             self._rank = _ORDER.index(chosen)
             self._record.judged, self._unread = Judged(name, chosen, layout), None
@@ -144,16 +139,13 @@ class Watcher:
 
     def _read(self, value: Any) -> None:
         if self._record.judged and not self._orders.metric:
-            self._record.judged.sample = arrays.sample(value)
+            self._record.judged.sample = reader.sample(value)
             self._write("array", value)
 
     def _write(self, name: str, value: Any) -> None:
-        if self._orders.metric:
-            return
-        whole = False
-        with contextlib.suppress(Exception), _open(self._file(name), "wb") as file:
-            whole = elements.write(value, file)
-        if not whole:
+        self._remove(name)
+        writer = reader.Writer(self._file(name))
+        if not writer.write("", value, as_array=name == "array") or writer.has_sums:
             self._record.values_cut = True
             self._remove(name)
 

@@ -1,7 +1,6 @@
 """Making the stand-ins of a copy behave as real files and folders for Python code."""
 
 # pathlib is slow to import.
-# ruff: noqa: PTH100, PTH112, PTH114, PTH118, PTH208
 
 from __future__ import annotations
 

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import functools
 import gzip
-import hashlib
 import pickletools
 import re
-import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
 
-from torchbisect.agent import elements
 from torchbisect.compare import tolerance, values
-from torchbisect.model import blobs
 from torchbisect.model.blobs import Blob
 from torchbisect.model.records import Run
 from torchbisect.system import logs
@@ -148,26 +145,18 @@ def _arrays(blob: Blob) -> Blob | None:
     with blob.path.open("rb") as file:
         start = file.read(32)
     if start.startswith(np.lib.format.MAGIC_PREFIX):
-        return _as_elements(np.load(blob.path, mmap_mode="r"))
+        return values.stored(np.asarray(np.load(blob.path, mmap_mode="r")))
     if start.startswith(checkpoints.LEGACY_START):
-        return _as_elements(checkpoints.from_legacy(blob.path))
+        return values.stored(checkpoints.from_legacy(blob.path))
     if start.startswith(b"PK"):
         with _opened(blob.path) as archive:
             names = archive.namelist()
             if index := next((name for name in names if name.endswith("/data.pkl")), None):
-                return _as_elements(checkpoints.from_archive(archive, index))
+                return values.stored(checkpoints.from_archive(archive, index))
         if all(name.endswith(".npy") for name in names):
             with np.load(blob.path) as arrays:
-                return _as_elements(arrays)
+                return values.stored(dict(arrays))
     return None
-
-
-def _as_elements(value: object) -> Blob | None:
-    with tempfile.TemporaryFile() as file:
-        if not elements.write(value, file):
-            return None
-        file.seek(0)
-        return blobs.put(blobs.chunks(file))
 
 
 def _in_images(name: str, one: Path, other: Path) -> FileDifference | None:
@@ -193,13 +182,16 @@ def _in_images(name: str, one: Path, other: Path) -> FileDifference | None:
     return None
 
 
-def _members(path: Path) -> dict[str, str]:
-    """Digests of what an archive holds. Its own bytes also hold the time at which it was made."""
-    if not zipfile.is_zipfile(path):
-        with gzip.open(path) as file:
-            return {"": _digest(file)}  # type: ignore[arg-type]
-    with _opened(path) as archive:
-        return {name: _digest(archive.open(name)) for name in sorted(archive.namelist())}
+def _members(path: Path) -> dict[str, int]:
+    """Return checksums of what an archive holds. Its own bytes also hold the time of its making."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return {name: archive.getinfo(name).CRC for name in sorted(archive.namelist())}
+    checksum = 0
+    with gzip.open(path) as file:
+        while chunk := file.read(1 << 20):
+            checksum = zlib.crc32(chunk, checksum)
+    return {"": checksum}
 
 
 def _opened(path: Path) -> zipfile.ZipFile:
@@ -208,11 +200,3 @@ def _opened(path: Path) -> zipfile.ZipFile:
         archive.close()
         raise ValueError(f"{path} holds too much to unpack")
     return archive
-
-
-def _digest(file: IO[bytes]) -> str:
-    digest = hashlib.sha256()
-    with file:
-        for chunk in blobs.chunks(file):
-            digest.update(chunk)
-    return digest.hexdigest()

@@ -56,7 +56,7 @@ def apart(
         move, size = abs(a - b), np.maximum(abs(a), abs(b))
         relative = own if rtol is None else rtol
         within = moved & np.isfinite(move) & (move <= relative * size)
-        if dtype == PYTHON and rtol is None:
+        if dtype in (PYTHON, "float", "list", "tuple") and rtol is None:
             within |= moved & (move <= _SINGLE / 10 * size) & (move < _SMALL)
         beyond: NDArray[Any] = moved & ~within
         if beyond.any():

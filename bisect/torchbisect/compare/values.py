@@ -5,17 +5,21 @@ from __future__ import annotations
 import functools
 import json
 import math
+import mmap
 import re
+import tempfile
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torchbisect.agent.elements import TEXT, UNREAD, Header
+from torchbisect.agent import reader
 from torchbisect.compare import tolerance
+from torchbisect.model import blobs
 from torchbisect.model.blobs import Blob
+from torchbisect.model.messages import TEXT, UNREAD
 from torchbisect.model.records import Run
 from torchbisect.system import logs
 
@@ -25,21 +29,20 @@ if TYPE_CHECKING:
 _CHUNK = 1 << 18
 FEW = 32
 """So many elements of an array can be noise without the others being so."""
+DAMAGED = (ValueError, TypeError, IndexError)
+"""The workload's own process wrote the files, so they may be anything."""
 
 
 @dataclass(frozen=True)
 class Unequal:
     part: str
     """The array or column within the value, such as ``['loss']``. Empty for a lone array."""
-    aspect: Literal["values", "shape", "dtype"]
+    aspect: str
+    """This is ``values``, ``shape`` or ``dtype``."""
     before: str
     after: str
     """Empty on the side that lacks the part."""
     index: tuple[int, ...] = ()
-
-    @property
-    def where(self) -> str:
-        return self.part + (str(list(self.index)) if self.index else "")
 
     @property
     def unit(self) -> str:
@@ -48,15 +51,26 @@ class Unequal:
 
     @property
     def at(self) -> str:
-        return self.where if self.aspect == "values" else self.unit
+        return self.unit + (str(list(self.index)) if self.index else "")
 
 
-@dataclass(frozen=True)
-class Part:
-    header: Header
-    file: Path
-    start: int
-    size: int
+class Part(NamedTuple):
+    """This is one array or column of a value, as `agent/reader.py` wrote it."""
+
+    name: str
+    shape: list[int]
+    dtype: str
+    encoding: str
+    body: memoryview
+    checksum: int | None = None
+    """If only sums of its elements were kept, this is of them all."""
+
+    def elements(self) -> NDArray[Any]:
+        import numpy as np
+
+        if self.encoding == TEXT:
+            return np.fromiter(json.loads(bytes(self.body)), object)
+        return np.frombuffer(self.body, self.encoding)
 
 
 @dataclass(frozen=True)
@@ -87,31 +101,45 @@ def nonfinite(run: Run) -> bool:
 
 @functools.lru_cache(maxsize=1 << 14)
 def mismatches(one: Blob, other: Blob, rtol: float | None = None) -> tuple[Unequal, ...]:
-    """Compare two files that `agent/elements.py` wrote.
-
-    Of each part this gives the elements that differ, up to one more than `FEW`.
-    """
+    """Give the elements of each part that differ, up to one more than `FEW`."""
     found: list[Unequal] = []
-    # The workload's own process wrote them, so they may be anything.
-    with logs.suppressed(ValueError, TypeError):
-        for old, new in _paired(one, other):
-            if old and new:
-                found += _in_part(old, new, rtol)
+    with logs.suppressed(*DAMAGED):
+        for name, old, new in paired(parts(one), parts(other)) if one != other else ():
+            if old and new and old.shape == new.shape:
+                found += islice(in_elements(old, new, rtol), FEW + 1)
+                if old.dtype != new.dtype:
+                    found.append(Unequal(name, "dtype", old.dtype, new.dtype))
             else:
-                name = next(part.header.name for part in (old, new) if part)
-                shapes = (str(part.header.shape) if part else "" for part in (old, new))
-                found.append(Unequal(name, "shape", next(shapes), next(shapes)))
+                before, after = (str(part.shape) if part else "" for part in (old, new))
+                found.append(Unequal(name, "shape", before, after))
     return tuple(found)
+
+
+def in_elements(old: Part, new: Part, rtol: float | None) -> Iterator[Unequal]:
+    """Yield each element that differs by more than rounding, between parts of one shape."""
+    import numpy as np
+
+    for start, a, b in _unequal_pieces(old, new):
+        for place in tolerance.apart(a, b, coarser(old, new), rtol).nonzero()[0]:
+            x, y = a[place], b[place]
+            if not (type(x) is type(y) is float and tolerance.close(x, y, rtol=rtol)):
+                index = tuple(map(int, np.unravel_index(start + place, old.shape)))
+                yield Unequal(old.name, "values", *_spelled(x, y), index)
+
+
+def coarser(*both: Part) -> str:
+    dtypes = (part.dtype or tolerance.PYTHON for part in both)
+    return min(dtypes, key=lambda name: ("16" not in name, "32" not in name))
 
 
 def differ_beneath_sums(one: Run, other: Run) -> Iterator[str]:
     """Yield each part that was kept only as sums, and whose elements are not all the same."""
     for name, ours in (one.variables or {}).items():
         if ours.arrays and (theirs := (other.variables or {}).get(name)) and theirs.arrays:
-            with logs.suppressed(ValueError, TypeError):
-                for old, new in _paired(ours.arrays, theirs.arrays):
-                    if old and new and old.header.checksum != new.header.checksum:
-                        yield old.header.name
+            with logs.suppressed(*DAMAGED):
+                for part, old, new in paired(parts(ours.arrays), parts(theirs.arrays)):
+                    if old and new and old.checksum != new.checksum:
+                        yield part
 
 
 def rounding(one: Blob, other: Blob, rtol: float | None) -> float:
@@ -142,71 +170,62 @@ def element(blob: Blob, at: str) -> str:
     """Return what the file has at a place that `Unequal.at` named."""
     import numpy as np
 
-    with logs.suppressed(ValueError, TypeError):
+    with logs.suppressed(*DAMAGED):
         for part in parts(blob):
-            header = part.header
-            rest = at[len(header.name) :].strip() if at.startswith(header.name) else "?"
+            rest = at[len(part.name) :].strip() if at.startswith(part.name) else "?"
             if rest in ("shape", "dtype"):
-                return str(getattr(header, rest))
-            if re.fullmatch(r"(\[[\d, ]+\])?", rest) and header.encoding not in (TEXT, UNREAD):
-                place = np.ravel_multi_index(json.loads(rest), header.shape) if rest else 0
-                chunk, offset = divmod(int(place), _CHUNK)
-                return str(next(islice(numbers(part), chunk, None))[offset].item())
+                return str(getattr(part, rest))
+            if re.fullmatch(r"(\[[\d, ]+\])?", rest) and part.encoding not in (TEXT, UNREAD):
+                place = np.ravel_multi_index(json.loads(rest), part.shape) if rest else 0
+                return str(part.elements()[place].item())
     return ""
 
 
-def _paired(one: Blob, other: Blob) -> Iterator[tuple[Part | None, Part | None]]:
-    if one == other:
-        return
+def stored(value: object) -> Blob | None:
+    """Write a value as the agent would. Return None if it holds no data, or too much."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "value")
+        writer = reader.Writer(str(path))
+        if not writer.write("", value) or writer.has_sums or not path.exists():
+            return None
+        with path.open("rb") as file:
+            return blobs.put(blobs.chunks(file))
+
+
+def parts(blob: Blob, start: int = 0, end: int | None = None) -> Iterator[Part]:
+    with blob.path.open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    while start < (end or blob.size):
+        body = content.find(b"\n", start) + 9
+        header = json.loads(content[start : body - 8])
+        start = body + int.from_bytes(content[body - 8 : body], "little")
+        yield Part(**header, body=memoryview(content)[body:start])
+
+
+def paired(
+    old: Iterable[Part], new: Iterable[Part]
+) -> Iterator[tuple[str, Part | None, Part | None]]:
     theirs: dict[str, deque[Part]] = defaultdict(deque)
-    for part in parts(other):
-        theirs[part.header.name].append(part)
-    for part in parts(one):
-        namesakes = theirs[part.header.name]
-        yield part, namesakes.popleft() if namesakes else None
-    yield from ((None, part) for namesakes in theirs.values() for part in namesakes)
+    for part in new:
+        theirs[part.name].append(part)
+    for part in old:
+        yield part.name, part, theirs[part.name].popleft() if theirs[part.name] else None
+    yield from ((name, None, part) for name, namesakes in theirs.items() for part in namesakes)
 
 
-def _in_part(old: Part, new: Part, rtol: float | None) -> Iterator[Unequal]:
-    a, b = old.header, new.header
-    if a.shape != b.shape:
-        yield Unequal(a.name, "shape", str(a.shape), str(b.shape))
+def _unequal_pieces(old: Part, new: Part) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
+    """Yield each stretch of elements that are not the same to the bit, after where it starts."""
+    is_same_text = old.encoding == new.encoding == TEXT and old.body == new.body
+    if is_same_text or UNREAD in (old.encoding, new.encoding):
         return
-    are_numbers = all(header.encoding[1] in "biufc" for header in (a, b))
-    found: Iterator[tuple[int, str, str]] = iter(())
-    if a.encoding == b.encoding == TEXT:
-        found = _in_texts(old, new)
-    elif are_numbers or a.encoding == b.encoding != UNREAD:
-        found = _in_numbers(old, new, rtol)
-    for place, before, after in islice(found, FEW + 1):
-        yield Unequal(a.name, "values", before, after, _index(place, a.shape))
-    if a.dtype != b.dtype:
-        yield Unequal(a.name, "dtype", a.dtype, b.dtype)
-    elif a.encoding != b.encoding and not are_numbers and UNREAD not in (a.encoding, b.encoding):
-        yield Unequal(a.name, "dtype", a.encoding, b.encoding)
-
-
-def _in_numbers(old: Part, new: Part, rtol: float | None) -> Iterator[tuple[int, str, str]]:
-    done = 0
-    for a, b in zip(numbers(old), numbers(new), strict=True):
-        if a.dtype != b.dtype or a.tobytes() != b.tobytes():
-            for place in tolerance.apart(a, b, _coarser(old, new), rtol).nonzero()[0]:
-                yield done + int(place), *_spelled(a[place], b[place])
-        done += len(a)
-
-
-def _coarser(*both: Part) -> str:
-    dtypes = (part.header.dtype or tolerance.PYTHON for part in both)
-    return min(dtypes, key=lambda name: ("16" not in name, "32" not in name))
-
-
-def _in_texts(old: Part, new: Part) -> Iterator[tuple[int, str, str]]:
-    with old.file.open("rb") as one, new.file.open("rb") as other:
-        one.seek(old.start)
-        other.seek(new.start)
-        for place, a, b in zip(range(math.prod(old.header.shape)), one, other, strict=False):
-            if a != b:
-                yield place, repr(json.loads(a)), repr(json.loads(b))
+    one, other = old.elements(), new.elements()
+    kinds = {one.dtype.kind, other.dtype.kind}
+    for start in range(0, len(one), _CHUNK):
+        a, b = one[start : start + _CHUNK], other[start : start + _CHUNK]
+        if len(kinds) > 1 and not kinds <= set("biufc"):
+            yield start, a.astype(object), b.astype(object)
+        elif a.dtype != b.dtype or a.tobytes() != b.tobytes():
+            yield start, a, b
 
 
 def _in_samples(one: Run, other: Run, rtol: float | None) -> Unequal | None:
@@ -226,14 +245,11 @@ def _rounded(
     one: Blob, other: Blob, rtol: float | None
 ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
     """Yield the pieces of floats that differ, but only by rounding."""
-    with logs.suppressed(ValueError, TypeError):
-        for old, new in _paired(one, other):
-            if not old or not new or old.header.shape != new.header.shape:
-                continue
-            if old.header.encoding[1] == new.header.encoding[1] == "f":
-                for a, b in zip(numbers(old), numbers(new), strict=True):
-                    moved = a.tobytes() != b.tobytes()
-                    if moved and not tolerance.apart(a, b, _coarser(old, new), rtol).any():
+    with logs.suppressed(*DAMAGED):
+        for _, old, new in paired(parts(one), parts(other)) if one != other else ():
+            if old and new and old.shape == new.shape and old.encoding[1] == new.encoding[1] == "f":
+                for _, a, b in _unequal_pieces(old, new):
+                    if not tolerance.apart(a, b, coarser(old, new), rtol).any():
                         yield a, b
 
 
@@ -268,45 +284,26 @@ def _half_unit(spelling: str) -> float:
 def _has_nonfinite(blob: Blob) -> bool:
     import numpy as np
 
-    with logs.suppressed(ValueError, TypeError):
-        inexact = (part for part in parts(blob) if part.header.encoding[1] in "fc")
-        return not all(np.isfinite(chunk).all() for part in inexact for chunk in numbers(part))
+    with logs.suppressed(*DAMAGED):
+        inexact = (part for part in parts(blob) if part.encoding[1] in "fc")
+        return not all(np.isfinite(part.elements()).all() for part in inexact)
     return False
-
-
-def parts(blob: Blob) -> Iterator[Part]:
-    with blob.path.open("rb") as file:
-        while line := file.readline(1 << 20):
-            header, size = Header(**json.loads(line)), int.from_bytes(file.read(8), "little")
-            if len(header.encoding) < 2 or file.tell() + size > blob.size:
-                raise ValueError(f"{blob.path} is damaged")
-            yield Part(header, blob.path, file.tell(), size)
-            file.seek(size, 1)
-
-
-def numbers(part: Part) -> Iterator[NDArray[Any]]:
-    import numpy as np
-
-    dtype = np.dtype(part.header.encoding)
-    step = _CHUNK * dtype.itemsize
-    with part.file.open("rb") as file:
-        file.seek(part.start)
-        for done in range(0, part.size, step):
-            yield np.frombuffer(file.read(min(step, part.size - done)), dtype)
-
-
-def _index(place: int, shape: list[int]) -> tuple[int, ...]:
-    index = []
-    for size in reversed(shape):
-        place, position = divmod(place, size or 1)
-        index.append(position)
-    return tuple(reversed(index))
 
 
 def _spelled(a: Any, b: Any) -> tuple[str, str]:
     """Spell two elements with enough digits to tell them apart."""
     for digits in (6, 9, 17):
-        one, other = (f"{x.item():.{digits}g}" if x.dtype.kind in "fc" else str(x) for x in (a, b))
+        one, other = _text(a, digits), _text(b, digits)
         if one != other:
             break
     return one, other
+
+
+def _text(element: Any, digits: int) -> str:
+    import numpy as np
+
+    if isinstance(element, float | np.inexact):
+        return f"{element:.{digits}g}"
+    if isinstance(element, list):  # the agent has spelled it
+        return str(element[0])
+    return repr(element) if isinstance(element, str) else str(element)

@@ -35,6 +35,9 @@ else:
 BEGIN, END = b"\x1e\x02tb\x1e", b"\x1e\x03tb\x1e"
 """The marks around what reaches standard error without the workload having written it."""
 
+TEXT, UNREAD = "text", "unread"
+"""A part of a value has one of these encodings or a numpy type string. Text is a list in JSON."""
+
 LONGEST_TEXT = 100_000
 """Of a message. The tool cuts it further, once it has shortened the paths in it."""
 
@@ -151,20 +154,6 @@ class Layout:
     shape: list[int | None]
     dtype: str | None = None
     strides: list[int] | None = None
-
-
-@dataclass
-class Header:
-    """One part of a file of values, which `agent/elements.py` writes."""
-
-    name: str
-    """How to get from the whole value to this part, such as ``['loss'][2]``."""
-    shape: list[int]
-    dtype: str
-    encoding: str
-    """A numpy type string, ``text`` for a line of JSON for each element, or ``unread``."""
-    checksum: int | None = None
-    """Of all the elements, if only their sums are kept."""
 
 
 @dataclass

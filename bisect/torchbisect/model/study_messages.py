@@ -17,8 +17,6 @@ EVERY_REPEAT = 10**15
 WATCHED_LINE = re.compile(r"[^\n]+\.py:\d+")
 LOSS = "loss"
 """This takes the place of a module's name for the tensor that a backward pass starts from."""
-TEXT = "text"
-"""This is the encoding of a part that is a list in JSON. Numbers have numpy's type strings."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ class Site:
     line: int
     code: str
     gate: str = ""
-    """Under `StudyOrders.effort`, it is traced whenever the operation at this site is."""
+    """It is traced whenever the operation at this site is."""
     is_statement: bool = False
     """It is run for what it changes."""
 

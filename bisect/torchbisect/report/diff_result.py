@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from torchbisect.agent.gates import line_of
+from torchbisect.agent.rewriting import line_of
 from torchbisect.compare.errors import changed_tests
 from torchbisect.compare.origins import Line, Origin
 from torchbisect.compare.traces import Gap, Trace
