@@ -122,11 +122,11 @@ def test_without_a_working_sandbox_it_refuses(tmp_path, monkeypatch, program, sa
 
 
 def test_the_macos_profile_denies_by_default_and_quotes_paths(tmp_path):
-    profile = sandbox.macos_profile([tmp_path / 'a"b'], tmp_path / "run", "cpu")
+    profile = sandbox.macos_profile([tmp_path / 'a"b'], [tmp_path / "run"], "cpu")
     assert profile.startswith("(version 1) (deny default)")
     assert 'a\\"b")' in profile and "iokit" not in profile
     assert "(socket-domain AF_UNIX)" in profile and "(remote ip" not in profile
-    assert "iokit" in sandbox.macos_profile([], tmp_path, "mps")
+    assert "iokit" in sandbox.macos_profile([], [tmp_path], "mps")
 
 
 @sandboxed

@@ -1,5 +1,6 @@
 """Scripts that crash, hang, flood or leave things behind."""
 
+import sys
 import tracemalloc
 
 import pytest
@@ -13,6 +14,7 @@ sleeper = [sys.executable, "-c", "import time; time.sleep(600)"]
 print(subprocess.Popen(sleeper).pid)
 print(subprocess.Popen(sleeper, start_new_session=True).pid)
 print(subprocess.Popen(sleeper, env={"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}).pid)
+if sys.platform == "linux": print(subprocess.Popen(sleeper, env={}, start_new_session=True).pid)
 """
 
 
@@ -27,15 +29,19 @@ def test_a_segfault_is_an_observation_with_a_stack(run):
 def test_a_hang_is_an_observation_and_its_whole_tree_is_killed(run):
     seen = run(LEAVE_CHILDREN + "time.sleep(600)", timeout=2)
     assert seen.status == "timeout"
-    assert '"repro.py", line 7' in seen.stack
-    assert [gone(int(pid)) for pid in seen.stdout.split()] == [True] * 3
+    assert '"repro.py", line 8' in seen.stack
+    assert [gone(int(pid)) for pid in seen.stdout.split()] == [True] * (
+        3 + (sys.platform == "linux")
+    )
 
 
 @posix
 def test_children_left_behind_are_killed(run):
     seen = run(LEAVE_CHILDREN)
     assert seen.status == "ok"
-    assert [gone(int(pid)) for pid in seen.stdout.split()] == [True] * 3
+    assert [gone(int(pid)) for pid in seen.stdout.split()] == [True] * (
+        3 + (sys.platform == "linux")
+    )
 
 
 @posix

@@ -14,14 +14,13 @@ from pathlib import Path
 
 import pytest
 
-from support import posix
+from support import landlock, posix
 from torchbisect.agent.mirror import Mirror
 from torchbisect.model.errors import InputError
 from torchbisect.model.messages import Folders
 from torchbisect.model.records import Setup
 from torchbisect.options import Options
-from torchbisect.run import copies, denial, overlayfs
-from torchbisect.run.denial import Denial
+from torchbisect.run import copies, overlayfs, sandbox
 from torchbisect.run.journal import Journal
 from torchbisect.run.lab import Lab
 from torchbisect.run.launch import TOOL
@@ -29,7 +28,7 @@ from torchbisect.run.queue import RunQueue
 
 pytestmark = posix
 both = pytest.mark.parametrize("way", ["overlay", "copy"])
-every_way = pytest.mark.parametrize("way", ["overlay", "copy", "landlock"])
+every_way = pytest.mark.parametrize("way", ["overlay", "copy", "profile"])
 
 
 @pytest.fixture
@@ -47,14 +46,15 @@ def folder(way, bench, tmp_path, monkeypatch):
         monkeypatch.setattr(overlayfs, "mount_plan", lambda _: None)
     elif not overlayfs.mount_plan([bench.folder]):
         pytest.skip("this system allows no overlay")
-    if way == "copy" and denial.available() is not Denial.SUPERVISOR:
+    if way == "copy" and copies.guard() != "seccomp":
         pytest.skip("this system can't supervise a run")
-    if way == "landlock" and sys.platform == "linux":  # macOS uses its profile in the same way
-        if not denial._has_landlock():
+    if way == "profile" and sys.platform == "linux":
+        if not landlock.works():
             pytest.skip("this system has no Landlock")
-        monkeypatch.setattr(denial, "available", lambda: Denial.LANDLOCK)
+        monkeypatch.setattr(copies, "guard", lambda: "profile")
+        monkeypatch.setattr(sandbox, "macos_write_guard", landlock.prefix)
     if way == "unprotected":
-        monkeypatch.setattr(denial, "available", lambda: Denial.NONE)
+        monkeypatch.setattr(copies, "guard", lambda: "")
     return bench.folder
 
 
@@ -141,6 +141,7 @@ def test_so_is_what_native_code_and_children_write_to_whatever_is_only_linked(
         (folder / name).write_text("user's\n")
     ran = harmless("""
         import ctypes, os, pathlib, shutil, sqlite3, subprocess
+        print(*pathlib.Path().glob("**/deep/*"))
         print([len(files) for top, _, files in os.walk(".") if "deep" in top])
         with sqlite3.connect(".state/db") as database:
             database.execute("insert into t values (1)")
@@ -152,19 +153,33 @@ def test_so_is_what_native_code_and_children_write_to_whatever_is_only_linked(
         shutil.rmtree("../store")
         print(os.path.exists("../store"), os.path.exists("tree"))
     """)
-    assert ran.stdout == "[1]\n[(1,)]\nFalse False\n", ran.stderr
+    assert ran.stdout == "tree/deep/file\n[1]\n[(1,)]\nFalse False\n", ran.stderr
     found = {file.name: file.content and file.content.size for file in ran.files}
     sizes = {"large": 13, "cut": 2, "../disk/input.txt": 0, "../disk/new": 3}
     assert not ran.escaped and {name: found[name] for name in sizes} == sizes
 
 
 @both
-def test_a_deleted_folder_has_one_name(folder, harmless):
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("shutil.rmtree('out')", {"out": None}),
+        (
+            "shutil.rmtree('out'); os.makedirs('out/deep'); open('out/old', 'w').write('new')",
+            {"out/old": ["new"], "out/deep/older": None},
+        ),
+        (
+            "os.rename('out', 'kept')",
+            {"out": None, "kept/old": ["user's"], "kept/deep/older": ["user's"]},
+        ),
+    ],
+    ids=["deleted", "made again", "renamed"],
+)
+def test_what_becomes_of_a_folder_is_told_alike(folder, harmless, change, expected):
     (folder / "out" / "deep").mkdir(parents=True)
     for name in ("old", "deep/older"):
         (folder / "out" / name).write_text("user's\n")
-    ran = harmless("import shutil; shutil.rmtree('out')")
-    assert [(file.name, file.content) for file in ran.files] == [("out", None)]
+    assert written(harmless(f"import os, shutil; {change}")) == expected
 
 
 @every_way
@@ -220,11 +235,13 @@ def test_usual_writes_work_and_a_large_project_is_not_copied(folder, harmless, m
 
 
 @both
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/shm")
-def test_no_later_run_finds_a_file_in_shared_memory(folder, harmless):
-    path = Path(f"/dev/shm/torchbisect-test-{os.getpid()}")
+@pytest.mark.parametrize("place", ["/dev/shm", "/run/lock"])
+def test_no_later_run_finds_a_file_that_was_left_in_memory(folder, harmless, place):
+    if not os.access(place, os.W_OK):
+        pytest.skip(f"needs {place}")
+    path = Path(f"{place}/torchbisect-test-{os.getpid()}")
     try:
-        assert written(harmless(f"open({str(path)!r}, 'x')")) == {} and not path.exists()
+        assert harmless(f"open({str(path)!r}, 'x')").status == "ok" and not path.exists()
     finally:
         path.unlink(missing_ok=True)
 
@@ -350,7 +367,7 @@ def test_a_machine_that_can_deny_nothing_needs_consent_and_names_a_changed_file(
 
 def test_the_macos_profile_denies_the_users_folders_even_within_the_temporary_ones():
     folders = copies.Folders("/t/run", originals=['/t/my "work"'], open_to_new_files=["/t"])
-    assert denial.profile_prefix(folders)[-1].splitlines()[1:] == [
+    assert sandbox.macos_write_guard(folders)[-1].splitlines()[1:] == [
         '(allow file-write* (subpath "/dev") (subpath "/t"))',
         r'(deny file-write* (subpath "/t/my \"work\""))',
         '(allow file-write* (subpath "/t/run"))',
@@ -379,7 +396,7 @@ def test_an_overlay_needs_no_root(monkeypatch):
         folder.mkdir(parents=True)
         disks = {Path(d.mountpoint): [] for d in overlayfs.psutil.disk_partitions(True)}
         plan = overlayfs._between_mounts(disks, Path("/"))
-        space = overlayfs.Mounted(plan, [folder], copies.Folders(str(run)), on_cpu=False)
+        space = overlayfs.Mounted(plan, [folder], copies.Folders(str(run)))
         for path in (Path(top), folder, run, *run.rglob("*")):
             os.chown(path, 4321, 4321)
         source = (

@@ -43,7 +43,7 @@ class StandIns:
         self._thread = threading.local()
         # These refuse to enter a link.
         _before(os, "walk", self._unfold_tree)
-        hooks.after("pathlib", lambda module: _before(module.Path, "rglob", self._unfold_tree))
+        hooks.after("pathlib", self._watch_pathlib)
         hooks.after("shutil", lambda module: _before(module, "rmtree", self._unfold))
         if folders.supervised:
             return
@@ -52,14 +52,23 @@ class StandIns:
         else:
             self._wrap_open()
 
-    def _unfold(self, path: str) -> None:
+    def _watch_pathlib(self, pathlib: Any) -> None:
+        def before_glob(top: str, pattern: object = "") -> None:
+            if "**" in str(pattern):
+                self._unfold_tree(top)
+
+        _before(pathlib.Path, "glob", before_glob)
+        for name in {"rglob", "walk"}.intersection(dir(pathlib.Path)):
+            _before(pathlib.Path, name, self._unfold_tree)
+
+    def _unfold(self, path: str, *_: object) -> None:
         self._thread.busy = True
         try:
             self._mirror.unfold(path)
         finally:
             self._thread.busy = False
 
-    def _unfold_tree(self, top: str) -> None:
+    def _unfold_tree(self, top: str, *_: object) -> None:
         pending = [os.path.realpath(top)]
         for folder in pending:
             for name in os.listdir(folder) if within(folder, [self._root]) else ():
@@ -106,8 +115,8 @@ class StandIns:
         builtins.open = io.open = open
 
 
-def _before(owner: Any, name: str, action: Callable[[str], None]) -> None:
-    """Have `action` called with the path that a function is given, before the function."""
+def _before(owner: Any, name: str, action: Callable[..., None]) -> None:
+    """Have `action` called first, with the same arguments. The first of them is a path."""
     function = getattr(owner, name)
 
     @functools.wraps(function)
@@ -115,7 +124,7 @@ def _before(owner: Any, name: str, action: Callable[[str], None]) -> None:
         # Before Python 3.9, os.walk calls itself for each folder.
         if arguments and sys._getframe(1).f_code is not function.__code__:
             with contextlib.suppress(OSError, TypeError, ValueError):
-                action(_absolute(arguments[0]))
+                action(_absolute(arguments[0]), *arguments[1:])
         return function(*arguments, **named)
 
     setattr(owner, name, wrapper)

@@ -108,12 +108,11 @@ def read_orders(file: str) -> Orders:
 
 @dataclass
 class Import:
-    """The package was imported. An environment keeps this in its ``checkup.json``."""
+    """The package was imported. An environment keeps this in its ``import.json``."""
 
     import_seconds: float
     commit: str = ""
     cuda: str = ""
-    by_script: bool = False
 
 
 @dataclass

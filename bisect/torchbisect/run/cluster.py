@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -137,7 +138,8 @@ class ClusterRunner:
                 self._busy[name] += 1
             resource = _resource(self._workers().get(name), request.device)
             future = self._client.submit(
-                _Call(function, self._session, _portable(request), extra),
+                # Dask would take dataclasses apart if they were the task's own arguments.
+                partial(function, self._session, _portable(request), extra),
                 key=f"torchbisect-{uuid.uuid4().hex}",
                 workers=[name],
                 resources={resource: 1} if resource and function is worker.run else None,
@@ -220,16 +222,6 @@ class ClusterRunner:
                 "The connection to the scheduler was lost.",
                 "When it is back, run the same command: it goes on from here.",
             ) from None
-
-
-class _Call:
-    """Dask takes dataclasses among a task's arguments apart. Inside this they stay whole."""
-
-    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
-        self._function, self._arguments = function, arguments
-
-    def __call__(self) -> object:
-        return self._function(*self._arguments)
 
 
 def _connect(address: str) -> Any:

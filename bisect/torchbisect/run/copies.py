@@ -6,29 +6,44 @@ from __future__ import annotations
 # ruff: noqa: PTH112
 import contextlib
 import errno
+import functools
+import logging
 import os
 import re
 import shutil
 import stat
+import subprocess
+import sys
 from collections.abc import Collection, Sequence
 from os.path import isdir, realpath
 from pathlib import Path
+from typing import Literal
 
 from torchbisect import agent, model
 from torchbisect.agent.mirror import SYSTEM, Mirror, clone, is_tooling, within
 from torchbisect.model.messages import Folders
-from torchbisect.run import denial
-from torchbisect.run.denial import Denial
-from torchbisect.run.supervisor import Supervisor
+from torchbisect.run import sandbox, supervisor
 from torchbisect.run.workspace import Private, State, Written, entries, home, snapshot, state, walk
 from torchbisect.system import logs
 
+_log = logging.getLogger(__name__)
 _MOST_COPIED_FILES, _MOST_COPIED_BYTES = 2000, 64_000_000
 _NAMES_A_FOLDER = re.compile(r"\w*(HOME|CACHE\w*|APPDATA)|USERPROFILE|PWD")
-_OPEN_TO_NEW_FILES = {
-    Denial.SUPERVISOR: ["/"],
-    Denial.PROFILE: ["/private/tmp", "/private/var/folders"],
-}
+_OPEN_TO_NEW_FILES = {"seccomp": ["/"], "profile": ["/private/tmp", "/private/var/folders"]}
+Guard = Literal["seccomp", "profile", ""]
+
+
+@functools.cache
+def guard() -> Guard:
+    """Return what has been seen to keep native code from the real files here, if anything."""
+    found: Guard = ""
+    if sys.platform == "linux" and supervisor.works():
+        found = "seccomp"
+    elif sys.platform == "darwin":  # a profile does not work within another sandbox
+        trial = [*sandbox.macos_write_guard(Folders("/dev")), "/usr/bin/true"]
+        found = "" if subprocess.run(trial, capture_output=True).returncode else "profile"
+    _log.debug("runs work in a copy, and the real files are guarded by %s", found or "nothing")
+    return found
 
 
 class Copy(Private):
@@ -37,12 +52,12 @@ class Copy(Private):
         run = Path(folders.run)
         super().__init__(needed[0], run / "tmp", run / "work")
         self.folders = self._folders = folders
-        self._run, self._root, self._denial = run, run / "copy", denial.available()
-        folders.copy, folders.supervised = str(self._root), self._denial is Denial.SUPERVISOR
+        self._run, self._root, self._guard = run, run / "copy", guard()
+        folders.copy, folders.supervised = str(self._root), self._guard == "seccomp"
         # Or the agent would be compiled again for every run.
         folders.shared += [realpath(f"{part.__path__[0]}/__pycache__") for part in (agent, model)]
-        folders.open_to_new_files = _OPEN_TO_NEW_FILES.get(self._denial, [])
-        self._mirror, self.lets_writes_through = Mirror(folders), self._denial is Denial.NONE
+        folders.open_to_new_files = _OPEN_TO_NEW_FILES.get(self._guard, [])
+        self._mirror, self.lets_writes_through = Mirror(folders), not self._guard
         anchor = self.start.anchor
         self.paths = {self._mirror.inside(anchor): anchor.rstrip(os.sep)}
         self._files, self._room = _MOST_COPIED_FILES, _MOST_COPIED_BYTES
@@ -50,13 +65,11 @@ class Copy(Private):
         """The user's files and folders that were copied or linked."""
         self._fill([path for path in needed if not path.is_relative_to(run)], wanted)
         self._filled = snapshot(self._root)
-        self._supervisor = Supervisor(self._mirror) if folders.supervised else None
+        self._supervisor = supervisor.Supervisor(self._mirror) if folders.supervised else None
         if self._supervisor:
             self.confine = self._supervisor.confine
-        elif self._denial is Denial.LANDLOCK:
-            self.confine = lambda: denial.landlock([folders.run, *folders.shared])
-        elif self._denial is Denial.PROFILE:
-            self.prefix = denial.profile_prefix(folders)
+        elif self._guard:
+            self.prefix = sandbox.macos_write_guard(folders)
 
     def inside(self, path: Path) -> Path:
         path = Path(realpath(path)) if isdir(path) else Path(realpath(path.parent), path.name)
@@ -92,7 +105,7 @@ class Copy(Private):
         found = list(map(Path, self._mirror.noted("refused")))
         if os.strerror(errno.EXDEV) in output:
             found += map(Path, self._mirror.noted("not linked"))
-        if self._denial is Denial.NONE:
+        if not self._guard:
             found += [path for path, before in self._originals.items() if _state(path) != before]
         elif not self._supervisor:
             found += self._denied_in(output)

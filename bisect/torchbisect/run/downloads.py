@@ -43,14 +43,12 @@ class Downloads:
                     placed[path] = state(place.lstat())
         return placed
 
-    def take(
-        self, written: Iterable[tuple[Path, Path | None]], bodies: Iterable[list[int]]
-    ) -> None:
+    def take(self, written: Iterable[tuple[Path, Path]], bodies: Iterable[list[int]]) -> None:
         """Keep the new files that hold just what came over HTTP, by length and checksum."""
         checksums = set(map(tuple, bodies))
         sizes = {size for size, *_ in checksums}
         for path, content in () if self._given_up else written:
-            if not content or path in self._kept or (path != content and os.path.lexists(path)):
+            if path in self._kept or (path != content and os.path.lexists(path)):
                 continue
             with logs.suppressed(OSError):
                 size = content.lstat().st_size

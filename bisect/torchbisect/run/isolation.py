@@ -12,6 +12,7 @@ from torchbisect.model.errors import InputError
 from torchbisect.model.messages import Folders
 from torchbisect.model.progress import Progress
 from torchbisect.run import overlayfs
+from torchbisect.run.compiled import CompiledCode
 from torchbisect.run.downloads import Downloads
 from torchbisect.run.request import RunRequest
 from torchbisect.run.workspace import Private, Workspace
@@ -27,6 +28,7 @@ class Isolation:
     def __init__(self, progress: Progress) -> None:
         self.refused: set[Path] = set()
         """The real files that runs could not change, which a copy can be made ready for."""
+        self.compiled = CompiledCode()
         self._progress, self._asking = progress, threading.Lock()
         self._consent: bool | None = True if os.getenv(_CONSENT) == "1" else None
         self._downloads: dict[tuple[str, Path | None], Downloads] = defaultdict(Downloads)
@@ -38,7 +40,9 @@ class Isolation:
         """Return a number that changes when later runs will not start as earlier ones did."""
         return len(self.refused) + len(self.downloads(request))
 
-    def workspace(self, env: Environment, request: RunRequest, run: Path) -> Workspace:
+    def workspace(
+        self, env: Environment, request: RunRequest, run: Path, compiled: Path
+    ) -> Workspace:
         """`run` is the run's own folder, which holds ``work`` and ``tmp``."""
         workload, start = request.workload, run / "work"
         if request.sandbox:
@@ -61,16 +65,18 @@ class Isolation:
         ]
         shared = [folder for folder in shared if not any(p.is_relative_to(folder) for p in own)]
         folders = Folders(str(run), originals=sorted(set(map(str, own))), shared=shared)
+        folders.shared.append(str(compiled))
         if not self.refused and (plan := overlayfs.mount_plan(own)):
-            return overlayfs.Mounted(plan, needed, folders, request.device == "cpu")
+            return overlayfs.Mounted(plan, needed, folders)
 
-        from torchbisect.run import copies, denial
+        from torchbisect.run import copies
 
-        if denial.available() is denial.Denial.NONE and (workload.source or workload.command):
+        if not copies.guard() and (workload.source or workload.command):
             self._require_consent()
         return copies.Copy(needed, folders, set(self.refused))
 
     def close(self) -> None:
+        self.compiled.close()
         for downloads in list(self._downloads.values()):
             downloads.give_up()
 

@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from torchbisect.model.output import Capture
 from torchbisect.model.records import Output, Overlay, Run, Setting
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.model.study_messages import EVERY_REPEAT, WATCHED_LINE, StudyOrders
-from torchbisect.run import outcome, project_path, sandbox, siblings, workspace
+from torchbisect.run import compiled, outcome, project_path, sandbox, siblings, workspace
 from torchbisect.run.artifacts import Artifacts, Results
 from torchbisect.run.isolation import Isolation, standard_library
 from torchbisect.run.request import RunRequest
@@ -39,12 +40,6 @@ _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "Python")
 _LARGEST_RECORD = 30_000_000
 _DROPPED = re.compile(
     r"PYTHON(?!WARNINGS).*|CONDA_PREFIX|__PYVENV_LAUNCHER__|TORCHBISECT_.*|G(H|ITHUB)_TOKEN"
-)
-_CACHES = (
-    "TORCHINDUCTOR_CACHE_DIR",
-    "TRITON_CACHE_DIR",
-    "TORCH_EXTENSIONS_DIR",
-    "TORCH_COMPILE_DEBUG_DIR",
 )
 
 
@@ -105,6 +100,7 @@ class _Launch:
         cleanup: contextlib.ExitStack,
     ) -> None:
         self._env, self._request, self._site = env, request, env.site
+        self._isolation = isolation
         self._folder = cleanup.enter_context(scratch.temporary_folder())
         # Opened now: the script could swap the names for links to files outside its sandbox.
         self._record_file = cleanup.enter_context((self._folder / "record").open("w+b"))
@@ -115,14 +111,18 @@ class _Launch:
             shutil.copyfile(request.draws.path, self._folder / "draws")
         self._work = self._folder / "work"
         self._script = _place_workload(request, self._work)
-        self._workspace = isolation.workspace(env, request, self._folder)
+        self._compiled = isolation.compiled.take(self._compiled_key())
+        self._cut_short = True
+        cleanup.callback(self._give_back_compiled)
+        self._workspace = isolation.workspace(env, request, self._folder, self._compiled)
         cleanup.callback(self._workspace.close)
         self._temporary = _short_name(self._workspace.temporary, cleanup)
-        self._isolation = isolation
         self._placed = isolation.downloads(request).place(self._workspace)
         if self._script and self._script.parent != self._work:
             self._script = self._workspace.inside(self._script)
         self._variables = self._make_variables()
+        if (self._site / "torch" / "_inductor").is_dir():
+            compiled.link_headers(self._compiled, self._workspace.new_temporary, self._variables)
 
     def run(self, stop: threading.Event, timeout: float, import_only: bool) -> tuple[Run, Record]:
         orders = encode(self._orders(timeout, import_only))
@@ -142,6 +142,7 @@ class _Launch:
             )
         finally:
             (stdout, _), (stderr, chatter) = out.close(), err.close()
+        self._cut_short = process.timed_out
         if shutil.disk_usage(self._folder).free < 65536:
             raise MachineError(
                 f"The disk that holds {self._folder.parent} is full.",
@@ -182,6 +183,16 @@ class _Launch:
             run = outcome.with_printed_shape(run)
         return outcome.with_skip(run, self._env, self._request), record
 
+    def _compiled_key(self) -> Hashable | None:
+        """A measurement includes compiling, and a sandboxed script's code goes to no other."""
+        workload = self._request.workload
+        stranger = self._request.sandbox and (workload.name, workload.link)
+        return None if self._request.metric else (self._env.venv, stranger)
+
+    def _give_back_compiled(self) -> None:
+        key = None if self._cut_short else self._compiled_key()  # a file may be half written
+        self._isolation.compiled.give_back(key, self._compiled)
+
     def _make_variables(self) -> dict[str, str]:
         request, folder = self._request, self._folder
         inherited = dict(os.environ) if request.inherited is None else request.inherited
@@ -189,7 +200,7 @@ class _Launch:
             inherited = sandbox.allowed(inherited, folder / "home")
         variables = activated(self._env, inherited)
         variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self._temporary))
-        variables |= {name: str(folder / name.lower()) for name in _CACHES}
+        variables |= compiled.variables(self._compiled, folder)
         variables |= {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONBREAKPOINT": "0"}
         variables |= {"PYTHONHASHSEED": str(request.seed), "MPLBACKEND": "agg"}
         if not request.metric:
@@ -291,7 +302,8 @@ class _Launch:
         readable += [Path(env.venv), TOOL]
         if self._temporary.is_symlink():
             readable.append(self._temporary.parent)
-        return [*sandbox.prefix(readable, self._folder, self._work, self._request.device), *command]
+        writable = [self._folder, self._compiled]
+        return [*sandbox.prefix(readable, writable, self._work, self._request.device), *command]
 
     def _short_forms(self) -> dict[str, str]:
         """Return the paths of this run, each with a form that is the same in every run."""
@@ -302,6 +314,7 @@ class _Launch:
             **({str(self._script): self._request.workload.name} if self._script else {}),
             **self._workspace.paths,
             str(self._folder): "<run>",
+            str(self._compiled): "<run>",
             str(self._site): "site-packages",
             env.venv: "<venv>",
             str(standard_library(env)): "<stdlib>",
@@ -317,7 +330,13 @@ class _Launch:
             if not content or self._placed.get(path) != workspace.state(content.lstat())
         ]
         passing = (self._folder, place.temporary)
-        lasting = [pair for pair in written if not any(map(pair[0].is_relative_to, passing))]
+        lasting = [
+            (path, content)
+            for path, content in written
+            if content
+            and (content == path or content.is_relative_to(self._folder))  # not one that was moved
+            and not any(map(path.is_relative_to, passing))
+        ]
         self._isolation.downloads(request).take(lasting, record.bodies)
         packages = [*self._env.packages, *record.modules]
         kept.take_written(written, Results(place, request.workload, packages))

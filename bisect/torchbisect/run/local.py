@@ -33,7 +33,7 @@ from torchbisect.workload.workload import Workload
 
 _log = logging.getLogger(__name__)
 _LARGEST_SOURCE = 2_000_000
-_IMPORT_FILE = "checkup.json"
+_IMPORT_FILE = "import.json"
 _IMPORT_TIMEOUT = 600
 _QUICK_TIMEOUT = 60
 _MOST_REPEATS = 2
@@ -50,7 +50,8 @@ class LocalRunner:
         self._store = Store(cache, progress)
         self._stop = threading.Event()
         self._isolation = Isolation(progress)
-        self._imports = _ImportChecks(progress, self._isolation)
+        self._progress = progress
+        self._imports: dict[tuple[str, str], Import | Skip] = {}
         self._first_run_timed_out = False
 
     def machine(self, device: str, sandboxed: bool) -> Machine:
@@ -77,8 +78,8 @@ class LocalRunner:
         self, request: RunRequest, stop: threading.Event, *, guess: bool
     ) -> Iterator[Environment]:
         with self._store.use(request.candidate, stop, guess=guess) as env:
-            if guess or self._checks_import_first(request):
-                self._imports.check(env, request, stop)
+            if (guess and env.module) or self._checks_import_first(env, request):
+                self._check_import(env, request, stop)
             yield env
 
     def run(self, request: RunRequest) -> Run:
@@ -126,38 +127,38 @@ class LocalRunner:
         cached = request.candidate.key not in self._store.built
         return replace(run, setting=replace(run.setting, cached=cached))
 
-    def _checks_import_first(self, request: RunRequest) -> bool:
+    def _checks_import_first(self, env: Environment, request: RunRequest) -> bool:
         """Most workloads can show by themselves that the package imports, which saves a process."""
-        special = request.sandbox or request.metric or request.study or request.overlay
+        special = request.sandbox or request.metric or request.device != "cpu"
         costly_to_repeat = request.timeout > _QUICK_TIMEOUT or self._first_run_timed_out
-        return bool(special or request.device != "cpu" or costly_to_repeat)
+        return bool(special or (costly_to_repeat and env.module))
 
     def _run_in(self, env: Environment, request: RunRequest) -> Run:
-        known = self._imports.recall(env, request)
-        if not known and self._checks_import_first(request):
-            known = self._imports.check(env, request, self._stop)
+        known = self._recall_import(env, request)
+        if self._checks_import_first(env, request):
+            known = self._check_import(env, request, self._stop)
         if isinstance(known, Skip) and not outcome.is_behaviour(known, request):
             return Run(status="skipped", skip=known, setting=setting(env))
 
-        seconds = known.import_seconds if isinstance(known, Import) else 0
-        run, record = self._typical_launch(env, request, seconds)
-        if not known and run.status == "timeout":  # the import took some of its time
-            self._first_run_timed_out = True
-            return self._run_in(env, request)
-
-        known = self._imports.after_run(env, request, run, record, self._stop)
-        if isinstance(known, Import):
-            run = _with_build(run, known)
-        elif not outcome.is_behaviour(known, request):
+        run, record = self._typical_launch(env, request, known)
+        if not known and env.module:
+            if run.status == "timeout":  # the import took some of its time
+                self._first_run_timed_out = True
+                return self._run_in(env, request)
+            explained = run.status == "ok" or record.error
+            known = record.imported if explained else None
+            known = known or self._check_import(env, request, self._stop)
+        if isinstance(known, Skip) and not outcome.is_behaviour(known, request):
             return Run(status="skipped", skip=known, setting=setting(env))
-        return run
+        return _with_build(run, known) if isinstance(known, Import) else run
 
     def _typical_launch(
-        self, env: Environment, request: RunRequest, extra_seconds: float
+        self, env: Environment, request: RunRequest, known: Import | Skip | None
     ) -> tuple[Run, Record]:
         """Repeat a run that had to download or was refused a write, which later runs are not."""
         isolation, downloads = self._isolation, self._isolation.downloads(request)
-        start = partial(launch, env, request, self._stop, isolation, extra_seconds=extra_seconds)
+        seconds = known.import_seconds if isinstance(known, Import) else 0
+        start = partial(launch, env, request, self._stop, isolation, extra_seconds=seconds)
         learned = isolation.learned(request)
         run, record = start()
         for _ in range(_MOST_REPEATS):
@@ -171,44 +172,20 @@ class LocalRunner:
             run, record = repeat, its_record
         return run, record
 
-
-class _ImportChecks:
-    """Knows in which environments the package imports.
-
-    A success is stored with the environment. It holds for the CPU only, since a device can change.
-    """
-
-    def __init__(self, progress: Progress, isolation: Isolation) -> None:
-        self._progress, self._isolation = progress, isolation
-        self._known: dict[tuple[str, str], Import | Skip] = {}
-
-    def recall(self, env: Environment, request: RunRequest) -> Import | Skip | None:
+    def _recall_import(self, env: Environment, request: RunRequest) -> Import | Skip | None:
+        """A success is stored with the environment, for the CPU only, since a device can change."""
         key, file = (env.venv, request.device), Path(env.venv, _IMPORT_FILE)
-        if key not in self._known and request.device == "cpu" and file.exists():
+        if key not in self._imports and request.device == "cpu" and file.exists():
             with logs.suppressed(OSError, ValueError, TypeError):
-                self._known[key] = Import(**json.loads(file.read_bytes()))
-        return self._known.get(key)
+                self._imports[key] = Import(**json.loads(file.read_bytes()))
+        return self._imports.get(key)
 
-    def check(self, env: Environment, request: RunRequest, stop: threading.Event) -> Import | Skip:
-        return self.recall(env, request) or self._import_alone(env, request, stop)
-
-    def after_run(
-        self, env: Environment, request: RunRequest, run: Run, record: Record, stop: threading.Event
-    ) -> Import | Skip:
-        """Take the workload's own import as the check, unless the run casts doubt on it."""
-        known = self.recall(env, request)
-        other_copy = run.skip and run.skip.reason is Reason.OTHER_COPY_IMPORTED
-        if not known and record.imported and not other_copy:
-            known = self._remember(env, request, replace(record.imported, by_script=True))
-        # The script that vouched for the import may have had a workaround.
-        unexplained = run.status != "ok" and not record.error
-        if not known or (isinstance(known, Import) and known.by_script and unexplained):
-            return self._import_alone(env, request, stop)
-        return known
-
-    def _import_alone(
+    def _check_import(
         self, env: Environment, request: RunRequest, stop: threading.Event
     ) -> Import | Skip:
+        """Import the package in a process of its own, where no script can work around a fault."""
+        if known := self._recall_import(env, request):
+            return known
         nothing = Workload(name="import-check.py", source="")
         bare = replace(request, workload=nothing, overlay={}, study=None, timeout=_IMPORT_TIMEOUT)
         with self._progress.during(f"{request.candidate.title}: first import"):
@@ -216,17 +193,11 @@ class _ImportChecks:
             if request.sandbox and record.imported:
                 _compile(env, record.loaded, stop)
         if record.imported:
-            return self._remember(env, request, record.imported)
+            write_whole(Path(env.venv, _IMPORT_FILE), encode(record.imported))
         died = Skip(Reason.IMPORT_FAILED, env.module, run.signal or run.stderr.strip()[-300:])
-        return self._remember(env, request, run.skip if run.skip and record.skip else died)
-
-    def _remember(
-        self, env: Environment, request: RunRequest, found: Import | Skip
-    ) -> Import | Skip:
+        found = record.imported or (run.skip if run.skip and record.skip else died)
         _log.debug("import of %s in %s: %s", env.module, env.venv, found)
-        if isinstance(found, Import):
-            write_whole(Path(env.venv, _IMPORT_FILE), encode(found))
-        self._known[env.venv, request.device] = found
+        self._imports[env.venv, request.device] = found
         return found
 
 

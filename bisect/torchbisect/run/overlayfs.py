@@ -18,13 +18,14 @@ from pathlib import Path
 import psutil
 
 from torchbisect.agent import mounts
+from torchbisect.agent.mirror import SYSTEM
 from torchbisect.model import scratch
 from torchbisect.model.messages import Folders
 from torchbisect.run.workspace import Private, Written, entries, home, walk
 from torchbisect.system import logs
 
 _log = logging.getLogger(__name__)
-_SYSTEM = tuple(map(Path, ("/dev", "/proc", "/sys", "/run")))
+_SYSTEM = tuple(map(Path, (*SYSTEM, "/run")))
 _REMOVABLE_DISKS = Path("/run/media")
 _CAP_SYS_ADMIN = 1 << 21
 MountPlan = Mapping[Path, bool]
@@ -34,15 +35,15 @@ MountPlan = Mapping[Path, bool]
 class Mounted(Private):
     """The run uses the real paths."""
 
-    def __init__(
-        self, plan: MountPlan, needed: Sequence[Path], folders: Folders, on_cpu: bool
-    ) -> None:
+    def __init__(self, plan: MountPlan, needed: Sequence[Path], folders: Folders) -> None:
         run = Path(folders.run)
         super().__init__(needed[0], run / "tmp", run / "work")
         self.folders, self._layers = folders, _make_layers(plan, run)
         folders.layers = {str(folder): str(self._layers.get(folder, "")) for folder in plan}
-        folders.shared += [folders.run, *map(str, _SYSTEM), *_listening_sockets()]
-        if on_cpu:  # a GPU's driver may share memory with a service
+        folders.shared += [folders.run, *SYSTEM, *_listening_sockets()]
+        if Path("/run") not in plan:
+            folders.shared.append("/run")
+        if not _shares_gpu_with_a_service():
             (run / "memory").mkdir()
             folders.layers.setdefault(mounts.SHARED_MEMORY, str(run / "memory"))
         if not _is_privileged():
@@ -53,7 +54,7 @@ class Mounted(Private):
         if not self.start.is_relative_to(run):
             # A file can be renamed from there into the working folder only within one overlay.
             self.temporary = _covering(self.start, plan) / ".tb-tmp"
-            self.place_for(self.temporary / "_")
+            self.new_temporary = (self.place_for(self.temporary / "_") or self.temporary).parent
 
     def place_for(self, path: Path, *, real: bool = False) -> Path | None:
         folder = _covering(path, self._layers)
@@ -71,9 +72,7 @@ class Mounted(Private):
     def written(self) -> Written:
         yield from super().written()
         for folder, layer in self._layers.items():
-            for path, status in walk(layer / "upper"):
-                deleted = stat.S_ISCHR(status.st_mode)  # how an overlay notes that a file is gone
-                yield folder / path.relative_to(layer / "upper"), None if deleted else path
+            yield from _changes(layer / "upper", folder, folder, folder)
 
     def escaped(self, output: str) -> list[Path]:
         """An overlay can't rename or copy up every folder, and some disks can't have one.
@@ -82,6 +81,45 @@ class Mounted(Private):
         """
         signs = map(os.strerror, (errno.EROFS, errno.EOVERFLOW, errno.EXDEV))
         return [self.start] if any(sign in output for sign in signs) else []
+
+
+def _changes(upper: Path, real: Path, beneath: Path | None, disk: Path) -> Written:
+    """Compare the folder `real` with what the run has in its place: `upper`, over `beneath`."""
+    names = {path.name for path in entries(upper)}
+    for name in names:
+        status = (upper / name).lstat()
+        if stat.S_ISDIR(status.st_mode):
+            lower = _beneath(upper / name, beneath, disk)
+            yield from _changes(upper / name, real / name, lower, disk)
+        elif not stat.S_ISCHR(status.st_mode):
+            yield real / name, upper / name
+        elif os.path.lexists(real / name):  # a device is how an overlay notes that a file is gone
+            yield real / name, None
+    if beneath != real:  # it was deleted and made again, or another was given its name
+        moved = [path for path in (entries(beneath) if beneath else ()) if path.name not in names]
+        for path in moved:
+            for file in [file for file, _ in walk(path)] if os.path.isdir(path) else [path]:  # noqa: PTH112
+                yield real / file.relative_to(path.parent), file
+        names.update(path.name for path in moved)
+        yield from ((path, None) for path in entries(real) if path.name not in names)
+
+
+def _beneath(upper: Path, beneath_parent: Path | None, disk: Path) -> Path | None:
+    """Return the real folder that shows through `upper`, as the overlay has noted on it."""
+    for attribute in os.listxattr(upper) if os.access(upper, os.R_OK) else ():
+        if attribute.endswith(".overlay.opaque"):
+            return None
+        if attribute.endswith(".overlay.redirect"):
+            origin = os.fsdecode(os.getxattr(upper, attribute))
+            if origin.startswith("/"):
+                return disk / origin[1:]
+            return beneath_parent and beneath_parent / origin
+    return beneath_parent and beneath_parent / upper.name
+
+
+def _shares_gpu_with_a_service() -> bool:
+    """NVIDIA's Multi-Process Service has to see what its clients put into shared memory."""
+    return os.path.lexists(f"{os.getenv('CUDA_MPS_PIPE_DIRECTORY', '/tmp/nvidia-mps')}/control")
 
 
 def mount_plan(own: Sequence[Path]) -> MountPlan | None:
@@ -107,6 +145,10 @@ def _tried_plan(needed: tuple[Path, ...]) -> MountPlan | None:
     else:
         _log.debug("no overlay: only the user's own files can be copied up")
         return None
+    # Sockets work on a disk that is read-only.
+    services = {Path("/run"), *(point for point in disks if point.is_relative_to("/run"))}
+    writable = (point for point in filter(os.path.isdir, services) if os.access(point, os.W_OK))
+    plan |= dict.fromkeys(filter(_is_system, writable), False)
     plan |= {folder: True for folder in needed if _is_system(folder)}
     with scratch.temporary_folder() as trial:
         layers = _make_layers(plan, trial)

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from torchbisect.model.errors import InputError
+from torchbisect.model.messages import Folders
 
 _ALLOWED = re.compile(
     r"LANG|LC_\w+|TZ|CUDA_(VISIBLE_DEVICES|DEVICE_ORDER)|(OMP|MKL)_NUM_THREADS"
@@ -19,14 +20,8 @@ _ALLOWED = re.compile(
 )
 _PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/cuda/bin"
 _LINUX_SYSTEM = [
-    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys", "/nix/store"),
-    *(
-        "/etc/alternatives",
-        "/etc/ld.so.cache",
-        "/etc/ld.so.conf",
-        "/etc/ld.so.conf.d",
-        "/etc/localtime",
-    ),
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys", "/nix/store", "/etc/localtime"),
+    *("/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"),
 ]
 _MACOS_SYSTEM = [
     *("/usr", "/bin", "/sbin", "/System", "/Library", "/Applications/Xcode.app", "/dev"),
@@ -73,7 +68,9 @@ def allowed(variables: Mapping[str, str], home: Path) -> dict[str, str]:
     return {**kept, "PATH": _PATH, "HOME": str(home), "USER": "sandbox"}
 
 
-def prefix(readable: Sequence[Path], writable: Path, work: Path, device: str) -> list[str]:
+def prefix(
+    readable: Sequence[Path], writable: Sequence[Path], work: Path, device: str
+) -> list[str]:
     """What to put before a command so that it sees only the system and these paths."""
     if sys.platform == "darwin":
         return [require(), "-p", macos_profile(readable, writable, device)]
@@ -81,12 +78,13 @@ def prefix(readable: Sequence[Path], writable: Path, work: Path, device: str) ->
     for path in (*_LINUX_SYSTEM, *map(str, readable)):
         command += ["--ro-bind-try", path, path]
     # The machine's own would name other hosts. torch.distributed needs these two.
-    (writable / "hosts").write_text("127.0.0.1 localhost sandbox\n")
-    command += ["--ro-bind", str(writable / "hosts"), "/etc/hosts"]
+    (work.parent / "hosts").write_text("127.0.0.1 localhost sandbox\n")
+    command += ["--ro-bind", str(work.parent / "hosts"), "/etc/hosts"]
     if device == "cuda":
         for node in map(str, (*Path("/dev").glob("nvidia*"), "/dev/dxg")):  # dxg is WSL's
             command += ["--dev-bind-try", node, node]
-    command += ["--bind", str(writable), str(writable)]
+    for path in map(str, writable):
+        command += ["--bind", path, path]
     return [*command, "--remount-ro", "/", "--chdir", str(work)]
 
 
@@ -96,8 +94,21 @@ def subpaths(*paths: str | Path) -> str:
     return " ".join(f"(subpath {path})" for path in quoted)
 
 
-def macos_profile(readable: Sequence[Path], writable: Path, device: str) -> str:
-    seen, own = subpaths(*_MACOS_SYSTEM, *readable, writable), subpaths(writable)
+def macos_write_guard(folders: Folders) -> list[str]:
+    """Return a prefix that only denies writes. Of two rules that match, the later counts."""
+    rules = ["(version 1) (allow default) (deny file-write*)"]
+    for verb, paths in (
+        ("allow", ["/dev", *folders.open_to_new_files]),
+        ("deny", folders.originals),
+        ("allow", [folders.run, *folders.shared]),
+    ):
+        if paths:  # a rule without any would match everything
+            rules.append(f"({verb} file-write* {subpaths(*paths)})")
+    return ["/usr/bin/sandbox-exec", "-p", "\n".join(rules)]
+
+
+def macos_profile(readable: Sequence[Path], writable: Sequence[Path], device: str) -> str:
+    seen, own = subpaths(*_MACOS_SYSTEM, *readable, *writable), subpaths(*writable)
     rules = [
         "(version 1) (deny default)",
         "(allow process-fork process-exec sysctl-read file-read-metadata ipc-posix*)",

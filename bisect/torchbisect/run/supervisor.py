@@ -6,6 +6,7 @@ child processes. It guards against accidents, and is no sandbox.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import errno
 import os
@@ -17,7 +18,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchbisect.agent.mirror import Mirror, opening
-from torchbisect.system import logs
+from torchbisect.model import scratch
+from torchbisect.model.messages import Folders
+from torchbisect.system import logs, processes
 
 if TYPE_CHECKING:
     from torchbisect.agent.mirror import Change
@@ -100,11 +103,15 @@ class Supervisor:
         steps = _filter(architecture)
         code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
         program = struct.pack("HP", len(steps), ctypes.addressof(code))
-        forgo_privileges()
-        try:
-            self._listener = call(seccomp, _SET_FILTER, _NEW_LISTENER | _IGNORE_SIGNALS, program)
-        except OSError:  # before Linux 5.19
-            self._listener = call(seccomp, _SET_FILTER, _NEW_LISTENER, program)
+        libc = ctypes.CDLL(None, use_errno=True)
+        # Linux lets a thread restrict itself only once `sudo` and its like can't work for it.
+        libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        for flags in (_NEW_LISTENER | _IGNORE_SIGNALS, _NEW_LISTENER):  # the first needs Linux 5.19
+            if self._listener < 0:
+                numbers = map(ctypes.c_long, (seccomp, _SET_FILTER, flags))
+                self._listener = libc.syscall(*numbers, program)
+        if self._listener < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         self._installed.set()
 
     def close(self) -> None:
@@ -163,18 +170,16 @@ class Supervisor:
         return self._mirror.prepare(name, change, follow=follow, process=process)
 
 
-def call(number: int, *arguments: int | bytes) -> int:
-    """Make a system call for which the C library has no function."""
-    values = (ctypes.c_long(one) if isinstance(one, int) else one for one in (number, *arguments))
-    result: int = ctypes.CDLL(None, use_errno=True).syscall(*values)
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
-
-
-def forgo_privileges() -> None:
-    """Linux lets a thread restrict itself only once ``sudo`` and its like can't work for it."""
-    ctypes.CDLL(None).prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+def works() -> bool:
+    with scratch.temporary_folder() as run, logs.suppressed(OSError):
+        supervisor = Supervisor(Mirror(Folders(str(run), copy=str(run / "copy"))))
+        with contextlib.closing(supervisor):
+            command = ["/bin/sh", "-c", ": > written"]
+            processes.run(
+                command, env={}, stop=threading.Event(), cwd=run, confine=supervisor.confine
+            )
+        return (run / "written").exists()
+    return False
 
 
 def _calls_here() -> dict[int, list[_Path]]:

@@ -139,6 +139,8 @@ def _redacted(run: Run) -> Run:
         edit_texts(replace(run, study=None), redact_text),
         study=run.study,
         output=run.output and Output(*map(text, vars(run.output).values())),
+        variables=run.variables
+        and {n: replace(v, text=v.text and text(v.text)) for n, v in run.variables.items()},
         files=[
             replace(f, content=text(f.content)) if f.content and f.text else f for f in run.files
         ],

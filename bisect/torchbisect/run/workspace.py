@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -24,6 +25,8 @@ class Workspace:
         self.start = start
         """The working folder, as the user would name it."""
         self.temporary, self.home = temporary, home()
+        self.new_temporary = temporary
+        """What is put here before the run is in its `temporary` folder."""
         self.folders: Folders | None = None
         self.paths: dict[str, str] = {}
         """Short forms for the paths of this run."""
@@ -73,7 +76,7 @@ class Private(Workspace):
 
 
 def entries(folder: Path) -> list[Path]:
-    with logs.suppressed(OSError):
+    with contextlib.suppress(OSError):
         return [folder / name for name in sorted(os.listdir(folder))]  # noqa: PTH208
     return []
 

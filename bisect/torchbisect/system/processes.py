@@ -25,6 +25,8 @@ KEPT_BYTES = 24_000
 """Of each stream's head, and again of its tail."""
 MARK = "TORCHBISECT_PROCESS"
 """A variable by which a process's descendants are recognised."""
+_UNUSED_LIMIT = 10
+"""Linux ignores ``RLIMIT_LOCKS``, so it can carry the mark to a child that gets no variables."""
 Filter = Callable[[bytes], bytes]
 """Sees each piece of a stream, and an empty one at its end. Returns what is to stand for it."""
 
@@ -90,7 +92,7 @@ def run(
     `confine` restricts the thread that calls it, and the command inherits that.
     """
     _log.debug("running %s", shlex.join(map(str, command)))
-    mark = os.urandom(8).hex()
+    mark = str(int.from_bytes(os.urandom(7), "big"))
     older = set(psutil.pids())
 
     def start() -> subprocess.Popen[bytes]:
@@ -108,6 +110,9 @@ def run(
 
     with ThreadPoolExecutor(1) as disposable:
         child = disposable.submit(start).result() if confine else start()
+    if sys.platform == "linux":
+        with logs.suppressed(psutil.Error, OSError, ValueError):
+            psutil.Process(child.pid).rlimit(_UNUSED_LIMIT, (int(mark), -1))
     started, timed_out, watchdog = time.perf_counter(), False, None
     try:
         watchdog = _watchdog(child.pid)
@@ -169,6 +174,12 @@ def _family(pid: int | None, mark: str, older: set[int]) -> list[psutil.Process]
     for other in set(psutil.pids()) - older:
         with logs.suppressed(psutil.Error, OSError):
             process = psutil.Process(other)
-            if process.environ().get(MARK) == mark:
+            if _is_marked(process, mark):
                 found.append(process)
     return list(dict.fromkeys(found))
+
+
+def _is_marked(process: psutil.Process, mark: str) -> bool:
+    if sys.platform == "linux" and process.rlimit(_UNUSED_LIMIT)[0] == int(mark):
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    return bool(process.environ().get(MARK) == mark)
