@@ -10,7 +10,7 @@ from support import Server, wheel
 from support.bench import Bench
 from torchbisect.report.behaviour import change_text
 from torchbisect.report.remarks import remark_text
-from torchbisect.search.doubts import Obstacle, TooLarge, Unconfirmed
+from torchbisect.search.doubts import PlainDoubt, TooLarge, Unconfirmed
 from torchbisect.search.narrowing import ReleaseSearch
 from torchbisect.search.question import Question
 
@@ -131,7 +131,7 @@ def test_the_middle_of_an_array_that_a_method_prints_is_compared(bisect, show):
 
 
 @pytest.mark.parametrize(
-    ("shown", "doubts"), [("pick(1.1, 1.2)", [Obstacle.MAY_BE_VERSION]), ("lib.__version__", [])]
+    ("shown", "doubts"), [("pick(1.1, 1.2)", [PlainDoubt.MAY_BE_VERSION]), ("lib.__version__", [])]
 )
 def test_beside_a_child_only_a_control_shows_what_is_a_version(bisect, shown, doubts):
     source = f"import os\nos.system('true')\nprint({shown})"
@@ -144,7 +144,7 @@ def test_a_time_that_a_child_prints_blames_nobody(bisect):
         child = "import lib, time; t = time.time(); time.sleep(lib.pick(0, 1))"
         subprocess.run([sys.executable, "-c", child + "; print(int(time.time() - t), 's')"])
     """
-    doubt = Unconfirmed("1.1", "1.2", Obstacle.MAY_BE_TIME)
+    doubt = Unconfirmed("1.1", "1.2", PlainDoubt.MAY_BE_TIME)
     assert bisect(source, VERSIONS[1:], [doubt])[0] == {}
 
 

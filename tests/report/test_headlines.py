@@ -60,6 +60,13 @@ def test_a_failing_test_gives_up_its_path_before_its_error():
     )
 
 
+def test_what_passed_gives_way_to_the_error():
+    outcomes = [f"prints {ROWS}", "raises ImportError: cannot import name 'soft_unicode'"]
+    summary = " → ".join(outcomes)
+    change = Change(before="2", after="3", kind="exception", summary=summary, outcomes=outcomes)
+    assert with_symptom("The cause is lib 2 → 3", change).endswith(f"3: {outcomes[1]}")
+
+
 @pytest.mark.parametrize(
     ("answer", "expected"),
     [

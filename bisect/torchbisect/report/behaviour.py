@@ -1,7 +1,5 @@
 """What a run did, and how two differ, in a few words."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace
@@ -23,6 +21,7 @@ from torchbisect.system.disclosure import Disclosure
 from torchbisect.system.redaction import redact_text
 
 _WIDTH = 120
+_VERBS = {"output": "prints", "log": "prints", "wording": "says", "variables": "value"}
 _PREDICATE = {
     True: "the predicate holds",
     False: "the predicate fails",
@@ -51,7 +50,7 @@ def run_text(run: Run, *, any_array: bool = True) -> str:
     line, watched = _last_line(run), run.watched
     shown = watched and watched.chosen in ("--watch", "last expression", "last shape printed")
     if watched and (shown or (any_array and not line and not run.files)):
-        return f"shape {_spelled(watched.shape)}"
+        return f"shape {watched.shape}".replace("None", "?")
     if line:
         return f"prints {_one_line(line)}"
     return f"writes {_one_line(run.files[0].name)}" if run.files else "runs to the end"
@@ -71,9 +70,7 @@ def expression_text(run: Run) -> str:
 def behaviour_text(behaviour: Behaviour | Cost) -> str:
     if isinstance(behaviour, Cost):
         return f"{behaviour.metric} {units.measured(behaviour.median, behaviour.metric)}"
-    if behaviour.sometimes:
-        return f"sometimes {verb_phrase(behaviour)}"
-    return _described(behaviour)
+    return f"sometimes {verb_phrase(behaviour)}" if behaviour.sometimes else _described(behaviour)
 
 
 def verb_phrase(behaviour: Behaviour) -> str:
@@ -149,12 +146,10 @@ def _fit_to_show(difference: Difference, *runs: Run) -> Difference:
         return difference
     sources = (run.source.path.read_text("utf-8") for run in runs if run.source)
     shown = Disclosure(runs, *sources).value
-    one, other, at = (
-        shown(str(text)) for text in (difference.one, difference.other, difference.at)
-    )
+    one, other = shown(str(difference.one)), shown(str(difference.other))
     if one == other:
         other = other.replace("<str of", "<another str of")
-    return replace(difference, one=one, other=other, at=at)
+    return replace(difference, one=one, other=other, at=shown(difference.at))
 
 
 def _is_headline(difference: Difference) -> bool:
@@ -211,9 +206,8 @@ def _costs(metric: str, old: float, new: float) -> str:
     text = f"{metric} {units.measured(old, metric)} → {units.measured(new, metric)}"
     if not old or not new:
         return text
-    if new > old:
-        return f"{text} ({new / old:.1f}× {'slower' if metric == 'time' else 'more'})"
-    return f"{text} ({old / new:.1f}× {'faster' if metric == 'time' else 'less'})"
+    more, less = ("slower", "faster") if metric == "time" else ("more", "less")
+    return f"{text} ({max(old / new, new / old):.1f}× {more if new > old else less})"
 
 
 def _last_line(run: Run) -> str:
@@ -229,24 +223,18 @@ def _mark(difference: Difference) -> str:
     at = "" if difference.kind == "layout" else difference.at
     if where == VARYING_NAMES:
         subject = "writes"
-    elif kind == "variables":
-        subject = "value" if difference.row is not None else f"value {at}"
-    elif kind == "wording":
-        subject = "says"
     elif kind in ("files", "bytes"):
         subject = f"{at}:" if where == FILE_NAMES else f"{where} {at}".rstrip() + ":"
-    elif kind == "values":
+    elif kind == "values" or (kind == "variables" and difference.row is None):
         subject = f"value {at}".rstrip()
     else:
-        subject = {"output": "prints", "log": "prints", "graph-breaks": "graph breaks"}.get(
-            kind, kind
-        )
+        subject = _VERBS.get(kind, kind.replace("-", " "))
     return f"{subject} {_quoted(difference)}"
 
 
 def _quoted(difference: Difference) -> str:
     if not isinstance(difference.one, str):
-        return _spelled(difference.one)
+        return str(difference.one).replace("None", "?")
     if difference.kind == "layout":
         spelled = (_with_visible_layout(str(text)) for text in (difference.one, difference.other))
         return quoted(*spelled)
@@ -272,7 +260,3 @@ def quoted(value: str, other: str) -> str:
 
 def _one_line(text: str) -> str:
     return shorten(text, _WIDTH)
-
-
-def _spelled(value: object) -> str:
-    return str(value).replace("None", "?")

@@ -1,7 +1,5 @@
 """The cause of a change, in words."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
@@ -209,15 +207,15 @@ def _values(mismatch: Mismatch) -> tuple[str, str]:
     start = first_apart(mismatch.before, mismatch.after)
     if start is None:
         start = first_unequal(mismatch.before, mismatch.after) or 0
-    old, new = (
-        _first_line(_value(it, mismatch.aspect, start)) for it in (mismatch.before, mismatch.after)
-    )
+    texts = (_value(side, mismatch.aspect, start) for side in (mismatch.before, mismatch.after))
+    old, new = map(_first_line, texts)
     return old, f"another {new}" if new == old and mismatch.aspect == "value" else new
 
 
-def _first_line(text: str, width: int = 120) -> str:
+def _first_line(text: str) -> str:
+    """Spaces are kept where there is room, since they may be what differs."""
     line = uncoloured(text).strip().partition("\n")[0].strip()
-    return shorten(line, width) if len(line) > width else line
+    return shorten(line, 120) if len(line) > 120 else line
 
 
 def _value(value: Summary, aspect: str = "", start: int = 0) -> str:
@@ -240,18 +238,14 @@ def _value(value: Summary, aspect: str = "", start: int = 0) -> str:
 
 
 def _container(value: Summary) -> str:
-    if value.type in ("dict", "table") and value.items:
-        return (
-            f"{'keys' if value.type == 'dict' else 'columns'} {_listed([*value.items], value.size)}"
-        )
-    items = _listed([_value(item) for item in (value.items or {}).values()], value.size)
+    items, noun = value.items or {}, {"dict": "keys", "table": "columns"}.get(value.type)
+    texts = ([*items] if noun else [*map(_value, items.values())])[:_MOST_ITEMS]
+    text = ", ".join(texts) + (", …" if value.size > len(texts) else "")
     if value.type == "tuple":
-        return f"({items},)" if value.size == 1 else f"({items})"
-    return f"[{items}]" if value.type == "list" else "{}"
-
-
-def _listed(items: list[str], size: int) -> str:
-    return ", ".join(items[:_MOST_ITEMS]) + (", …" if size > len(items[:_MOST_ITEMS]) else "")
+        return f"({text},)" if value.size == 1 else f"({text})"
+    if value.type == "list":
+        return f"[{text}]"
+    return f"{noun} {text}" if noun and items else "{}"
 
 
 def _sample(array: Summary, start: int) -> str:

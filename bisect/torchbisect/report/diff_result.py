@@ -136,8 +136,9 @@ def _sides(gap: Gap, disclosure: Disclosure) -> list[str]:
         nothing = "no error" if gap.aspect == "exception" else "no warning"
         return [disclosure.message(text) if text else nothing for text in (gap.before, gap.after)]
     # A text that only spells a missing value is nobody's data.
-    gaps = ("'None'", "'nan'", "'NaT'", "'<NA>'")
-    return [text if text in gaps else disclosure.value(text) for text in (gap.before, gap.after)]
+    nulls = ("'None'", "'nan'", "'NaT'", "'<NA>'")
+    old, new = (it if it in nulls else disclosure.value(it) for it in (gap.before, gap.after))
+    return [old, new.replace("<str of", "<another str of") if new == old else new]
 
 
 def _doubt(traced: Traced, options: Options) -> str:

@@ -1,7 +1,5 @@
 """Doubts, in words. Each is a clause, to follow "Inconclusive:" or "but"."""
 
-from __future__ import annotations
-
 from torchbisect.model.records import Run
 from torchbisect.model.skips import Reason, Skip
 from torchbisect.report.behaviour import clause, expression_text, run_text
@@ -9,27 +7,27 @@ from torchbisect.report.remarks import OTHER_DRAWS, counted, part_name, pins, th
 from torchbisect.report.skips import skip_text
 from torchbisect.report.text import abridged
 from torchbisect.search import doubts
-from torchbisect.search.doubts import Doubt, Obstacle
+from torchbisect.search.doubts import Doubt, PlainDoubt
 from torchbisect.system import units
 
-_OBSTACLES = {
-    Obstacle.OUTPUT_TOO_NOISY: (
+_PLAIN = {
+    PlainDoubt.OUTPUT_TOO_NOISY: (
         "the output varies too much to compare: pick a line with --expect-output"
     ),
-    Obstacle.OTHER_DRAWS: OTHER_DRAWS,
-    Obstacle.RAN_ELSEWHERE: (
+    PlainDoubt.OTHER_DRAWS: OTHER_DRAWS,
+    PlainDoubt.RAN_ELSEWHERE: (
         "the command started no Python of the environments to be compared: have it call `python`"
         " or `pytest` by name, and activate no virtualenv"
     ),
-    Obstacle.MAY_BE_VERSION: (
+    PlainDoubt.MAY_BE_VERSION: (
         "what differs spells each side's version of a package, and may be a result or come from a"
         " child process: leave it out, or pick a line with --expect-output"
     ),
-    Obstacle.MAY_BE_TIME: (
+    PlainDoubt.MAY_BE_TIME: (
         "the number that differs may be a time that a child process measured: use --metric time,"
         " or pick a line with --expect-output"
     ),
-    Obstacle.NOISY_MACHINE: (
+    PlainDoubt.NOISY_MACHINE: (
         "the difference did not hold when both sides were measured again, so the machine is noisy"
     ),
 }
@@ -48,8 +46,8 @@ _WAYS_OUT = {
 
 def doubt_text(doubt: Doubt, package: str) -> str:
     match doubt:
-        case Obstacle():
-            return _OBSTACLES[doubt]
+        case PlainDoubt():
+            return _PLAIN[doubt]
         case doubts.Unconfirmed(before, after, inner):
             return f"{before} and {after} differ, but {doubt_text(inner, package)}"
         case doubts.NothingToJudge(run):

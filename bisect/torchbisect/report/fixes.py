@@ -1,7 +1,5 @@
 """The folder of `--fix`: where each file goes, and why one is missing."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

@@ -67,9 +67,9 @@ def _unchanged(result: Result, old: Probe, new: Probe) -> str:
         where = "both ends" if old.holds else "neither end"
         return f"No change, as the predicate holds at {where}: {both}"
     if old.status != "ok":
-        start, end = "Not a regression in this range: ", f" in both {ends}"
-        end = end if a == b else f", or the like,{end}"
-        return start + shorten(clause(b, new.failed_tests), _room(start + end)) + end
+        text = f"Not a regression in this range: {clause(b, new.failed_tests)}"
+        whole = f"{text}{'' if a == b else ', or the like,'} in both {ends}"
+        return whole if len(whole) < _WIDTH else shorten(text, _WIDTH - 1)
     if a == b and len(both) <= _room("No change"):
         return f"No change: {both}"
     return f"No change between {ends}"
@@ -128,6 +128,8 @@ def with_symptom(start: str, change: Change, failure: str = "") -> str:
     is_cut_open = any(re.match(r"\w+ (…|,|[^(\[{]*[)\]}])", side) for side in outcomes)
     if failure or not outcomes or (len(text) <= room and not is_cut_open):
         return f"{start}: {shorten(text, room)}"
+    if "raises " in outcomes[1] and "raises " not in outcomes[0]:
+        return with_symptom(start, change, outcomes[1])
     old, new = (_VALUE.findall(side) for side in outcomes)
     pair = next(((a, b) for a, b in zip(old, new, strict=False) if a != b), None)
     if pair and old[0] == new[0] and old[0] not in ("raises", "warnings"):

@@ -1,7 +1,5 @@
 """The lines that tell how a search is getting on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from enum import Enum
 

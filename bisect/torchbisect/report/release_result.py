@@ -14,10 +14,9 @@ from torchbisect.model.result import Change, Probe, Result
 from torchbisect.report import findings, headlines, offers
 from torchbisect.report.behaviour import change_text, run_text
 from torchbisect.report.doubts import doubt_text
-from torchbisect.report.history import note_text
 from torchbisect.report.remarks import remark_text
 from torchbisect.report.render.facts import on
-from torchbisect.report.shrinking import shortfall_text
+from torchbisect.report.shortfalls import history_text, shortfall_text
 from torchbisect.search.criterion import FoundChange
 from torchbisect.search.doubts import NothingToJudge, OnlyAsReported, Unconfirmed
 from torchbisect.search.narrowing import Findings
@@ -43,7 +42,7 @@ def release_result(plan: Plan, diagnoses: Diagnoses, *, interrupted: bool = Fals
             diagnosis = diagnoses.get((lab.device, change.after), Diagnosis())
             changes.append(_change(plan, searched, change, diagnosis))
             if diagnosis.why_no_commit:
-                notes.append(note_text(diagnosis.why_no_commit))
+                notes.append(history_text(diagnosis.why_no_commit))
             if diagnosis.why_not_smaller:
                 notes.append(shortfall_text(change.after, diagnosis.why_not_smaller))
             if searched.releases.catalog.target.nightly and not unfinished:
@@ -75,7 +74,7 @@ def _change(plan: Plan, searched: DeviceSearch, found: FoundChange, diagnosis: D
     return replace(
         change,
         explanation=diagnosis.explanation,
-        evidence=[*change.evidence, *map(note_text, history.notes)],
+        evidence=[*change.evidence, *map(history_text, history.notes)],
         commits=diagnosis.commits,
         minimal=diagnosis.minimal,
         minimal_outcomes=diagnosis.minimal_outcomes,

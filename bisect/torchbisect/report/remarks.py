@@ -1,7 +1,5 @@
 """What a verdict rests on, in words."""
 
-from __future__ import annotations
-
 from torchbisect.compare.comparator import FILE_NAMES, Channel
 from torchbisect.compare.costs import THRESHOLDS
 from torchbisect.model.result import GPU_LIBRARIES
@@ -70,16 +68,12 @@ def remark_text(remark: Remark) -> str:
 
 
 def counted(flaky: Flakiness) -> str:
+    what, otherwise = f"{verb_phrase(flaky.behaviour)} in {flaky.hits} of", "0 of"
     if flaky.results > 2:
-        text = f"it has {flaky.results} different results in {flaky.runs} runs of {flaky.version}"
-        if flaky.clean_version:
-            text += f" and one in {flaky.clean_runs} runs of {flaky.clean_version}"
-        return text
-    text = (
-        f"it {verb_phrase(flaky.behaviour)} in {flaky.hits} of {flaky.runs} runs of {flaky.version}"
-    )
+        what, otherwise = f"has {flaky.results} different results in", "one in"
+    text = f"it {what} {flaky.runs} runs of {flaky.version}"
     if flaky.clean_version:
-        text += f" and 0 of {flaky.clean_runs} runs of {flaky.clean_version}"
+        text += f" and {otherwise} {flaky.clean_runs} runs of {flaky.clean_version}"
     return text
 
 

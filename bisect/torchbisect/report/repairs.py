@@ -1,7 +1,5 @@
 """Repairs, in words."""
 
-from __future__ import annotations
-
 from torchbisect.workload.repairs import Repair, Repaired
 
 _SENTENCES = {

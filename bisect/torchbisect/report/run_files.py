@@ -1,7 +1,5 @@
 """Keeping the files that each release wrote, in a folder beside the report."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json
@@ -27,9 +25,13 @@ _MARK = ".torchbisect"
 def keep_files(result: Result, devices: Iterable[DeviceSearch], report: str | None) -> Result:
     """Returns the result with a note on where they are. The sides of a change come first."""
     sides = {version for change in result.changes for version in (change.before, change.after)}
-    files = dict(
-        _files(devices, several_devices=len({probe.device for probe in result.probes}) > 1)
-    )
+    files, several = dict[Path, Blob](), len({probe.device for probe in result.probes}) > 1
+    for device in devices:
+        log = device.search.evidence.log
+        first_runs = {setup.version: run for setup, run in reversed(log) if not setup.held}
+        for version, run in first_runs.items():
+            top = Path(version, device.lab.device if several else "")
+            files |= {top / path: blob for path, blob in files_of(run)}
     room, fitting = _MOST_BYTES, {}
     for name in sorted(files, key=lambda name: name.parts[0] not in sides):
         room -= files[name].size
@@ -111,15 +113,3 @@ def _has_digest(path: Path, expected: str | None) -> bool:
         for chunk in blobs.chunks(file):
             digest.update(chunk)
     return digest.hexdigest().startswith(expected)
-
-
-def _files(
-    devices: Iterable[DeviceSearch], *, several_devices: bool
-) -> Iterator[tuple[Path, Blob]]:
-    """Those of each release's first run."""
-    for device in devices:
-        log = device.search.evidence.log
-        first = {setup.version: run for setup, run in reversed(log) if not setup.held}
-        for version, run in first.items():
-            top = Path(version, device.lab.device) if several_devices else Path(version)
-            yield from ((top / path, blob) for path, blob in files_of(run))

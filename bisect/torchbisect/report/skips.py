@@ -1,7 +1,5 @@
 """Skips, in words."""
 
-from __future__ import annotations
-
 from torchbisect.model.skips import Reason, Skip
 
 _WORDS = {

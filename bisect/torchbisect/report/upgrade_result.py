@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -39,7 +40,7 @@ def upgrade_result(
         findings.blank(options, workload, [plan.machine], command),
         interrupted=interrupted,
         culprits=[_culprit(first[name], sides.mixes, {*packages}) for name in packages],
-        mixes=_tried(plan),
+        mixes=[*_tried(plan)],
     )
     for culprit, diagnosed in zip_longest(found.culprits, diagnoses):
         result = _with_changes(result, plan, culprit, diagnosed or {})
@@ -239,12 +240,9 @@ def _probe(plan: UpgradePlan, run: Run, name: str, version: str) -> Probe:
     )
 
 
-def _tried(plan: UpgradePlan) -> list[TriedMix]:
-    tried, sides = [], plan.sides.mixes
+def _tried(plan: UpgradePlan) -> Iterator[TriedMix]:
+    sides = plan.sides.mixes
     for name, trial in plan.trials.items():
         if runs := plan.runs(name):
             moved = sorted(Mixes(sides.old, trial.pinned, sides.installs).everything)
-            tried.append(
-                TriedMix(name=name, moved=moved, summary=run_text(runs[0]), runs=len(runs))
-            )
-    return tried
+            yield TriedMix(name=name, moved=moved, summary=run_text(runs[0]), runs=len(runs))

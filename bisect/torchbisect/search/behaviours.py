@@ -14,7 +14,7 @@ from torchbisect.model.skips import Reason, Skip
 from torchbisect.search import doubts, remarks
 from torchbisect.search.confirm import Tally
 from torchbisect.search.criterion import SLOW_SECONDS, FoundChange
-from torchbisect.search.doubts import Doubt, Obstacle
+from torchbisect.search.doubts import Doubt, PlainDoubt
 from torchbisect.search.evidence import Evidence, Purpose
 from torchbisect.search.groups import FLAKY, Behaviour, Groups
 from torchbisect.search.question import Question
@@ -118,14 +118,14 @@ class ByBehaviour:
         if self._question.never_called and typical[0].status == "ok":
             return notes, doubts.NeverCalled(self._question.never_called)
         if ("output", "stdout") in unsteady:
-            return notes, Obstacle.OUTPUT_TOO_NOISY
+            return notes, PlainDoubt.OUTPUT_TOO_NOISY
         if cut := [name for run in typical for name in run.cut]:
             return notes, doubts.TooLarge(cut[0])
         for name in values.differ_beneath_sums(*(same or typical)):
             if ("variables", name) not in unsteady:
                 return notes, doubts.TooLarge(name.partition(" of shape ")[0])
         if self._has_children() and self._agree_by_guess():
-            return notes, Obstacle.MAY_BE_VERSION
+            return notes, PlainDoubt.MAY_BE_VERSION
         return notes, None
 
     def describe(self, before: Setup, after: Setup) -> FoundChange:
@@ -183,7 +183,7 @@ class ByBehaviour:
                     change.doubt = doubts.NearTimeout(run.seconds)
         shown = None if self._question.predicate else change.difference
         if shown and self._has_children() and self._may_be_time(shown, before, after):
-            change.doubt = Obstacle.MAY_BE_TIME
+            change.doubt = PlainDoubt.MAY_BE_TIME
         asserted = any(run.error and run.error.type == "AssertionError" for run in runs)
         if self.seeded and (asserted or change.kind in ("output", "files", "values", "predicate")):
             self._confirm_seeded(change, before, after)
@@ -331,7 +331,7 @@ class ByBehaviour:
             reseeded = replace(setup, seeding="shifted")
             runs = self._evidence.runs(reseeded, self._confirming(setup), Purpose.OTHER_SEEDS)
             if not all(self._groups.alike(self.typical(setup), run) for run in runs):
-                change.doubt = Obstacle.OTHER_DRAWS
+                change.doubt = PlainDoubt.OTHER_DRAWS
                 return
         change.evidence.append(Fact.STAYS_WITH_OTHER_SEEDS)
 

@@ -18,7 +18,7 @@ _TRUST = 0.8
 
 
 @dataclass(frozen=True)
-class Gap(Generic[Item]):
+class Interval(Generic[Item]):
     """Two items that have results, and the items between them, which have none."""
 
     before: Item
@@ -44,32 +44,32 @@ class Bisection(Generic[Item, Result]):
         self._untestable.add(item)
 
     def select(self) -> Item | None:
-        """What to try next: the two ends, then the middle of a gap. None ends the search."""
+        """What to try next: the two ends, then the middle of an interval. None ends the search."""
         testable = [item for item in self._items if item not in self._untestable]
         for end in testable[-1:] + testable[:1]:
             if end not in self._results:
                 return end
-        for gap in self.changes():
-            if gap.untried:
-                return middle(gap.untried)
+        for interval in self.changes():
+            if interval.untried:
+                return middle(interval.untried)
         return None
 
-    def gaps(self) -> Iterator[Gap[Item]]:
+    def intervals(self) -> Iterator[Interval[Item]]:
         tested = [place for place, item in enumerate(self._items) if item in self._results]
         for start, end in pairwise(tested):
             between = self._items[start + 1 : end]
-            yield Gap(
+            yield Interval(
                 before=self._items[start],
                 after=self._items[end],
                 untried=[item for item in between if item not in self._untestable],
                 untestable=[item for item in between if item in self._untestable],
             )
 
-    def changes(self) -> Iterator[Gap[Item]]:
-        """The gaps whose two sides differ."""
-        for gap in self.gaps():
-            if self._differ(self._results[gap.before], self._results[gap.after]):
-                yield gap
+    def changes(self) -> Iterator[Interval[Item]]:
+        """The intervals whose two sides differ."""
+        for interval in self.intervals():
+            if self._differ(self._results[interval.before], self._results[interval.after]):
+                yield interval
 
 
 def middle(items: Sequence[Item]) -> Item:

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 _SIGNIFICANT = 0.0005
-"""Low, because the test is taken again after every trial, and for every gap of a search."""
+"""Low, because the test is taken again after every trial, and for every interval of a search."""
 _MOST_TRIALS = 80
 
 

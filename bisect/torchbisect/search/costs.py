@@ -10,7 +10,7 @@ from torchbisect.compare.sides import Sides
 from torchbisect.model.records import Run, Seeding, Setup
 from torchbisect.model.skips import Skip
 from torchbisect.search.criterion import SLOW_SECONDS, Cost, FoundChange
-from torchbisect.search.doubts import Doubt, Gradual, Obstacle
+from torchbisect.search.doubts import Doubt, Gradual, PlainDoubt
 from torchbisect.search.evidence import Evidence, Purpose
 from torchbisect.search.question import Question
 from torchbisect.search.remarks import Measured, Remark
@@ -54,7 +54,7 @@ class ByCost:
 
     def confirm(self, change: FoundChange, before: Setup, after: Setup) -> None:
         if not self._holds(before, after):
-            change.doubt = Obstacle.NOISY_MACHINE
+            change.doubt = PlainDoubt.NOISY_MACHINE
         turns = len(self._evidence.of(replace(before, against=after.version)))
         change.evidence.append(Measured(self._metric, turns))
 

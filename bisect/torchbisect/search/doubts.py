@@ -10,7 +10,7 @@ from torchbisect.model.skips import Skip
 from torchbisect.search.groups import Flakiness
 
 
-class Obstacle(Enum):
+class PlainDoubt(Enum):
     OUTPUT_TOO_NOISY = auto()
     OTHER_DRAWS = auto()
     NOISY_MACHINE = auto()
@@ -130,7 +130,7 @@ class Unconfirmed:
 
 
 Doubt = (
-    Obstacle
+    PlainDoubt
     | NothingToJudge
     | Incomplete
     | NotImported

@@ -55,7 +55,7 @@ class Wanted(Exception):
     later: Choices = field(default_factory=dict)
     """The likely next choices."""
     ahead: tuple[Choices, ...] = ()
-    """The next step in each later gap between behaviours."""
+    """The next step in each later interval between behaviours."""
     host: str = ""
     purpose: Purpose = Purpose.NARROWING
     steps_left: int | None = None

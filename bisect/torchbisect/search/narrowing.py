@@ -1,4 +1,4 @@
-"""The search itself: find the ends, halve each gap between behaviours, and distrust each change."""
+"""The search: find the ends, halve the intervals between behaviours, and distrust each change."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from torchbisect.model.skips import Skip
 from torchbisect.search import doubts, soundness
 from torchbisect.search.answers import ByAnswer
 from torchbisect.search.behaviours import ByBehaviour
-from torchbisect.search.bisect import SPARE_TRIES, Bisection, Gap, follow, halvings
+from torchbisect.search.bisect import SPARE_TRIES, Bisection, Interval, follow, halvings
 from torchbisect.search.costs import ByCost
 from torchbisect.search.criterion import Criterion, FoundChange
-from torchbisect.search.doubts import Doubt, Obstacle
+from torchbisect.search.doubts import Doubt, PlainDoubt
 from torchbisect.search.evidence import Evidence, Purpose, Stretch, Wanted, gains
 from torchbisect.search.groups import Behaviour
 from torchbisect.search.hints import HintSearch
@@ -137,17 +137,17 @@ class ReleaseSearch:
             elif runs or plain:
                 found.tested.append(setup)
                 bisection.record(setup, setup)
-        gaps = list(bisection.gaps())
-        for place, gap in enumerate(gaps):
+        intervals = list(bisection.intervals())
+        for place, interval in enumerate(intervals):
             try:
-                if criterion.differ(gap.before, gap.after):
-                    self._narrow(criterion, gap)
+                if criterion.differ(interval.before, interval.after):
+                    self._narrow(criterion, interval)
                 else:
-                    found.alike.append((gap.before.version, gap.after.version))
+                    found.alike.append((interval.before.version, interval.after.version))
             except Wanted as wanted:
-                ahead = tuple(self._open_gaps(criterion, gaps[place + 1 :]))
+                ahead = tuple(self._open_intervals(criterion, intervals[place + 1 :]))
                 raise replace(wanted, ahead=ahead) from None
-        if len(found.alike) == len(gaps):
+        if len(found.alike) == len(intervals):
             self._run_each(self._question.cheap, inside)
             self._agree(criterion, *ends)
 
@@ -164,9 +164,9 @@ class ReleaseSearch:
         if all(run.status == "timeout" for run in runs):
             doubt = doubts.BothTimedOut(runs[0].timeout)
         elif all(run.elsewhere for run in runs):
-            doubt = Obstacle.RAN_ELSEWHERE
+            doubt = PlainDoubt.RAN_ELSEWHERE
         elif self._hidden and soundness.is_shown(self._hidden, runs[0]):
-            doubt = doubts.Unconfirmed(low, high, Obstacle.OTHER_DRAWS)
+            doubt = doubts.Unconfirmed(low, high, PlainDoubt.OTHER_DRAWS)
         elif self._hidden:
             found.notes.append(Fact.VALUES_NOT_COMPARED)
         # The bug may be in just the release that the report names.
@@ -176,25 +176,25 @@ class ReleaseSearch:
         if doubt := doubt or only_as_reported(self.evidence, self._question.reported):
             found.doubts.append(doubt)
 
-    def _narrow(self, criterion: Criterion, gap: Gap[Setup]) -> None:
+    def _narrow(self, criterion: Criterion, interval: Interval[Setup]) -> None:
         found = self._found
-        if gap.untried and not self.evidence.closed:
-            raise self._step(criterion, gap)
-        change = criterion.describe(gap.before, gap.after)
-        between = (setup.version for setup in (*gap.untried, *gap.untestable))
+        if interval.untried and not self.evidence.closed:
+            raise self._step(criterion, interval)
+        change = criterion.describe(interval.before, interval.after)
+        between = (setup.version for setup in (*interval.untried, *interval.untestable))
         change.untested = sorted(between, key=self._versions.index)
-        if change.asked and not gap.untried:
-            self._confirm(criterion, change, gap.before, gap.after)
-        if not change.asked or change.doubt is Obstacle.NOISY_MACHINE:
+        if change.asked and not interval.untried:
+            self._confirm(criterion, change, interval.before, interval.after)
+        if not change.asked or change.doubt is PlainDoubt.NOISY_MACHINE:
             found.set_aside.append(change)
         elif change.doubt:
             found.doubts.append(doubts.Unconfirmed(change.before, change.after, change.doubt))
         else:
             found.changes.append(change)
 
-    def _step(self, criterion: Criterion, gap: Gap[Setup]) -> Wanted:
-        choices, steps = gains(gap.untried), halvings(len(gap.untried))
-        stretch = Stretch(gap.before, gap.after, tuple(choices))
+    def _step(self, criterion: Criterion, interval: Interval[Setup]) -> Wanted:
+        choices, steps = gains(interval.untried), halvings(len(interval.untried))
+        stretch = Stretch(interval.before, interval.after, tuple(choices))
         whole = next((one for one in self.predictions if _covers(one, stretch, criterion)), None)
         if not whole:
             return Wanted(choices, steps_left=steps, unpredicted=stretch)
@@ -202,7 +202,7 @@ class ReleaseSearch:
         chances = [0.0] * len(places)
         for version, chance in self.predictions[whole].items():
             place = self._versions.index(version)
-            if self._versions.index(gap.before.version) < place <= places[-1]:
+            if self._versions.index(interval.before.version) < place <= places[-1]:
                 chances[bisect_left(places, place)] += chance
         tried = sum(setup in self._found.tested for setup in whole.between)
         tries = halvings(len(whole.between)) + SPARE_TRIES - tried
@@ -229,15 +229,19 @@ class ReleaseSearch:
                 sides = change.before, change.after
                 raise replace(wanted, soon=next_run, confirms=sides) from None
 
-    def _open_gaps(self, criterion: Criterion, gaps: list[Gap[Setup]]) -> Iterator[Choices]:
+    def _open_intervals(
+        self, criterion: Criterion, intervals: list[Interval[Setup]]
+    ) -> Iterator[Choices]:
         """Those whose sides differ, going by the runs that they have had."""
-        for gap in gaps:
-            sides = gap.before, gap.after
-            if not gap.untried or self._question.metric:
+        for interval in intervals:
+            sides = interval.before, interval.after
+            if not interval.untried or self._question.metric:
                 continue
             steady = all(self.evidence.of(side) and criterion.steady(side) for side in sides)
-            if steady and criterion.behaviour(gap.before) != criterion.behaviour(gap.after):
-                yield gains(gap.untried)
+            if steady and criterion.behaviour(interval.before) != criterion.behaviour(
+                interval.after
+            ):
+                yield gains(interval.untried)
 
     def _skip(self, version: str) -> Skip | None:
         return next(filter(None, map(self._question.skip, self.evidence.of(Setup(version)))), None)

@@ -80,18 +80,18 @@ class SupportSearch:
                 purpose=Purpose.FIRST_RUN,
                 steps_left=len(waiting),
             )
-        for gap in bisection.gaps():
-            old, new = self._first(gap.before), self._first(gap.after)
+        for interval in bisection.intervals():
+            old, new = self._first(interval.before), self._first(interval.after)
             if not self._disagree(old, new):
-                found.alike.append((gap.before.version, gap.after.version))
-            elif gap.untried:
-                raise Wanted(gains(gap.untried))
+                found.alike.append((interval.before.version, interval.after.version))
+            elif interval.untried:
+                raise Wanted(gains(interval.untried))
             elif self._fails(old) != self._fails(new):
-                for setup in (gap.before, gap.after):
+                for setup in (interval.before, interval.after):
                     count = self._question.repeat or _CONFIRMING_RUNS
                     self.evidence.runs(setup, count, Purpose.CONFIRMING)
-                change = self._change(gap.before, gap.after)
-                change.untested = [setup.version for setup in gap.untestable]
+                change = self._change(interval.before, interval.after)
+                change.untested = [setup.version for setup in interval.untestable]
                 found.changes.append(change)
 
     def _to_run(self, setups: list[Setup]) -> list[Setup]:
