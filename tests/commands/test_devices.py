@@ -73,7 +73,7 @@ def test_the_gpu_may_be_chosen_with_env(torchbisect, index, gpu):
     index.add(torch("1.0.0"), torch("1.1.0"))
     script = torchbisect.write("import torch\ntorch.ones(1).cuda()")
     ran = torchbisect(script, "--from", "1.0", "--env", "CUDA_VISIBLE_DEVICES=1", *QUICK, env=gpu)
-    assert ran.code == 3 and "choose one with --device" in ran.result["summary"], ran
+    assert ran.code == 3 and "choose one with --device" in ran.stdout, ran
 
 
 @posix
