@@ -72,7 +72,8 @@ def advice(sides, line, file=""):
 
 def test_a_default_that_is_settled_inside_the_call(torchbisect, index):
     index.add(torch("1.1.0", OLD), torch("1.2.0", NEW))
-    script = torchbisect.write("import torch\nprint(torch.load(1))\nprint(torch.load(\n2))\n")
+    calls = "print(torch.load(1))\nprint(torch.load(\n2))"
+    script = torchbisect.write(f"import torch\n{calls}\nprint(torch.__version__)")
     ran = torchbisect(script, "--from", "1.1", "--repeat", "1", "--markdown", "-")
     assert ran.result["changes"][0]["advice"]["workaround"]["argument"] == "safe=False"
     for shown in (ran.stdout, ran.stderr):

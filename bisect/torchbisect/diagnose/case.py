@@ -56,9 +56,13 @@ class Case:
     @property
     def strict(self) -> Comparator:
         """An error that is gone is not enough for a remedy: the results have to be back too."""
-        if self.change.sides.predicate:
+        sides = self.change.sides
+        if sides.predicate:
             return Comparator(kinds=())
-        return replace(self.change.sides.comparator, kinds=KINDS[: KINDS.index("files") + 1])
+        # A side that fails shows no control where the output holds the release's own number.
+        guesses = sides.comparator.guesses_versions or sides.old.status != sides.new.status
+        kinds = KINDS[: KINDS.index("files") + 1]
+        return replace(sides.comparator, kinds=kinds, guesses_versions=guesses)
 
     def runs_of(self, version: str) -> list[Run]:
         return self.device.search.evidence.of(Setup(version, self.change.basis.seeding))
