@@ -64,8 +64,9 @@ def own_code(error: Raised) -> str:
     """Return the last line of the user's own code in the traceback."""
     if not (own := own_frames(error)):
         return ""
-    place = f"{own[-1].line}, in {own[-1].function}\n"
-    found = re.findall(rf'", line {re.escape(place)}    (.*)', error.traceback)
+    path = r"[/\\]".join(map(re.escape, own[-1].file.split("/")))
+    place = re.escape(f"{own[-1].line}, in {own[-1].function}")
+    found = re.findall(rf'"{path}", line {place}\n    (.*)', error.traceback)
     return str(found[-1]).strip() if found else ""
 
 
