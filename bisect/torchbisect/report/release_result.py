@@ -8,11 +8,11 @@ from packaging.version import Version
 
 from torchbisect.compare import images
 from torchbisect.diagnose.case import Diagnoses, Diagnosis
-from torchbisect.diagnose.commit import links
 from torchbisect.model.records import Setup
 from torchbisect.model.result import Change, Probe, Result
 from torchbisect.report import findings, headlines, offers
 from torchbisect.report.behaviour import change_text, run_text
+from torchbisect.report.commit_range import commit_range
 from torchbisect.report.doubts import doubt_text
 from torchbisect.report.remarks import remark_text
 from torchbisect.report.render.facts import on
@@ -68,13 +68,13 @@ def release_result(plan: Plan, diagnoses: Diagnoses, *, interrupted: bool = Fals
 def _change(plan: Plan, searched: DeviceSearch, found: FoundChange, diagnosis: Diagnosis) -> Change:
     old, new, package = found.sides.old, found.sides.new, plan.options.package
     built_from = {found.before: old.setting.commit, found.after: new.setting.commit}
-    history = links.between(package, built_from, offline=plan.options.offline)
+    history = commit_range(package, built_from, offline=plan.options.offline)
     repeats = searched.search.evidence.of(Setup(found.before, found.basis.seeding))
     change = findings.change_of(found, package, searched.lab.device)
     return replace(
         change,
         explanation=diagnosis.explanation,
-        evidence=[*change.evidence, *map(history_text, history.notes)],
+        evidence=[*change.evidence, *history.notes],
         commits=diagnosis.commits,
         minimal=diagnosis.minimal,
         minimal_outcomes=diagnosis.minimal_outcomes,

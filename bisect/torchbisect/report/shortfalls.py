@@ -15,9 +15,6 @@ _OF_COMMITS = {
     Lack.DEPTH: _UNNAMED + "the history is cut short between the two releases. In a clone, run"
     " `git fetch --unshallow`.",
     Lack.LIKELY_COMMIT: "No commit between {subject} stands out as the likely cause.",
-    Lack.MAIN_COMMIT: "A nightly build's commit is a copy, whose message names the commit on main."
-    " That could not be read from GitHub, so the range is between the copies.",
-    Lack.SECOND_COMMIT: "Both builds come from one commit, so look at how they were built.",
 }
 _NOT = "The repro of the change in {release} was not shrunk"
 _OF_SHRINKING = {

@@ -32,10 +32,6 @@ class Lack(Enum):
     DEPTH = auto()
     """The clone is too shallow, or the two releases have no common ancestor."""
     LIKELY_COMMIT = auto()
-    MAIN_COMMIT = auto()
-    """A nightly build's commit is a copy, and its original is not known."""
-    SECOND_COMMIT = auto()
-    """Both builds come from one commit."""
 
 
 @dataclass(eq=False)

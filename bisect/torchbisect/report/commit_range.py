@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
-from torchbisect.diagnose.commit.git import Lack, NoHistory
 from torchbisect.diagnose.commit.repository import NIGHTLY
 from torchbisect.envs import torch
 from torchbisect.model.errors import CommandError
 from torchbisect.model.result import Link
 from torchbisect.system.logs import suppressed
+
+_ONLY_COPIES = (
+    "A nightly build's commit is a copy, whose message names the commit on main."
+    " That could not be read from GitHub, so the range is between the copies."
+)
 
 
 @dataclass(frozen=True)
@@ -20,10 +24,10 @@ class CommitRange:
     ends: tuple[str, str]
     """These are git's names for the two sides."""
     links: list[Link] = field(default_factory=list)
-    notes: list[NoHistory] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def between(package: str, built_from: dict[str, str], *, offline: bool) -> CommitRange:
+def commit_range(package: str, built_from: dict[str, str], *, offline: bool) -> CommitRange:
     """`built_from` has the two releases, each with its wheel's commit if that is known."""
     if not (repository := torch.REPOSITORIES.get(package)):
         old, new = (commit or f"v{version}" for version, commit in built_from.items())
@@ -44,10 +48,10 @@ def between(package: str, built_from: dict[str, str], *, offline: bool) -> Commi
             ends.append(main)
         else:
             ends.append(commit or f"COMMIT_OF_{version}")
-            notes = [NoHistory(Lack.MAIN_COMMIT)]
+            notes = [_ONLY_COPIES]
     old, new = ends
     if old == new:
-        notes.append(NoHistory(Lack.SECOND_COMMIT))
+        notes.append("Both builds come from one commit, so look at how they were built.")
     elif "COMMIT_OF" not in old + new:
         names = (end if end.startswith("v") else end[:10] for end in ends)
         links.insert(
