@@ -50,6 +50,9 @@ def third(x):
 def label():
     return pick("Ada Lovelace", "Grace Hopper")
 
+def banner():
+    return f"lib {{__version__}} rounds {{pick('up', 'down')}}"
+
 def draw():
     return random.random() + NEW
 
@@ -64,6 +67,8 @@ def call_back(function):
     function(pick(None, False))
 
 class Model:
+    id, empty = pick(1, 2), NEW
+
     def fit(self, value):
         self.value = value
 
@@ -116,6 +121,14 @@ def hidden_state():
     model = lib.Model()
     model.fit(lib.pick(5, 6))  # values
     return model.predict()
+
+def named_like_the_undefined():
+    model = lib.Model()
+    first = model.id  # values
+    return first, lib.Model().empty  # values
+
+def beside_the_version():
+    return lib.banner()  # values
 
 def through_a_file():
     with open("out.txt", "w") as file:
@@ -189,7 +202,7 @@ def test_each_origin_is_listed_once_and_nothing_else(project):
     found = ran.result["differences"]
     assert [(one["line"], one["kind"]) for one in found] == expected, ran
     assert {one["file"] for one in found} == {"app.py"}
-    assert f"14 lines of your code get other results. All {len(CASES)} tests pass" in ran.stdout
+    assert f"17 lines of your code get other results. All {len(CASES)} tests pass" in ran.stdout
 
     whole, dtype = found[:2]
     assert (whole["where"], whole["before"], whole["after"]) == ("[50001]", "50001", "50002")

@@ -1,3 +1,4 @@
+import itertools
 import math
 import random
 
@@ -7,6 +8,7 @@ from support.simulation import SKIPPED, changes, doubt, ok, raised, simulate
 from torchbisect.compare.comparator import Comparator
 from torchbisect.model.records import Run, Setting
 from torchbisect.report.behaviour import change_text
+from torchbisect.search.doubts import PlainDoubt
 
 CRASHED = Run(status="crashed", signal="SIGSEGV")
 TRACEBACK = """Traceback (most recent call last):
@@ -313,3 +315,27 @@ def test_two_timeouts_are_not_no_change(question):
 def test_an_untestable_newest_release_is_not_no_change():
     found = simulate(4, lambda place, _: SKIPPED if place == 3 else ok()).findings()
     assert doubt(found) == "1.0.0 and 1.2.0 agree, but 1.3.0 can't be tested: no CUDA build"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "has_child", "is_doubted"),
+    [
+        ("took 0.1 s", ["took 0.9 s"], False, True),
+        ("took 100 ms", ["took 900 ms"], False, True),
+        ("took 100 ms", ["took 900 ms", "took 1000 ms"], False, True),
+        ("took 100000 us", ["took 500000 us"], True, True),
+        ("count 100", ["count 120"], False, False),
+        ("count 900", ["count 100"], False, False),
+        ("loss 0.1234", ["loss 0.9234"], False, False),
+    ],
+)
+def test_a_number_that_moves_as_the_time_does_blames_nobody(old, new, has_child, is_doubted):
+    lines = itertools.cycle(new)
+
+    def run(place, _):
+        line, seconds = (next(lines), 0.92) if place else (old, 0.12)
+        return ok(line, seconds=seconds + 1, own_seconds=seconds, chance=None if has_child else [])
+
+    found = simulate(2, run).findings()
+    assert [one.doubt for one in found.doubts] == [PlainDoubt.MAY_BE_TIME] * is_doubted
+    assert len(found.changes) == (not is_doubted)

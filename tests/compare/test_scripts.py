@@ -29,6 +29,16 @@ def gated(old, new):
 def work():
     time.sleep(pick(0, 0.06))
 
+class Table:
+    def __init__(self, cells):
+        self.cells, self.shape = cells, cells.shape
+
+    def __array__(self, *_):
+        return self.cells
+
+    def __str__(self):
+        return f"table of {{self.cells[0]}} … {{self.cells[-1]}}"
+
 class Model:
     def __init__(self):
         setattr(self, pick("_cache", "_store"), pick(1, 2))
@@ -118,7 +128,9 @@ def test_there_is_one_change_and_no_phantom(bisect, source):
     assert list(bisect(source)[0]) == ["1.2"]
 
 
-@pytest.mark.parametrize("show", ["print({})", "print(f'{{[{}]}}')", "logging.error('%s', {})"])
+@pytest.mark.parametrize(
+    "show", ["print({})", "print(f'{{[{}]}}')", "logging.error('%s', {})", "print(lib.Table({}))"]
+)
 def test_the_middle_of_an_array_that_a_method_prints_is_compared(bisect, show):
     source = f"""
         import logging

@@ -12,8 +12,7 @@ from types import FrameType
 from typing import Any
 
 from ..model.study_messages import Announcement, OwnCall, Site, StudyRecord
-from . import origins
-from .imports import Hooks
+from .imports import Hooks, installed
 from .recorder import Entry, Recorder, described
 from .rewriting import Rewriter
 
@@ -58,7 +57,7 @@ class Defaults(Recorder):
     def _follow(self, frame: FrameType, event: str, _: Any) -> Any:
         """Have the frame settle the defaults when it returns, or now if the call is too long."""
         call = self.open[-1].call if self.is_on() and not self._hooks.importing() else None
-        if not call or not origins.installed(frame.f_code.co_filename):
+        if not call or not installed(frame.f_code.co_filename):
             return None
 
         def at_return(frame: FrameType, event: str, _: Any) -> Any:
@@ -83,9 +82,9 @@ class Defaults(Recorder):
         while frame and frame.f_code.co_filename not in self._rewriters:
             frame = frame.f_back
         if frame and issubclass(warning.category, _ANNOUNCING):
-            own, line = self._rewriters[frame.f_code.co_filename], frame.f_lineno
+            source, line = self._rewriters[frame.f_code.co_filename], frame.f_lineno
             text = described(warning.message, _LONGEST_WARNING)
-            noted = Announcement(own.file, *own.statements.get(line, (line, line)), text)
+            noted = Announcement(source.file, *source.statements.get(line, (line, line)), text)
             found = self._record.announcements
             if noted not in found and len(found) < _MOST_ANNOUNCEMENTS:
                 found.append(noted)
@@ -93,7 +92,7 @@ class Defaults(Recorder):
 
 def _describe(site: Site, function: Any, count: int, keywords: tuple[str, ...]) -> OwnCall | None:
     """Describe a call with `count` positional arguments, if it leaves a package's default alone."""
-    if not origins.installed(sys.modules[function.__module__].__file__ or ""):
+    if not installed(sys.modules[function.__module__].__file__ or ""):
         return None
     signature = inspect.signature(function)
     given = signature.bind_partial(*[None] * count, **dict.fromkeys(keywords)).arguments

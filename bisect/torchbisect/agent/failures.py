@@ -9,13 +9,12 @@ import sys
 import traceback
 
 from ..model.messages import LONGEST_TEXT, Obstacle, Omission, Uncaught
-from .imports import SITE, STANDARD_LIBRARY
+from .imports import AGENT, SITE, STANDARD_LIBRARY, is_own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Iterator
 
-_HERE = __file__[: -len("failures.py")]
 _LONGEST_CHAIN = 20
 
 
@@ -25,7 +24,7 @@ class NoDefaultDevice(BaseException):
 
 def describe(error: BaseException, script: str) -> Uncaught:
     summary = traceback.TracebackException.from_exception(error)
-    own = _HERE, "<frozen importlib"
+    own = AGENT, "<frozen importlib"
     summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(own)]
     text = "".join(summary.format())
     if len(text) > 2 * LONGEST_TEXT:
@@ -57,8 +56,8 @@ def omission(error: BaseException, script: str) -> Omission | None:
     """What the workload lacks, if that is why it ended with `error`."""
     frames = traceback.extract_tb(error.__traceback__)
     innermost = frames[-1].filename if frames else ""
-    frames[:] = [frame for frame in frames if not frame.filename.startswith((_HERE, "<frozen"))]
-    own = [frame for frame in frames if frame.filename == script or _is_own(frame.filename)]
+    frames[:] = [frame for frame in frames if not frame.filename.startswith((AGENT, "<frozen"))]
+    own = [frame for frame in frames if frame.filename == script or is_own(frame.filename)]
     if not own:
         return None
     line, message = own[-1].lineno, _message(error)
@@ -85,7 +84,7 @@ def omission(error: BaseException, script: str) -> Omission | None:
         if top == "__main__":  # how Python 3.7 reports one
             return Omission("relative-import", "", line)
         # What an installed package lacks is that package's behaviour.
-        if top not in sys.modules or _is_own(str(getattr(sys.modules[top], "__file__", None))):
+        if top not in sys.modules or is_own(getattr(sys.modules[top], "__file__", None)):
             return Omission("import", error.name, line)
     return None
 
@@ -112,10 +111,6 @@ def _unset_variable(error: BaseException, file: str) -> str:
         return str(error.args[0])
     found = re.search(r"environment variable (\w+) expected", _message(error))  # torch.distributed
     return found[1] if found else ""
-
-
-def _is_own(file: str) -> bool:
-    return os.path.isabs(file) and not file.startswith((SITE, STANDARD_LIBRARY))
 
 
 def _message(error: BaseException) -> str:

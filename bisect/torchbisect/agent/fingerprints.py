@@ -20,7 +20,8 @@ from typing import Any, Sequence
 
 from ..model.messages import TEXT, UNREAD
 from ..model.study_messages import FILES, MODEL, OWN
-from . import origins, reader, torch_study
+from . import reader, torch_study
+from .imports import own
 
 _MOST_CONSTANTS = 5000
 _STATELESS = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
@@ -158,7 +159,7 @@ class Fingerprint(reader.Reader):
         """Its class is left out, since packages rename those that nobody is meant to name."""
         kind = type(value)
         self.part(name, (), "an object", UNREAD, b"")
-        if origins.own(_file_of(value)):
+        if own(_file_of(value)):
             self.handles.append(OWN)
         if issubclass(kind, _STATELESS):
             return

@@ -53,7 +53,7 @@ class Variables:
 
     def printed(self, name: str, value: Any, *, is_elided: bool = False) -> None:
         """Keep all the digits and elements of which the output shows only some."""
-        if type(value) in (str, bool) or os.getpid() != self._pid:
+        if type(value) in (str, int, bool) or os.getpid() != self._pid:
             return
         count = self._prints[name] = self._prints.get(name, 0) + 1
         self.cut |= is_elided and count > _MOST_PRINTS
@@ -125,15 +125,14 @@ class _Printed(reader.Writer):
     keeps_arrays = True
 
     def scalar(self, name: str, value: Any) -> None:
-        if isinstance(value, (int, float)):
+        if isinstance(value, float):
             self.flat(name, None, [value])
         elif reader.is_numpy_number(value):
             self.array(name, value)
 
     def flat(self, name: str, collection: Any, scalars: list[Any]) -> None:
         if len(self.numbers) < _MOST_NUMBERS:
-            with contextlib.suppress(OverflowError):
-                self.numbers.extend(it for it in scalars if reader.are_numbers([it]))
+            self.numbers.extend(it for it in scalars if "float" in type(it).__name__)
 
     def array(self, name: str, value: Any) -> None:
         if self.keeps_arrays:

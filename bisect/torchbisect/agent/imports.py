@@ -1,4 +1,4 @@
-"""Acting around the workload's imports, without importing anything for it."""
+"""Acting around the workload's imports, and telling its own files from those of packages."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 SITE = sysconfig.get_path("purelib") + os.sep
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+AGENT = os.path.dirname(__file__) + os.sep
+_START = os.getcwd()
 
 
 class Hooks:
@@ -97,6 +99,31 @@ def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
 def before(owner: Any, name: str, action: Callable[..., object]) -> None:
     """Give `action` the positional arguments of each call of a function, before that is made."""
     patch(owner, name, lambda call, *arguments: (action(*arguments), call())[1])
+
+
+def installed(file: str) -> str:
+    """Return its path in site-packages, or nothing if it is not in there."""
+    return file[len(SITE) :].replace(os.sep, "/") if file.startswith(SITE) else ""
+
+
+@functools.lru_cache(maxsize=None)
+def own(file: str) -> str:
+    """Return a name for it that is the same in every run, or nothing if it is another's file."""
+    # Packages generate modules in the run's temporary folder, and the agent beside it.
+    scratch = os.environ.get("TMPDIR") or sys.prefix
+    foreign = "<", sys.prefix + os.sep, STANDARD_LIBRARY, AGENT[: -len("agent/")], scratch + os.sep
+    if file.startswith(foreign) or os.path.dirname(file) == os.path.dirname(scratch):
+        return ""
+    path = os.path.normpath(os.path.join(_START, file))
+    if "site-packages" in path.split(os.sep):  # another environment's, which a .pth file brought in
+        return ""
+    roots = (root for root in (_START, *sys.path) if root and path.startswith(f"{root}{os.sep}"))
+    return os.path.relpath(path, next(roots, os.path.dirname(path))).replace(os.sep, "/")
+
+
+def is_own(file: object) -> bool:
+    """Unlike `own`, this counts what the workload has generated."""
+    return os.path.isabs(str(file)) and not str(file).startswith((SITE, STANDARD_LIBRARY))
 
 
 def loaded_modules() -> dict[str, dict[str, Any]]:

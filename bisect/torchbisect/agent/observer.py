@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import sys
+import time
 import warnings
 import zlib
 
@@ -32,7 +33,7 @@ class Observer:
         self.hooks = imports.Hooks(orders.module, self._importing)
         self._seeder = seeds.Seeder(orders, self.hooks)
         self.accelerator = meter.Accelerator(orders, self.hooks)
-        self._childrens_work = _childrens_work()
+        self._childrens_work, self._started = _childrens_work(), time.perf_counter()
         package.watch_import(orders, self.hooks, record)
         _report_variables(orders)
         self._refusals = devices.Refusals(orders.device, self.hooks)
@@ -56,6 +57,7 @@ class Observer:
 
     def finish(self) -> None:
         orders, record = self._orders, self._record
+        record.own_seconds = time.perf_counter() - self._started
         record.peak_memory, record.graph_breaks = meter.peak(), _graph_breaks()
         record.has_children = _childrens_work() != self._childrens_work or _has_live_children()
         record.chance, record.draws = self._seeder.finish()
@@ -72,12 +74,13 @@ class Observer:
     @contextlib.contextmanager
     def _importing(self) -> Iterator[None]:
         """What a package prints or starts while it is imported is not the workload's doing."""
-        before = _childrens_work()
+        before, started = _childrens_work(), time.perf_counter()
         try:
             with self.stderr.marked():
                 yield
         finally:
             self._childrens_work += _childrens_work() - before
+            self._started += time.perf_counter() - started
 
     def _log(self, handle: Any, logger: Any, entry: Any) -> None:
         is_a_packages = str(entry.pathname).startswith(imports.SITE)

@@ -13,7 +13,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from ..model.study_messages import Operands, Statement
-from . import origins
+from .imports import own
 
 _MOST_VARIANTS = 8
 _MOST_VISITS = 500
@@ -26,7 +26,7 @@ _MOST_OBJECTS = 5000
 class OperandRecorder:
     def __init__(self, statement: Statement, script: str | None, found: Operands) -> None:
         self._statement, self._found = statement, found
-        self._file = statement.file or origins.own(script or "")
+        self._file = statement.file or own(script or "")
         self._literals = _Literals()
         self._visits = 0
         found.imports, found.labels = self._literals.imports, self._literals.labels
@@ -38,10 +38,10 @@ class OperandRecorder:
 
     def _entered(self, frame: FrameType, event: str, argument: object) -> Any:
         code, caller = frame.f_code, frame.f_back
-        if code.co_name == "__init__" and caller and origins.own(caller.f_code.co_filename):
+        if code.co_name == "__init__" and caller and own(caller.f_code.co_filename):
             with contextlib.suppress(Exception):
                 self._literals.note_construction(frame)
-        return self._stepped if origins.own(code.co_filename) == self._file else None
+        return self._stepped if own(code.co_filename) == self._file else None
 
     def _stepped(self, frame: FrameType, event: str, argument: object) -> Any:
         first, last = self._statement.lines
@@ -186,7 +186,7 @@ class _Literals:
 
 def _is_library_module(module: Any) -> bool:
     file = getattr(module, "__file__", None)
-    return not origins.own(file) if file else module.__name__ in sys.builtin_module_names
+    return not own(file) if file else module.__name__ in sys.builtin_module_names
 
 
 def _cells(column: Any) -> str:

@@ -22,9 +22,8 @@ from typing import Any
 
 from ..model.messages import Orders
 from ..model.study_messages import FILES, MODEL, OWN, Operation, Site, StudyOrders
-from . import origins
 from .fingerprints import Fingerprint, Fingerprints
-from .imports import Hooks, before, patch
+from .imports import Hooks, before, own, patch
 from .layers import Layers
 from .reader import is_array
 from .recorder import Entry, Recorder, described
@@ -32,7 +31,7 @@ from .recorder import Entry, Recorder, described
 _open = open  # the workload may replace the built-in one
 _BATCH, _MOST_KEPT_BYTES = 2000, 2_000_000_000
 _BYTES_PER_UNIT, _LARGEST_FILE = 4000, 100_000_000
-_MOST_OUTCOMES, _MOST_WATCHED_BYTES = 2000, 200_000_000
+_MOST_OUTCOMES, _MOST_WATCHED = 2000, 200_000_000
 
 
 class _Open(Entry):
@@ -204,7 +203,7 @@ class OperationLog(Recorder):
             frame: FrameType | None = sys._getframe()
             entry = next(it for it in reversed(self.open) if not it.operation.module)
             while frame and frame is not entry.frame:
-                frame = None if origins.own(frame.f_code.co_filename) else frame.f_back
+                frame = None if own(frame.f_code.co_filename) else frame.f_back
             if frame and len(entry.operation.warned) < 10:
                 entry.operation.warned.append(described(warning.message))
 
@@ -295,7 +294,7 @@ class LineWatch(OperationLog):
 
     def __init__(self, orders: Orders, study: StudyOrders, hooks: Hooks) -> None:
         super().__init__(orders, study, hooks)
-        self._line, self._sites_seen = study.line, 0
+        self._line, self._sites_seen, self.is_cut = study.line, 0, False
         self._gates: set[str] = set()
         self._readings: dict[str, Fingerprint] = {}
         self._outcomes: set[object] = set()
@@ -304,8 +303,10 @@ class LineWatch(OperationLog):
         if self._sites_seen != len(self.sites):
             self._sites_seen = len(self.sites)
             self._gates = {site.gate for site in self.sites.values() if self._is_watched(site)}
-        has_room = len(self._outcomes) < _MOST_OUTCOMES and self._kept_bytes < _MOST_WATCHED_BYTES
-        return gate in self._gates and has_room and super().due(gate)
+        if gate not in self._gates:
+            return False
+        self.is_cut = len(self._outcomes) >= _MOST_OUTCOMES or self._kept_bytes > _MOST_WATCHED
+        return not self.is_cut and super().due(gate)
 
     def close(self, result: Any) -> Fingerprint:
         operation = self.open[-1].operation

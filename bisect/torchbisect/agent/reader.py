@@ -20,7 +20,7 @@ from collections import UserDict, deque
 from enum import Enum
 
 from ..model.messages import TEXT, UNREAD, Layout
-from .imports import SITE, STANDARD_LIBRARY
+from .imports import is_own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -247,9 +247,8 @@ def is_numpy_number(scalar: Any) -> bool:
 
 
 def is_own_class(kind: type) -> bool:
-    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
     is_bag = kind.__name__ in ("SimpleNamespace", "Namespace", "_AttributeHolder")
-    return is_bag or bool(file and not file.startswith((SITE, STANDARD_LIBRARY)))
+    return is_bag or is_own(getattr(sys.modules.get(kind.__module__), "__file__", None))
 
 
 def are_numbers(items: Iterable[Any]) -> bool:

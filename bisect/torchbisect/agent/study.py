@@ -17,9 +17,9 @@ from typing import Any
 
 from ..model.messages import Orders
 from ..model.study_messages import Statement, StudyOrders, StudyRecord
-from . import instrument, meter, origins, rewriting, torch_study
+from . import instrument, meter, rewriting, torch_study
 from .defaults import Defaults
-from .imports import Hooks
+from .imports import Hooks, own
 from .operands import OperandRecorder
 from .operations import LineWatch, OperationLog
 from .recorder import Recorder, Stopwatch, Trail
@@ -51,11 +51,11 @@ class Study:
         """`code` is the plain script. To be followed, it is compiled again with calls added."""
         file = code.co_filename
         # A command may come down to a console script, or to a few lines of the agent's.
-        is_followed = self._recorder and (origins.own(file) or not self._is_command)
+        is_followed = self._recorder and (own(file) or not self._is_command)
         if is_followed and self._orders.effort:
             code = self._compile(file)
         elif is_followed:
-            rewriter = self._rewriter(file, origins.own(file) if self._is_command else "")
+            rewriter = self._rewriter(file, own(file) if self._is_command else "")
             code = instrument.compile_script(file, watcher, last_pass=rewriter)
         try:
             with self._survey.taken(self._record):
@@ -63,6 +63,8 @@ class Study:
         finally:
             if self._recorder:
                 self._recorder.finish(sys.exc_info()[1])
+            if isinstance(self._recorder, LineWatch):
+                watcher.record.values_cut |= self._recorder.is_cut
 
     def findings(self) -> StudyRecord:
         """Costs are in bytes, or in seconds without the share that went to other programs."""
@@ -104,7 +106,7 @@ class Study:
             if gc.isenabled():  # collecting among so many new nodes takes as long as making them
                 gc.disable()
                 stack.callback(gc.enable)
-            self._rewriter(file, origins.own(file) or Path(file).name).visit(tree)
+            self._rewriter(file, own(file) or Path(file).name).visit(tree)
             return ast.fix_missing_locations(tree)
 
     def _compile(self, file: str) -> CodeType:
@@ -115,7 +117,7 @@ class Study:
         plain = SourceFileLoader.get_code
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-            return self._compile(loader.path) if origins.own(loader.path) else plain(loader, name)
+            return self._compile(loader.path) if own(loader.path) else plain(loader, name)
 
         SourceFileLoader.get_code = get_code  # type: ignore[assignment]
 
@@ -126,7 +128,7 @@ class Study:
         def rewrite_asserts(tree: ast.Module, source: bytes, file: str, *rest: Any) -> None:
             if not self._orders.effort:  # two pytests would take an assertion apart differently
                 plain(tree, source, file, *rest)
-            if origins.own(str(file)):
+            if own(str(file)):
                 # Its imports have a first line and no last, which would be filled in as line 1.
                 for node in ast.walk(tree):
                     if hasattr(node, "lineno") and not getattr(node, "end_lineno", None):

@@ -12,8 +12,7 @@ from types import ModuleType
 from typing import Any, Callable, Iterator
 
 from ..model.study_messages import Spent, StudyRecord
-from . import origins
-from .imports import STANDARD_LIBRARY, loaded_modules
+from .imports import STANDARD_LIBRARY, installed, loaded_modules, own
 
 _FORKS = ("posix.fork", "posix.posix_spawn", "posix.system", "fork_exec", "CreateProcess")
 
@@ -34,7 +33,7 @@ class Survey:
         execute = SourceFileLoader.exec_module
 
         def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
-            with self.switched(on=bool(origins.own(loader.path))):
+            with self.switched(on=bool(own(loader.path))):
                 execute(loader, module)
 
         SourceFileLoader.exec_module = exec_module  # type: ignore[assignment]
@@ -68,7 +67,7 @@ class Survey:
             if isinstance(code, str):
                 file, name, line = "", re.sub(r" at 0x\w+|^<|>$", "", code), 0
             else:
-                file, line = origins.installed(code.co_filename), code.co_firstlineno
+                file, line = installed(code.co_filename), code.co_firstlineno
                 name = getattr(code, "co_qualname", code.co_name)
                 if not file and code.co_filename.startswith(STANDARD_LIBRARY):
                     file, line = code.co_filename[len(STANDARD_LIBRARY) :], 0
@@ -87,13 +86,13 @@ class Survey:
             code = entry.code
             if isinstance(code, str):
                 record.partial |= any(name in code for name in _FORKS)
-            elif origins.own(code.co_filename):
+            elif own(code.co_filename):
                 names.update(part for name in code.co_names for part in name.split("."))
-            elif origins.installed(code.co_filename) and code.co_name != "<module>":
-                record.functions.append((origins.installed(code.co_filename), code.co_firstlineno))
+            elif installed(code.co_filename) and code.co_name != "<module>":
+                record.functions.append((installed(code.co_filename), code.co_firstlineno))
         record.names = sorted(names)
         files = (names.get("__file__") for names in loaded_modules().values())
-        record.loaded = sorted({origins.installed(str(file)) for file in files} - {""})
+        record.loaded = sorted({installed(str(file)) for file in files} - {""})
 
     def _switch(self, *, on: bool) -> None:
         if on != self._on and threading.get_ident() == self._thread:

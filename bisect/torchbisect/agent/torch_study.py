@@ -16,26 +16,20 @@ _MOST_NODES = 2000
 
 def choose_backend(torch: Any, backend: str, asked: list[str]) -> None:
     """Make ``torch.compile`` use `backend`, or do nothing if that is ``off``."""
-    if not hasattr(torch, "compile"):
-        return
-    original = torch.compile
 
-    @functools.wraps(original)
-    def compile(model: Any = None, **options: Any) -> Any:
-        caller = sys._getframe(1).f_globals.get("__name__", "")
+    def compile(call: Any, *arguments: Any) -> Any:
+        caller, options = sys._getframe(2).f_globals.get("__name__", ""), call.keywords
         if caller.startswith("torch.") and caller != "torch.nn.modules.module":
-            return original(model, **options)  # some operators work only by compiling
+            return call()  # some operators work only by compiling
+        model = arguments[0] if arguments else options.pop("model", None)
         if model is None:
-            return functools.partial(compile, **options)
+            return functools.partial(torch.compile, **options)
         asked.append(str(options.get("backend") or "inductor"))
-        if backend == "off":
-            return model
         if backend != asked[-1]:
-            options.pop("mode", None)
-            options.pop("options", None)
-        return original(model, **{**options, "backend": backend})
+            options = {name: it for name, it in options.items() if name not in ("mode", "options")}
+        return model if backend == "off" else call.func(model, **{**options, "backend": backend})
 
-    torch.compile = compile
+    patch(torch, "compile", compile)
 
 
 def readable(array: Any) -> bool:

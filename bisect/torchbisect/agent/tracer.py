@@ -16,8 +16,8 @@ from types import FrameType
 from typing import Any, Iterator
 
 from ..model.study_messages import Node, OperationKey, StudyOrders, StudyRecord
-from . import origins, torch_study
-from .imports import Hooks, patch
+from . import torch_study
+from .imports import AGENT, Hooks, installed, patch
 from .recorder import Entry, Recorder, described
 from .summaries import Summaries, has_pixels, is_array
 from .survey import Survey
@@ -26,7 +26,6 @@ _REPEATS = 50  # of one operation that are recorded; after that, only changes of
 _MOST_BYTES = 12_000_000
 _FORWARDS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _RETURNS = {code for name, code in opcode.opmap.items() if name.startswith(("RETURN_", "YIELD_"))}
-_HERE = __file__[: -len("tracer.py")]
 
 
 class _Open(Entry):
@@ -182,9 +181,9 @@ class Tracer(Recorder):
     def _call(self, frame: FrameType, event: str, _: Any) -> Any:
         if not self._thread:
             return None
-        code, file = frame.f_code, origins.installed(frame.f_code.co_filename)
+        code, file = frame.f_code, installed(frame.f_code.co_filename)
         frame.f_trace_lines = False
-        if code.co_name == "_find_and_load" or code.co_filename.startswith(_HERE + "watch"):
+        if code.co_name == "_find_and_load" or code.co_filename.startswith(AGENT + "watch"):
             self._thread = None
             return self._look_away
         # Dynamo would compile the tracer along with the model.

@@ -33,7 +33,7 @@ class Watcher:
     def __init__(self, orders: Orders, record: Record) -> None:
         self.assigned: dict[str, list[tuple[int, str]]] = {}
         self._orders = orders
-        self._record = record
+        self.record = record
         self._rank = len(_ORDER)
         """This is the place in `_ORDER` of the most telling array so far."""
         self._unread: Callable[[], Any] | None = None
@@ -81,12 +81,12 @@ class Watcher:
         if self._orders.expect:
             try:
                 value = eval(self._orders.expect, names)
-                self._record.expected = bool(value.all() if hasattr(value, "all") else value)
+                self.record.expected = bool(value.all() if hasattr(value, "all") else value)
             except BaseException as error:
-                self._record.failed_expression = FailedExpression("--expect", headline(error))
+                self.record.failed_expression = FailedExpression("--expect", headline(error))
         if self.variables:
             self.variables.finish()
-            self._record.values_cut |= self.variables.cut
+            self.record.values_cut |= self.variables.cut
 
     def _look(
         self, scope: str, outer: dict[str, Any], names: dict[str, Any], line: int | None
@@ -114,17 +114,17 @@ class Watcher:
                 self._write("container", value)
                 if not os.path.exists(self._file("container")):
                     raise TypeError(f"a {type(value).__name__} holds no data")
-            self._record.failed_expression = None
+            self.record.failed_expression = None
         except Exception as error:
             if self._rank and not os.path.exists(self._file("container")):
-                self._record.failed_expression = FailedExpression("--watch", headline(error))
+                self.record.failed_expression = FailedExpression("--watch", headline(error))
 
     def _see(self, chosen: str, name: str, value: Any, *, now: bool = True) -> bool:
         """Returns whether it is an array."""
         layout = Layout(list(value)) if type(value).__name__ == "Size" else reader.layout(value)
         if layout and self._outranks(chosen):
             self._rank = _ORDER.index(chosen)
-            self._record.judged, self._unread = Judged(name, chosen, layout), None
+            self.record.judged, self._unread = Judged(name, chosen, layout), None
             self._remove("array")
             if now:
                 self._read(value)
@@ -138,15 +138,15 @@ class Watcher:
         return wanted and _ORDER.index(chosen) <= self._rank
 
     def _read(self, value: Any) -> None:
-        if self._record.judged and not self._orders.metric:
-            self._record.judged.sample = reader.sample(value)
+        if self.record.judged and not self._orders.metric:
+            self.record.judged.sample = reader.sample(value)
             self._write("array", value)
 
     def _write(self, name: str, value: Any) -> None:
         self._remove(name)
         writer = reader.Writer(self._file(name))
         if not writer.write("", value, as_array=name == "array") or writer.has_sums:
-            self._record.values_cut = True
+            self.record.values_cut = True
             self._remove(name)
 
     def _file(self, name: str) -> str:

@@ -13,6 +13,7 @@ from functools import lru_cache
 
 from torchbisect.compare import tolerance
 from torchbisect.compare.drift import Drifts
+from torchbisect.compare.known import Known
 from torchbisect.compare.traces import Gap, Trace, gaps
 from torchbisect.model.study_messages import MODEL, OWN, Operation, Site
 
@@ -20,7 +21,7 @@ _SUDDEN = 1000
 """A difference that is this many times its inputs' is not just their rounding carried on."""
 _OTHER_DRAWS = 0.01
 """Results that are closer than this did not come from other random numbers."""
-_UNDEFINED = re.compile(r"(.*\.)?(empty|empty_like|new_empty|empty_strided|ndarray|\w*Tensor|id)")
+_UNDEFINED = re.compile(r"(.*\.)?(empty|empty_like|new_empty|empty_strided|ndarray|\w*Tensor)")
 _ORDER = ("exception", "shape", "values", "dtype", "rounding", "warnings")
 Line = tuple[str, int]
 
@@ -239,15 +240,14 @@ class Origins:
             return "unread"
         if (old.drew or origin.operation.drew) and gap.error > _OTHER_DRAWS:
             return "draws"
-        if gap.aspect != "shape" and _UNDEFINED.fullmatch(origin.site.name):
+        site = origin.site
+        if site.code.startswith("id(") or (gap.index and _UNDEFINED.fullmatch(site.name)):
             return "undefined"
-        before, after = (
-            {**trace.run.setting.packages, "": trace.run.setting.python}
-            for trace in (self._old, self._new)
-        )
-        moved = ((before[name], after[name]) for name in before.keys() & after.keys())
-        is_version = any(a != b and a in gap.before and b in gap.after for a, b in moved)
-        return "version" if is_version and gap.before.startswith("'") else ""
+        old_known, new_known = (Known.of(it.run, versions=True) for it in (self._old, self._new))
+        if gap.before.startswith("'") and (names := dict(old_known.counterparts(new_known))):
+            renamed = re.sub("|".join(map(re.escape, names)), lambda it: names[it[0]], gap.before)
+            return "version" if renamed == gap.after else ""
+        return ""
 
     def _adopt(self, origin: Origin, first_inside: int) -> None:
         """What began unseen inside an operation is that operation's doing."""

@@ -221,6 +221,7 @@ class Record:
     """The workload set these. Each is a line of its own in the file, written at once."""
     bodies: list[list[int]] = field(default_factory=list)
     """The length and the checksum of each HTTP response that was read."""
+    own_seconds: float = 0
     peak_memory: int | None = None
     cost: float | None = None
     study: StudyRecord | None = None

@@ -156,6 +156,8 @@ class Run:
     private_variables: list[tuple[str, str]] = field(default_factory=list)
     """The run set these itself, and their values are to be hidden."""
     seconds: float = 0
+    own_seconds: float = 0
+    """These are those of the workload itself, without the imports of installed packages."""
     import_seconds: float = 0
     """What the package took to import when it was checked. The timeout does not count that."""
     timeout: float = 0

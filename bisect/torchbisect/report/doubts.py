@@ -24,8 +24,8 @@ _PLAIN = {
         " child process: leave it out, or pick a line with --expect-output"
     ),
     PlainDoubt.MAY_BE_TIME: (
-        "the number that differs may be a time that a child process measured: use --metric time,"
-        " or pick a line with --expect-output"
+        "the number that differs may be a time that native code or a child process measured: use"
+        " --metric time, or pick a line with --expect-output"
     ),
     PlainDoubt.NOISY_MACHINE: (
         "the difference did not hold when both sides were measured again, so the machine is noisy"

@@ -81,6 +81,7 @@ def observe(
         draws=record.draws,
         seconds=process.seconds,
         timeout=request.timeout,
+        own_seconds=record.own_seconds,
         peak_memory=record.peak_memory,
         cost=record.cost,
         study=record.study,

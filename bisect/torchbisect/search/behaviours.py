@@ -168,6 +168,9 @@ class ByBehaviour:
         newest = self._ends[1]
         if change.kind == "missing-api" and self.typical(newest).status == "ok":
             self._evidence.runs(newest, self._patience(newest), Purpose.LOOKING_FOR_FLAKINESS)
+        shown = None if self._question.predicate else change.difference
+        if shown and self._may_be_time(shown, before, after):
+            change.doubt = PlainDoubt.MAY_BE_TIME
         if change.flaky:
             self._confirm_flaky(change, before, after)
             return
@@ -181,9 +184,6 @@ class ByBehaviour:
             for run in runs:
                 if run.status == "ok" and run.seconds - run.import_seconds > max(limits) / 2:
                     change.doubt = doubts.NearTimeout(run.seconds)
-        shown = None if self._question.predicate else change.difference
-        if shown and self._has_children() and self._may_be_time(shown, before, after):
-            change.doubt = PlainDoubt.MAY_BE_TIME
         asserted = any(run.error and run.error.type == "AssertionError" for run in runs)
         if self.seeded and (asserted or change.kind in ("output", "files", "values", "predicate")):
             self._confirm_seeded(change, before, after)
@@ -278,14 +278,13 @@ class ByBehaviour:
         )
 
     def _may_be_time(self, shown: Difference, before: Setup, after: Setup) -> bool:
-        """Numbers that the workload's own process computed were within reach of the control."""
         old, new = self.typical(before), self.typical(after)
-        if shown.row is None or old.error or old.printed_floats != new.printed_floats:
+        if shown.row is None or old.error:
             return False
         if any(one.is_element for one in self._thorough.differences(old, new)):
             return False
-        took = (min(run.seconds for run in self._runs(side)) for side in (before, after))
-        return costs.reads_as_durations(str(shown.one), str(shown.other), *took)
+        runs = self._runs(before), self._runs(after)
+        return costs.reads_as_durations(str(shown.one), str(shown.other), *runs)
 
     def _same_draws(self) -> list[Run]:
         """Return a run of each end in which they drew the same numbers, if there are such."""
