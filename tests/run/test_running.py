@@ -1,6 +1,7 @@
 """A script runs as ``python script.py`` would run it."""
 
 import os
+import sys
 import sysconfig
 from dataclasses import replace
 from pathlib import Path
@@ -72,6 +73,13 @@ def test_each_way_out_is_a_run(run, source, status, code, message):
     ran = run(source)
     assert (ran.status, ran.exit_code) == (status, code)
     assert (ran.error and error_of(ran).message) == message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems may not note the read")
+@pytest.mark.parametrize("source", ["input()", "for line in sys.stdin: print(line)", "pass"])
+def test_a_script_that_reads_its_empty_input_is_incomplete(run, source):
+    omission = run(f"import sys\n{source}").omission
+    assert (omission and omission.kind) == (None if source == "pass" else "input")
 
 
 def test_a_test_runners_failures_are_named(run):

@@ -254,6 +254,15 @@ def test_a_disk_that_can_have_no_overlay_sends_the_run_to_a_copy(folder, harmles
 
 
 @both
+def test_a_child_finds_files_in_a_folder_that_is_only_linked(folder, harmless, monkeypatch):
+    monkeypatch.setattr(copies, "_MOST_COPIED_FILES", 0)
+    (folder / "tree" / "deep").mkdir(parents=True)
+    (folder / "tree" / "deep" / "a.csv").touch()
+    ran = harmless("import os\nos.system('find . -name a.csv')")
+    assert (ran.stdout, written(ran)) == ("./tree/deep/a.csv\n", {})
+
+
+@both
 def test_git_works_and_its_repository_is_no_result(folder, harmless):
     subprocess.run(["git", "init", "--quiet"], check=True)
     ran = harmless("import os\nos.system('git add repro.py && git status --short repro.py')")

@@ -92,7 +92,19 @@ class Mirror:
         """Replace each stand-in on the way to the absolute `path`, and the one at its end."""
         self._resolve(path, True, "self", unfold=True)
 
-    def stands_in(self, path: str) -> bool:
+    def unfold_folders(self, folder: str) -> list[str]:
+        """Make real folders of those in `folder`, for a walk that skips links, and return them."""
+        found = []
+        for name in os.listdir(folder) if within(folder, [self._root]) else ():
+            path = join(folder, name)
+            if isdir(path) and not is_tooling(path) and self.original(path) not in SYSTEM:
+                if self._stands_in(path):
+                    self.unfold(path)
+                if not islink(path):
+                    found.append(path)
+        return found
+
+    def _stands_in(self, path: str) -> bool:
         if not within(path, [self._root]) or not islink(path):
             return False
         target = os.readlink(path).replace("\\\\?\\", "")
@@ -138,7 +150,7 @@ class Mirror:
                 name = process
             step = os.path.normpath(join(current, name))
             if (follow or names) and links < _MOST_LINKS and islink(step):
-                if not (unfold and self.stands_in(step)):
+                if not (unfold and self._stands_in(step)):
                     names.append(os.readlink(step))
                     links += 1
                     continue

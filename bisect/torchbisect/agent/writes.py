@@ -14,11 +14,11 @@ import threading
 
 from ..model.messages import Folders
 from .imports import Hooks
-from .mirror import Mirror, is_tooling, opening, within
+from .mirror import Mirror, opening
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any, Callable, Iterator
 
     from .mirror import Change
 
@@ -39,7 +39,7 @@ _EVENTS: dict[str, list[tuple[int, Change, bool]]] = {
 
 class StandIns:
     def __init__(self, folders: Folders, hooks: Hooks) -> None:
-        self._root, self._mirror = folders.copy, Mirror(folders)
+        self._mirror = Mirror(folders)
         self._thread = threading.local()
         # These refuse to enter a link.
         _before(os, "walk", self._unfold_tree)
@@ -62,22 +62,22 @@ class StandIns:
             _before(pathlib.Path, name, self._unfold_tree)
 
     def _unfold(self, path: str, *_: object) -> None:
-        self._thread.busy = True
-        try:
+        with self._unaudited():
             self._mirror.unfold(path)
-        finally:
-            self._thread.busy = False
 
     def _unfold_tree(self, top: str, *_: object) -> None:
         pending = [os.path.realpath(top)]
-        for folder in pending:
-            for name in os.listdir(folder) if within(folder, [self._root]) else ():
-                path = os.path.join(folder, name)
-                if os.path.isdir(path) and not is_tooling(path):
-                    if self._mirror.stands_in(path):
-                        self._unfold(path)
-                    if not os.path.islink(path):
-                        pending.append(path)
+        with self._unaudited():
+            for folder in pending:
+                pending += self._mirror.unfold_folders(folder)
+
+    @contextlib.contextmanager
+    def _unaudited(self) -> Iterator[None]:
+        self._thread.busy = True
+        try:
+            yield
+        finally:
+            self._thread.busy = False
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Where the tool can't see the run's system calls, Python announces its own changes."""
@@ -91,8 +91,7 @@ class StandIns:
         by_descriptor = takes_folder and arguments[-1] not in (None, -1)
         if by_descriptor or getattr(self._thread, "busy", False):
             return
-        self._thread.busy = True
-        try:
+        with self._unaudited():
             for position, change, follow in changes:
                 path = arguments[position]
                 if isinstance(path, int) or path in ("", ":memory:"):
@@ -100,8 +99,6 @@ class StandIns:
                 error = self._mirror.prepare(_absolute(path), change, follow=follow)
                 if error:
                     raise OSError(error, os.strerror(error), path)
-        finally:
-            self._thread.busy = False
 
     def _wrap_open(self) -> None:
         """Python 3.7 has no audit events."""

@@ -21,7 +21,7 @@ from torchbisect.envs import torch
 from torchbisect.envs.environment import Environment
 from torchbisect.model import blobs, scratch
 from torchbisect.model.errors import MachineError
-from torchbisect.model.messages import Orders, Record, encode
+from torchbisect.model.messages import Omission, Orders, Record, encode
 from torchbisect.model.output import Capture
 from torchbisect.model.records import Output, Overlay, Run, Setting
 from torchbisect.model.skips import Reason, Skip
@@ -105,6 +105,8 @@ class _Launch:
         # Opened now: the script could swap the names for links to files outside its sandbox.
         self._record_file = cleanup.enter_context((self._folder / "record").open("w+b"))
         self._stack_file = cleanup.enter_context((self._folder / "stack").open("w+b"))
+        self._input = cleanup.enter_context((self._folder / "input").open("w+b"))
+        os.utime(self._folder / "input", (0, 0))  # reading it, though it is empty, moves this time
         for name in ("work", "tmp", "home", "results"):
             (self._folder / name).mkdir()
         if request.draws:  # a copy, since the workload could write to it
@@ -139,6 +141,7 @@ class _Launch:
                 on_timeout=_ask_for_stacks,
                 filters=(out, err),
                 confine=self._workspace.confine,
+                stdin=self._input,
             )
         finally:
             (stdout, _), (stderr, chatter) = out.close(), err.close()
@@ -155,6 +158,11 @@ class _Launch:
         if not size and run.status == "raised" and not run.stdout:
             skip = Skip(Reason.PYTHON_DID_NOT_START, detail=run.stderr.strip()[-300:])
             run = replace(run, skip=skip)
+        # Programs that a script starts may look at their input without needing any.
+        if os.fstat(self._input.fileno()).st_atime and not (
+            record.has_children or self._request.workload.command
+        ):
+            run = replace(run, omission=run.omission or Omission("input", "", None))
 
         kept = self._artifacts(record, paths)
         value = kept.values.get("value") or blobs.put([])

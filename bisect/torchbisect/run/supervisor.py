@@ -84,6 +84,7 @@ _ALLOW, _NOTIFY, _UNKNOWN = 0x7FFF0000, 0x7FC00000, 0x50000 | errno.ENOSYS
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _NO_NEW_PRIVILEGES, _SET_FILTER, _NEW_LISTENER, _IGNORE_SIGNALS = 38, 1, 8, 32
 _CURRENT_FOLDER, _NO_FOLLOW, _REMOVE_FOLDER = -100, 0x100, 0x200
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NOTIFICATION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 
 
@@ -151,14 +152,12 @@ class Supervisor:
 
     def _prepare(self, process: str, path: _Path, arguments: list[int]) -> int:
         change, follow = path.change, path.follow
+        flags = _WRITING if path.flags is None else arguments[path.flags]
         if path.flags is not None:
-            if arguments[path.flags] & os.O_DIRECTORY:  # a temporary file that has no name
-                return 0
-            change = opening(arguments[path.flags])
-            follow = not arguments[path.flags] & os.O_EXCL
+            change, follow = opening(flags), not flags & os.O_EXCL
         if path.at_flags is not None:
-            flags = arguments[path.at_flags]
-            follow = (follow or bool(flags & _REMOVE_FOLDER)) and not flags & _NO_FOLLOW
+            given = arguments[path.at_flags]
+            follow = (follow or bool(given & _REMOVE_FOLDER)) and not given & _NO_FOLLOW
         name = "" if path.name is None else _read_text(process, arguments[path.name])
         if not name.startswith("/"):
             folder = _CURRENT_FOLDER if path.folder is None else arguments[path.folder]
@@ -167,6 +166,11 @@ class Supervisor:
                 return errno.ENOENT
             base = "cwd" if folder == _CURRENT_FOLDER else f"fd/{folder}"
             name = f"/proc/{process}/{base}/{name or '.'}"
+        if flags & os.O_DIRECTORY and flags & os.O_NOFOLLOW:  # as `find` and `du` walk a tree
+            with logs.suppressed(OSError):
+                self._mirror.unfold_folders(os.path.realpath(name))
+        if flags & os.O_DIRECTORY or not flags & _WRITING:  # this includes a file without a name
+            return 0
         return self._mirror.prepare(name, change, follow=follow, process=process)
 
 
@@ -201,7 +205,7 @@ def _filter(architecture: int) -> list[tuple[int, int, int, int]]:
             steps += [
                 (_IF_EQUAL, 0, 4, number),
                 (_LOAD, 0, 0, 16 + 8 * first.flags),
-                (_IF_ANY_BIT, 0, 1, os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC),
+                (_IF_ANY_BIT, 0, 1, _WRITING | os.O_NOFOLLOW),
                 (_RETURN, 0, 0, _NOTIFY),
                 (_RETURN, 0, 0, _ALLOW),
             ]

@@ -86,8 +86,9 @@ def run(
     filters: tuple[Filter, Filter] = (bytes, bytes),
     stalled: Callable[[], bool] | None = None,
     confine: Callable[[], None] | None = None,
+    stdin: IO[bytes] | None = None,
 ) -> Finished:
-    """Run `command` with no input. Nothing that it started outlives this call.
+    """Run `command`. Nothing that it started outlives this call.
 
     `confine` restricts the thread that calls it, and the command inherits that.
     """
@@ -102,7 +103,7 @@ def run(
             command,
             env={**env, MARK: mark},
             cwd=cwd,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin or subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,

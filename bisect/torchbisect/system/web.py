@@ -5,7 +5,9 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
+from threading import Thread
 from typing import Any, TypeVar
 
 import requests
@@ -13,7 +15,6 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from torchbisect.system.credentials import without_credentials
-from torchbisect.system.deadline import within
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -70,7 +71,17 @@ def cause(error: BaseException) -> str:
 
 def _in_time(seconds: float, work: Callable[[], T]) -> T:
     """A socket's timeout covers neither a name lookup that hangs nor a server that drips bytes."""
-    outcome = within(seconds, work)
+    outcome: Future[T] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    thread = Thread(target=attempt, daemon=True)  # if it is late, it does not delay the exit
+    thread.start()
+    thread.join(seconds)
     if not outcome.done():
         raise requests.Timeout("the server took too long")
     return outcome.result()
