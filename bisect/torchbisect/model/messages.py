@@ -183,6 +183,7 @@ class Omission:
         "relative-import",
         "arguments",
         "variable",
+        "input",
         "network",
         "dependency",
         "fixture",

@@ -98,6 +98,8 @@ def _incomplete(run: Run) -> str:
     assert run.omission
     if run.omission.kind == "device":
         return f"at both ends {skip_text(Skip(Reason.NO_GPU))}"
+    if run.omission.kind == "input":
+        return "the script reads its standard input, which is empty: have it read a file"
     line = f" on line {run.omission.line}" if run.omission.line else ""
     failure = clause(run_text(run), run.failed_tests)
     way_out = _WAYS_OUT[run.omission.kind].format(run.omission.subject)
