@@ -1,12 +1,13 @@
 """Wheels from a folder, which uv must not leave unpacked where no eviction reaches them."""
 
 import contextlib
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import wheel
+from support import posix, wheel
 from support.bench import Bench
 from support.history import heavy
 from torchbisect.envs.sources import find_sources
@@ -58,3 +59,11 @@ def test_a_dependency_that_was_rebuilt_is_not_linked_from_before(command, tmp_pa
         file = wheel("helper", "2.0", {"helper.py": f"# {version}"}).save(tmp_path / "wheels")
         env = command().install(version, "helper" if by_name else f"helper @ {file.as_uri()}")
         assert (env.site / "helper.py").read_text() == f"# {version}"
+
+
+@posix
+def test_a_wheel_that_an_older_file_has_replaced_is_installed_again(command, tmp_path):
+    for text in ("# first", "# second"):
+        file = wheel("lib", "1.0", {"lib.py": text}).save(tmp_path / "wheels")
+        os.utime(file, (10**9, 10**9))
+        assert (command().install("1.0", package="lib").site / "lib.py").read_text() == text

@@ -72,14 +72,16 @@ class Wheel:
             return self.sha256
         with logs.suppressed(OSError):
             if self.url.startswith("file:"):
-                return f"{self.url} {local_path(self.url).stat().st_mtime_ns}"
+                status = local_path(self.url).stat()
+                return f"{self.url} {status.st_mtime_ns} {status.st_ctime_ns}"
         return f"{self.url} {self.size}"
 
     def replaced_since(self, moment: float) -> bool:
         """A local wheel has no hash to tell one build from the next."""
         with logs.suppressed(OSError):
-            local = self.url.startswith("file:") and not self.sha256
-            return local and moment < local_path(self.url).stat().st_mtime <= time.time()
+            if self.url.startswith("file:") and not self.sha256:
+                status = local_path(self.url).stat()  # `mv` and `cp -p` keep an old st_mtime
+                return any(moment < t <= time.time() for t in (status.st_mtime, status.st_ctime))
         return False
 
 

@@ -7,7 +7,6 @@ import platform
 import shutil
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from pathlib import Path
 from torchbisect.envs.machines import Python
 from torchbisect.envs.uv import FULL, NotOnIndex, Uv, UvFailed, disk_full, without_passwords
 from torchbisect.model.progress import Progress
+from torchbisect.model.scratch import temporary_folder
 from torchbisect.model.skips import Reason, Skip, Skipped
 from torchbisect.system import logs, processes
 
@@ -147,7 +147,7 @@ def _from_conda(uv: Uv, name: str) -> None:
     prefix = uv.cache.pythons / f"conda-{name}"
     channel = os.environ.get("TORCHBISECT_CONDA_CHANNEL") or "conda-forge"
     shutil.rmtree(prefix, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix="torchbisect-", ignore_cleanup_errors=True) as scratch:
+    with temporary_folder() as scratch:
         client = Path(scratch, "client")
         flags = ["--no-cache", "--python", sys.executable, *uv.source_flags()]
         uv("pip", "install", "--target", client, *flags, "py-rattler>=0.15")

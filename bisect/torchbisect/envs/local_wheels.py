@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from torchbisect.envs import project_settings
 from torchbisect.envs.uv import NotOnIndex, Uv, UvFailed
 from torchbisect.model.errors import InputError
+from torchbisect.model.scratch import temporary_folder
 
 _NOT_SOURCES = ("__pycache__", "build", "dist", "node_modules", "target")
 _LARGEST_COPIED = 10 * 10**6
@@ -37,7 +37,7 @@ def wheel_of(uv: Uv, source: Path, python: str) -> Path:
 
 
 def _build(uv: Uv, source: Path, files: list[Path], python: str, folder: Path) -> None:
-    with tempfile.TemporaryDirectory(prefix="torchbisect-", ignore_cleanup_errors=True) as scratch:
+    with temporary_folder() as scratch:
         for file in files:
             copy = Path(scratch, file.relative_to(source.parent))
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -48,10 +48,10 @@ def _build(uv: Uv, source: Path, files: list[Path], python: str, folder: Path) -
         flags = [*uv.source_flags(None), "--wheel", "--quiet", "--no-sources", "--python", python]
         # The copy has no repository from which a version could be read.
         pretend = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0"} if source.is_dir() else {}
-        flags += project_settings.build_flags(uv.sources, {}, Path(scratch), installing=False)
+        flags += project_settings.build_flags(uv.sources, {}, scratch, installing=False)
         flags += [f"--out-dir={folder}", str(Path(scratch, source.name))]
         try:
-            uv("build", *flags, cwd=Path(scratch), attempts=1, variables=pretend)
+            uv("build", *flags, cwd=scratch, attempts=1, variables=pretend)
         except (NotOnIndex, UvFailed) as error:
             raise InputError(
                 f"{source} can't be built: {error.args[0].rstrip('.')}.",

@@ -5,11 +5,9 @@ from __future__ import annotations
 import logging
 import re
 import sys
-import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import date
-from pathlib import Path
 
 from packaging.version import Version
 
@@ -19,6 +17,7 @@ from torchbisect.envs.machines import Python, this_machine
 from torchbisect.envs.mixes import Pin, PinSet
 from torchbisect.envs.resolve import UNDATED, Resolution, address_of, date_flags, named_in
 from torchbisect.envs.uv import NotOnIndex, Unsolvable, Uv
+from torchbisect.model.scratch import temporary_folder
 from torchbisect.workload.project.declared import Declared, Table, name_of
 from torchbisect.workload.project.states import State
 
@@ -116,9 +115,9 @@ class Pinner:
             constraints += [f"{name}<={version}" for name, version in newest.items()]
             own_dates = dict.fromkeys((*self._undated, *newest), UNDATED)
             flags += date_flags(f"{day}T23:59:59Z", own_dates)
-        with tempfile.TemporaryDirectory(prefix="torchbisect-") as scratch:
+        with temporary_folder() as scratch:
             limits = constraints, declared.overrides, self._excluded
-            return Resolution(uv, Path(scratch), wanted, flags, *limits).run("pylock.toml")
+            return Resolution(uv, scratch, wanted, flags, *limits).run("pylock.toml")
 
     def _pin_set(self, uv: Uv, python: Python, entries: list[Table]) -> PinSet:
         pins = {one["name"]: Pin(one.get("version", "0"), address_of(one)) for one in entries}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -26,6 +25,7 @@ from torchbisect.envs.sources import PYPI, WheelSources, label
 from torchbisect.envs.uv import NotOnIndex, Uv, UvFailed
 from torchbisect.model.errors import InputError
 from torchbisect.model.progress import Progress
+from torchbisect.model.scratch import temporary_folder
 from torchbisect.model.skips import Skipped
 from torchbisect.system import units
 from torchbisect.workload.project import conda
@@ -213,10 +213,10 @@ class Resolver:
     def _named(self, address: str, declared: Declared) -> Requirement:
         uv = self._uv(declared)
         flags = "--quiet", "--no-deps", "--no-header", "--no-annotate", "--python", sys.executable
-        with tempfile.TemporaryDirectory(prefix="torchbisect-") as scratch:
+        with temporary_folder() as scratch:
             write_lines(Path(scratch, "wanted.txt"), [address.partition(" ;")[0]])
             try:
-                uv.compile("wanted.txt", "--output-file=named.txt", *flags, cwd=Path(scratch))
+                uv.compile("wanted.txt", "--output-file=named.txt", *flags, cwd=scratch)
             except (NotOnIndex, UvFailed) as error:
                 raise InputError(
                     f"{label(address)} can't be read: {error.args[0].rstrip('.')}.",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from uv import find_uv_bin
 from torchbisect.envs.project_settings import write_toml
 from torchbisect.envs.uv import reason_in
 from torchbisect.model.errors import InputError
+from torchbisect.model.scratch import temporary_folder
 from torchbisect.workload.project.declared import Declared, LocalPackage, Table, spell
 from torchbisect.workload.project.locks import from_index, joined
 from torchbisect.workload.project.project import Project, default_extras
@@ -82,7 +82,7 @@ def _exported(
         stub["project"] = {"name": root["name"], "version": "0", "optional-dependencies": optional}
     else:
         flags.append("--all-packages")
-    with tempfile.TemporaryDirectory(prefix="torchbisect-") as scratch:
+    with temporary_folder() as scratch:
         write_toml(Path(scratch, "pyproject.toml"), stub)
         Path(scratch, "uv.lock").write_text(file.text(), encoding="utf-8", newline="")
         done = subprocess.run(
