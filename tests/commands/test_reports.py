@@ -155,6 +155,33 @@ def test_a_bug_that_needs_the_reporters_packages(torchbisect, jinja):
     assert ran.result["command"].startswith("torchbisect listed_pins.md --package jinja2")
 
 
+def test_a_dependency_that_only_a_sentence_names(torchbisect, jinja):
+    text = issue(
+        "jinja2", "Seen on 2.11.2 and 2.11.3, since markupsafe 2.1.0:\n\nImportError: cannot"
+    )
+    ran = torchbisect(torchbisect.write(text, "a.md"), *QUICK)
+    assert ran.stdout.startswith("The cause is markupsafe 2.0.1 → 2.1.0"), ran
+
+
+def test_a_fragment_gets_its_names_from_the_package(torchbisect, index):
+    for version in ("3.0", "3.1"):
+        source = f"def Schema(): return {version} > 3"
+        index.add(wheel("marshmallow", version, {"marshmallow.py": source}))
+    text = "Since marshmallow 3.1:\n```python\nprint(Schema())\n```"
+    ran = torchbisect(torchbisect.write(text, "a.md"), *QUICK)
+    assert ran.edges == [("3.0", "3.1")], ran
+    assert ran.result["script"]["source"].startswith("from marshmallow import Schema\n")
+
+
+def test_with_no_version_the_reports_exception_is_sought(torchbisect, index):
+    values = ["1", "1", "int('x')", "int('x')", "1", "1", "2"]
+    for minor, value in enumerate(values):
+        index.add(wheel("yarl", f"1.{minor}", {"yarl.py": f"def f():\n    return {value}\n"}))
+    text = "```\nimport yarl\nprint(yarl.f())\n```\nValueError: invalid literal for int()"
+    ran = torchbisect(torchbisect.write(text, "a.md"), "--repeat", "1", "--no-commits")
+    assert ran.stdout.startswith("Broke in yarl 1.2, fixed in 1.4"), ran
+
+
 def test_triage_names_the_dependency_too(torchbisect, jinja):
     ran = torchbisect("triage", str(REPORTS / "listed_pins.md"), "--out", "out", *QUICK)
     assert ran.code == 0, ran

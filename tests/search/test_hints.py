@@ -16,14 +16,14 @@ RUNS = {
 }
 
 
-def search(history, named, errors=()):
+def search(history, named, errors=(), **reported):
     return simulate(
         len(history),
         lambda place, _: RUNS[history[place]],
         named=tuple(f"1.{place}.0" for place in named),
         hinted=True,
         backwards=True,
-        reported=Reported(frozenset(errors)),
+        reported=Reported(frozenset(errors), **reported),
     )
 
 
@@ -41,11 +41,28 @@ def search(history, named, errors=()):
         ("--aabbbbb", [0, 6], [], 4),  # one number is no version
         ("aaEEaaaaa", [3, 7], ["ValueError"], 4),
         ("EEEEaaaaa", [2], ["ValueError"], 4),  # it was never right before
+        ("aabEEaaaaa", [1], ["ValueError"], 3),  # it was soon fixed
         ("KKaaEEEEEEEE", [11], ["ValueError"], 4),
     ],
 )
 def test_the_change_that_the_report_is_about(history, named, errors, after):
     assert changes(search(history, named, errors)) == [(after - 1, after)]
+
+
+@pytest.mark.parametrize(
+    ("history", "named", "errors"), [("aabbaa", [1, 3, 4], []), ("aaaabb", [4], ["KeyError"])]
+)
+def test_the_title_says_which_change(history, named, errors):
+    assert changes(search(history, named, errors, in_title=("1.4.0",))) == [(3, 4)]
+
+
+def test_an_error_is_known_by_its_message_too():
+    messages = frozenset([("ValueError", "worse")])
+    assert changes(search("aEaaee", [0, 1, 3, 5], ["ValueError"], messages=messages)) == [(3, 4)]
+
+
+def test_an_error_that_ended_before_several_named_releases_is_not_the_reports():
+    assert not changes(search("EEaaaa", [4, 5], ["ValueError"]))
 
 
 def test_a_later_failure_is_not_that_of_a_report_on_two_releases():

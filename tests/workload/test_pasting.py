@@ -184,6 +184,7 @@ def test_a_notebook(given, run):
         ),
         ("It prints\n```\n[1.0, 2.0]\n```\nand not 2.0, since 1.5.", ("1.5",)),
         ("PyTorch 1.4.0/1.6.0\n```\nName: six\nVersion: 1.5.0\n```", ("1.4.0", "1.6.0")),
+        ('  File "/lib/python3.8/site-packages/torch-1.5.1-py3.8.egg/torch/a.py"', ("1.5.1",)),
         ("Works: 1.4\nFails: 1.5", ("1.4", "1.5")),
         ("GCC version: (Ubuntu 7.5.0-3ubuntu1~18.04) 7.5.0\n[conda] blas  1.0  mkl", ()),
         ("xlrd : 1.2.0\nodfpy : 1.4.1\nbs4 : 4.9.1\ntorch : 1.7.1\ntables : 3.6.1", ("1.7.1",)),

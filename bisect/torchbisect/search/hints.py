@@ -30,7 +30,7 @@ class HintSearch:
         tried: list[Ends] = []
         pairs = [pair for pair in pairwise(named) if not self._reworded(*pair)]
         if pairs := [pair for pair in pairs if self.differ(*pair)]:
-            best = max(pairs, key=self._fit)
+            best = max(pairs, key=lambda pair: (self._fit(pair), pair[1] in self.reported.in_title))
             if self._fit(best) or not self._lacks_the_api(best[0]):
                 return best
             tried.append(best)
@@ -59,31 +59,39 @@ class HintSearch:
 
     def _beyond(self, named: Sequence[str]) -> Iterator[Ends]:
         """The reporter's own release is most likely past the change, if it has their error."""
-        ways = [(self._back, named[0]), (self._forward, named[-1])]
+        ways = [(named[0], -1), (named[-1], 1)]
         run = self.run(named[-1])
         if self.reported.errors and not self.reported.is_shown_by(run):
             ways.reverse()
+            if named[1:] and run.status == "ok":
+                del ways[1]  # of several releases one is the reporter's, so it did not end earlier
         elif named[1:] and run.status == "ok" and not self.reported.errors:
             del ways[1]  # of several releases one has the bug, so it did not come later
-        for way, start in ways:
-            if ends := way(start):
+        for start, direction in ways:
+            if ends := self._away_from(start, direction):
                 yield ends
 
-    def _forward(self, start: str) -> Ends | None:
-        newest = self.first_usable(self.versions[: self.versions.index(start) : -1])
-        return (start, newest) if newest else None
-
-    def _back(self, start: str) -> Ends | None:
-        """Step back by 1, 2, 4 and more releases, until one behaves otherwise."""
-        high, stride = start, 1
-        while older := self.versions[: self.versions.index(high)]:
-            stop = max(len(older) - stride, 0)
-            if not (low := self.first_usable([*older[stop::-1], *older[stop + 1 :]])):
+    def _away_from(self, start: str, direction: int) -> Ends | None:
+        """Step by 1, 2, 4 and more releases, to the report's error or else to any change."""
+        first, near, stride = self.run(start), start, 1
+        seeks_error = bool(self.reported.errors) and not self.reported.is_shown_by(first)
+        if direction < 0 and (first.status != "ok" or start in self.reported.in_title):
+            seeks_error = False
+        while beyond := self.versions[self.versions.index(near) :: direction][1:]:
+            if not (far := self.first_usable([*beyond[stride - 1 :: -1], *beyond[stride:]])):
                 break
-            if self._changes(low, start):
-                return self._past_failures(low, high)
-            high, stride = low, stride * 2
-        return (high, start) if high != start else None
+            if seeks_error and self.reported.is_shown_by(self.run(far)):
+                return self._ordered(far, near)
+            if not seeks_error and self._changes(*self._ordered(far, start)):
+                return self._past_failures(far, near) if direction < 0 else (near, far)
+            near, stride = far, stride * 2
+            if first.omission and self.run(far).omission:
+                break  # no other release will supply what the script lacks
+        return self._ordered(near, start) if near != start else None
+
+    def _ordered(self, one: str, other: str) -> Ends:
+        low, high = sorted((one, other), key=self.versions.index)
+        return low, high
 
     def _past_failures(self, low: str, high: str) -> Ends:
         """A long step may have passed over the releases that work, to one that is too old."""
@@ -109,7 +117,8 @@ class HintSearch:
         was_shown, is_shown = map(self.reported.is_shown_by, (old, new))
         if was_shown != is_shown:
             return 3 if is_shown else 2
-        if self.reported.errors and not is_shown and new.status == "ok":
+        lacks_error = self.reported.errors and not is_shown and new.status == "ok"
+        if lacks_error and ends[1] not in self.reported.in_title:
             return 0
         return int(old.status == "ok")
 

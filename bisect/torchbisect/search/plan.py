@@ -51,13 +51,15 @@ def release_search(
     """`named` are the releases that the workload's report names."""
     named = tuple(version for version in releases.versions if version in named)
     is_open = options.from_ is None and options.to is None
+    if workload.clues.errors and is_open and not (named or options.predicate or options.metric):
+        named = tuple(releases.usable[-1:])  # The search for its exception starts from there.
     question = replace(
         question_for(options),
         backwards=parse_bound(options.from_) is None and not options.all,
         never_called=workload.never_called,
         named=named,
         hinted=bool(named) and is_open and not (options.all or options.ask),
-        reported=_reported(options, workload, releases),
+        reported=_reported(options, workload, releases, named),
         cheap=() if options.metric or options.ask else releases.cheap_to_install(),
     )
     search = ReleaseSearch(options.package, releases.versions, question, releases.can_hold)
@@ -65,23 +67,25 @@ def release_search(
     return search
 
 
-def _reported(options: Options, workload: Workload, releases: ReleaseRange) -> Reported:
+def _reported(
+    options: Options, workload: Workload, releases: ReleaseRange, named: Sequence[str]
+) -> Reported:
     clues = workload.clues
+    in_title = tuple(one for one in named if Version(one) in map(Version, clues.title_numbers))
+    reported = Reported(clues.errors, clues.messages, in_title)
     pins = {name: Version(pin).public for name, pin in clues.pins.items()}
-    theirs = Version(pins.pop(options.package, "0"))
-    version = next((one for one in releases.usable if Version(one) == theirs), "")
-    if not version or options.ask or options.metric or workload.has_own_dependencies:
-        return Reported(clues.errors)
-    for text in options.with_:
+    theirs = Version(pins.get(options.package, "0"))
+    versions = [one for one in releases.usable if Version(one) == theirs]
+    if clues.errors:  # An exception can be recognised, so whatever the text names is worth a try.
+        versions = versions or [one for one in reversed(named) if one in releases.usable]
+        pins = clues.newest_numbers() | pins
+    if not versions or options.ask or options.metric or workload.has_own_dependencies:
+        return reported
+    for text in (options.package, *options.with_):
         pins.pop(requirement_name(text), None)
     python = ".".join(pins.pop("python", "").split(".")[:2])
     # For a large package, another Python is another large download.
-    is_worth_it = clues.errors or releases.is_small(version)
-    if (
-        python
-        and is_worth_it
-        and not options.python
-        and releases.can_hold(version, "python", python)
-    ):
+    is_worth_it = not options.python and (clues.errors or releases.is_small(versions[0]))
+    if python and is_worth_it and releases.can_hold(versions[0], "python", python):
         pins["python"] = python
-    return Reported(clues.errors, version, pins)
+    return replace(reported, versions=tuple(versions), pins=pins)

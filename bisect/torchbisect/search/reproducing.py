@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 
 from packaging.version import Version
 
@@ -20,26 +21,45 @@ class Reported:
     """What a report says of its author's run."""
 
     errors: frozenset[str] = frozenset()
-    version: str = ""
-    """The release of the bisected package that they have."""
+    """The types of its exceptions."""
+    messages: frozenset[tuple[str, str]] = frozenset()
+    """Such a type, with the first line of its message."""
+    in_title: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()
+    """The releases of the bisected package that they may have."""
     pins: dict[str, str] = field(default_factory=dict)
-    """Their other packages, and ``python`` if this release can be tried on theirs."""
+    """Their other packages, and ``python`` if those releases can be tried on theirs."""
 
     def is_shown_by(self, run: Run) -> bool:
         """Tell whether the run has an error of the report's, which it may have caught."""
+        error = run.error
+        if error and (said := [text for kind, text in self.messages if kind == error.type]):
+            return any(_read_alike(text, error.message.partition("\n")[0]) for text in said)
         texts = [run.stdout, run.stderr, run.skip.detail if run.skip else ""]
-        texts += (run.error.type, run.error.traceback) if run.error else ()
+        texts += (error.type, error.traceback) if error else ()
         return any(name in text for name in self.errors for text in texts)
+
+
+def _read_alike(one: str, other: str) -> bool:
+    """Either may be cut short, or have other paths and numbers."""
+    length = min(len(one), len(other), 80)
+    return SequenceMatcher(None, one[:length], other[:length]).ratio() > 0.6
 
 
 def only_as_reported(evidence: Evidence, reported: Reported) -> OnlyAsReported | None:
     """Compare the reporter's release with their packages and with those of its own time."""
-    if not (reported.version and reported.pins):
+    versions = reported.versions if reported.pins else ()
+    runs = {version: evidence.runs(Setup(version))[0] for version in versions}
+    usual = {version: run for version, run in runs.items() if not run.skip}
+    if any(run.status != "ok" or reported.is_shown_by(run) for run in usual.values()):
         return None
-    plain = Setup(reported.version)
-    usual = evidence.runs(plain)[0]
-    if usual.status != "ok" or reported.is_shown_by(usual):
-        return None
+    found = (_with_their_packages(evidence, reported, *pair) for pair in usual.items())
+    return next(filter(None, found), None)
+
+
+def _with_their_packages(
+    evidence: Evidence, reported: Reported, version: str, usual: Run
+) -> OnlyAsReported | None:
     has = usual.setting.packages | {"python": usual.setting.python.rpartition(".")[0]}
     held = {
         name: pin
@@ -48,7 +68,7 @@ def only_as_reported(evidence: Evidence, reported: Reported) -> OnlyAsReported |
     }
     if not held:
         return None
-    setup = Setup(reported.version, held=tuple(held.items()))
+    plain, setup = Setup(version), Setup(version, held=tuple(held.items()))
     theirs = evidence.runs(setup, 1, Purpose.REPRODUCING)[0]
     if theirs.skip and theirs.skip.reason is not Reason.IMPORT_FAILED:
         return None
@@ -59,4 +79,4 @@ def only_as_reported(evidence: Evidence, reported: Reported) -> OnlyAsReported |
         differences = noise.measure(runs[0], runs[1]).differences(usual, theirs)
         if all(difference.kind in _INCIDENTAL for difference in differences):
             return None
-    return OnlyAsReported(reported.version, held, usual, theirs)
+    return OnlyAsReported(version, held, usual, theirs)

@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from packaging.version import Version
+
 from torchbisect.workload.distributions import DISTRIBUTIONS, distribution_of
 from torchbisect.workload.project.listings import read_listing
 
@@ -22,9 +24,10 @@ _PLATFORMS = {
     *("cmake", "glibc", "os", "linux", "ubuntu", "debian", "centos", "macos", "osx", "windows"),
 }
 _ERROR = re.compile(r"(?m)^[ >E`]*?(?:\w+\.)*(\w+(?:Error|Exception))(?::|`?$| +Traceback)")
+_MESSAGE = re.compile(r"(?m)^[ >E`]*?(?:\w+\.)*([A-Z]\w+): ([^`\n]+)")
 _END_OF_TRACEBACK = re.compile(r'(?m)^ +File ".*\n(?: .*\n){0,4}(?:\w+\.)*([A-Z]\w+)(?::|$)')
 _PIP_SHOW = re.compile(r"(?m)^Name: (\S+)\nVersion: (\S+)")
-_PYTHON = re.compile(r"(?m)^Python (3\.\d+)")
+_PYTHON = re.compile(r"(?m)(?:^Python |/python(?=3\.\d+/site-packages))(3\.\d+)")
 _FRAME = re.compile(r"(?:site|dist)-packages[/\\]+(\w+)")
 _LONGEST_LINE = 1000
 
@@ -47,14 +50,22 @@ class Clues:
     """The version that the reporter has of each package, and of ``python``."""
     errors: frozenset[str] = frozenset()
     """The types of the exceptions that the report shows."""
+    messages: frozenset[tuple[str, str]] = frozenset()
+    """Such a type, with the first line of its message."""
     frames: tuple[str, ...] = ()
     """The packages in its tracebacks, outermost first."""
     title: frozenset[str] = frozenset()
+    title_numbers: tuple[str, ...] = ()
     words: frozenset[str] = frozenset()
     """Like those of `title`, these are spelled as packages are."""
 
     def numbers_for(self, package: str) -> list[str]:
         return [*dict.fromkeys(m.number for m in self.mentions if m.owner in ("", package))]
+
+    def newest_numbers(self) -> dict[str, str]:
+        """Map each program to the latest version of it that the text names."""
+        ordered = sorted(self.mentions, key=lambda mention: Version(mention.number))
+        return {mention.owner: mention.number for mention in ordered if mention.owner}
 
 
 def read_clues(text: str, source: str, imported: set[str]) -> Clues:
@@ -76,12 +87,15 @@ def read_clues(text: str, source: str, imported: set[str]) -> Clues:
     sentences = [line for line in prose if not _is_row(line, pins)]
     # The title of a linked issue comes last, as a comment.
     titles = re.findall(r"<!-- (.*) -->\s*\Z", text[-_LONGEST_LINE:]) or sentences[:1]
+    errors = frozenset([*_ERROR.findall(text), *_END_OF_TRACEBACK.findall(text)])
     return Clues(
         mentions=tuple(dict.fromkeys(mentions)),
         pins=pins,
-        errors=frozenset([*_ERROR.findall(text), *_END_OF_TRACEBACK.findall(text)]),
+        errors=errors,
+        messages=frozenset(pair for pair in _MESSAGE.findall(text) if pair[0] in errors),
         frames=tuple(dict.fromkeys(map(distribution_of, _FRAME.findall(text)))),
         title=frozenset(name for line in titles for name in _names(line)),
+        title_numbers=tuple(_NUMBER.findall(" ".join(titles))),
         words=frozenset(name for line in sentences for name in _names(line)),
     )
 

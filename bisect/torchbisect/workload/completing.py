@@ -5,15 +5,18 @@ from __future__ import annotations
 import ast
 import re
 import sys
+from dataclasses import replace
 from typing import TypeGuard
 
 from torchbisect.workload.distributions import DISTRIBUTIONS
 from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.syntax import Editor, dotted, parse
+from torchbisect.workload.workload import Workload
 
 _MODULES = """torch torchvision torchaudio numpy scipy einops onnx onnxruntime jax pytest asyncio
-    collections contextlib copy functools gc io itertools json logging math operator os pickle
-    random re sys tempfile time timeit traceback typing unittest warnings"""
+    collections contextlib copy dataclasses datetime decimal enum functools gc io itertools json
+    logging math operator os pathlib pickle random re sys tempfile time timeit traceback typing
+    unittest warnings"""
 _MEMBERS = {
     "torch": "nn optim autograd tensor Tensor",
     "torch.autograd": "Variable Function gradcheck gradgradcheck",
@@ -28,11 +31,14 @@ _MEMBERS = {
     "collections": "OrderedDict defaultdict namedtuple",
     "copy": "deepcopy",
     "dataclasses": "dataclass",
+    "datetime": "timedelta timezone",
+    "decimal": "Decimal",
+    "enum": "Enum",
     "functools": "partial",
     "io": "BytesIO",
     "math": "inf nan",
     "pathlib": "Path",
-    "typing": "Any Callable Dict List NamedTuple Optional Sequence Tuple Union",
+    "typing": "Any Callable Dict Generic List NamedTuple Optional Sequence Tuple TypeVar Union",
 }
 CONVENTIONAL = {
     **{name: f"import {name}" for name in _MODULES.split()},
@@ -42,6 +48,7 @@ CONVENTIONAL = {
     "th": "import torch as th",
     "np": "import numpy as np",
     "jnp": "import jax.numpy as jnp",
+    "nx": "import networkx as nx",
     "pd": "import pandas as pd",
     "plt": "import matplotlib.pyplot as plt",
     "tf": "import tensorflow as tf",
@@ -93,7 +100,25 @@ def importable(text: str) -> dict[str, str]:
                 found.setdefault(name, statement)
             if name in DISTRIBUTIONS and mark == "." and member[:1].isupper():
                 found[member] = f"from {name} import {member}"
+    if re.search(r"(?<![\w.])datetime(\(|\.(now|utc|from|strptime))", text):
+        return found | CONVENTIONAL | {"datetime": "from datetime import datetime"}
     return found | CONVENTIONAL
+
+
+def from_package(workload: Workload, package: str) -> Workload | None:
+    """Import from `package` the undefined names that are used as a class, function or module."""
+    modules = (module for module, name in DISTRIBUTIONS.items() if name == package)
+    module, source = next(modules, package.replace("-", "_")), workload.source
+    names = undefined_names(parse(source))
+    if not names or not all(
+        name[0].isupper() or re.search(rf"\b{name}[.(]", source) for name in names
+    ):
+        return None
+    repairs = list(workload.repairs)
+    source = _with_imports(
+        source, {name: f"from {module} import {name}" for name in names}, repairs
+    )
+    return replace(workload, source=source, path=None, repairs=tuple(repairs))
 
 
 def supply_imports(source: str, text: str, repairs: list[Repair]) -> str:
@@ -102,17 +127,20 @@ def supply_imports(source: str, text: str, repairs: list[Repair]) -> str:
     `source` was made from `text`, so a name that is not in there was brought in by a repair.
     """
     tree = parse(source)
-    undefined = undefined_names(tree, despite_stars=True)
     known = importable(text)
-    names = [name for name in undefined if name in known]
+    names = [name for name in undefined_names(tree, despite_stars=True) if name in known]
     if re.search(r"(?m)^from \S+ import \*", source):
         names = [name for name in names if not re.search(rf"\b{name}\b[.(]", text)]
     if "torch" not in text.lower() and _imports_a_package(tree):
         # Others have ``models``, ``nn`` and ``Variable`` too.
         names = [name for name in names if "torch" not in known[name]]
-    names.sort(key=lambda name: known[name].split()[1:])
-    editor = Editor(source)
-    for name in names:
+    return _with_imports(source, {name: known[name] for name in names}, repairs)
+
+
+def _with_imports(source: str, known: dict[str, str], repairs: list[Repair]) -> str:
+    tree, editor = parse(source), Editor(source)
+    undefined = undefined_names(tree, despite_stars=True) if known else {}
+    for name in sorted(known, key=lambda name: known[name].split()[1:]):
         # After what must come first: a script may set environment variables for torch to read.
         index = 0
         for number, node in enumerate(tree.body[:-1], 1):

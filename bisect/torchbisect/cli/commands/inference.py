@@ -116,6 +116,10 @@ def _candidates(resources: Resources, workload: Workload, options: Options) -> l
         names += _used_in(workload.folder)
     if not {*names} - _HELPERS and re.search(r"\btorch", workload.source + workload.named_code):
         names.append("torch")  # It is imported in some other way, as by a child process.
+    if not names and not workload.unknown_imports:  # The code has lost its imports.
+        names += (
+            name for name in workload.clues.newest_numbers() if name in DISTRIBUTIONS.values()
+        )
     home = _repositories(workload, options)
     names += (name for name in map(distribution_of, workload.unknown_imports) if name in home)
     own |= {*map(requirement_name, options.with_)}

@@ -12,9 +12,11 @@ from torchbisect.model.records import Metric, Run
 from torchbisect.model.skips import Reason
 from torchbisect.options import Options
 from torchbisect.report.remarks import remark_text
+from torchbisect.search.doubts import Incomplete
 from torchbisect.search.plan import Plan
 from torchbisect.search.remarks import Fact
 from torchbisect.workload import Workload
+from torchbisect.workload.completing import from_package
 from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.unreached import past_failure
 
@@ -46,6 +48,13 @@ def other_plans(resources: Resources, plan: Plan) -> Iterator[Plan]:
         repairs = (*workload.repairs, Repair(Repaired.TOOK_INVOCATION, way.words))
         invoked = replace(workload, source=way.add_to(workload.source), repairs=repairs)
         yield variant(invoked, options)
+    is_incomplete = any(isinstance(d, Incomplete) for d in plan.devices[0].search.findings().doubts)
+    if (
+        is_incomplete
+        and _is_from_text(workload)
+        and (whole := from_package(workload, options.package))
+    ):
+        yield variant(whole, options)
     for _ in range(_MOST_ERRORS):
         if not (rest := _past_shared_error(plan)):
             return
@@ -77,10 +86,14 @@ def _costs_differ(plan: Plan, metric: Metric) -> bool:
     return bool(best) and max(best) > max(1.3 * min(best), min(best) + _NOTICEABLE[metric])
 
 
+def _is_from_text(workload: Workload) -> bool:
+    return any(repair.kind is Repaired.TOOK_CODE for repair in workload.repairs)
+
+
 def _past_shared_error(plan: Plan) -> Workload | None:
     """Only for code from a text: in someone's own script, an error may guard what follows it."""
     workload, ends = plan.workload, _agreeing_ends(plan)
-    if not any(repair.kind is Repaired.TOOK_CODE for repair in workload.repairs):
+    if not _is_from_text(workload):
         return None
     skips = plan.devices[0].search.findings().skipped.values()
     if missing := next((s.subject for s in skips if s.reason is Reason.MISSING_IMPORT), ""):
