@@ -74,14 +74,18 @@ class Fingerprint(reader.Reader):
         """The latter says that the value holds a generator of random numbers."""
         self.size, self.digest = 0, ""
         """The digest stays empty if the value could not be read."""
-        self._run, self._hash = run, hashlib.sha1()
+        self._run = run
         try:
             self.read("", value)
-            self.digest = self._hash.hexdigest()[:12]
         except Exception:
             self.parts = []
             self.opaque("", value)
-        del self._hash
+            return
+        digest = hashlib.sha1(repr([part[:4] for part in self.parts]).encode())
+        for part in self.parts:
+            digest.update(part[4])
+            self.size += len(part[4])
+        self.digest = digest.hexdigest()[:12]
 
     def encoded(self, prefix: str = "") -> bytes:
         return b"".join(
@@ -151,9 +155,6 @@ class Fingerprint(reader.Reader):
             body = body.replace(self._run.run_folder.encode(), b"<run>")
         body = body if isinstance(body, bytes) else b"".join(body)
         self.parts.append((name, shape, dtype.replace("torch.", ""), encoding, body))
-        self._hash.update(repr(self.parts[-1][:4]).encode())
-        self._hash.update(body)
-        self.size += len(body)
 
     def opaque(self, name: str, value: Any) -> None:
         """Its class is left out, since packages rename those that nobody is meant to name."""

@@ -11,6 +11,7 @@ import os
 from array import array
 from collections import UserDict
 
+from ..model.messages import TEXT
 from . import reader
 
 TYPE_CHECKING = False
@@ -93,7 +94,7 @@ class _Variable(reader.Writer):
 
     def flat(self, name: str, collection: Any, scalars: list[Any]) -> None:
         is_half = "float16" in {kind.__name__ for kind in set(map(type, scalars))}
-        if (is_half or len(scalars) >= _MANY) and reader.are_numbers(scalars):
+        if (is_half or len(scalars) >= _MANY) and reader.encoding_of(scalars) != TEXT:
             self.lines.append(f"{name} = <array>\n")
             self.items(name, scalars, [len(scalars)], "float16" if is_half else "")
         else:

@@ -176,9 +176,10 @@ class OperationLog(Recorder):
     def _pop(self, value: Any, variables: dict[str, Any]) -> Fingerprint:
         entry = self.open[-1]
         self.note_draws(entry)
-        drew_itself = entry.operation.drew and not entry.is_composite
-        if drew_itself and self._layers.share_draws(entry.operation, value):
-            self._work[self.sites[entry.site].gate] = 0  # a draw that is not traced is not shared
+        if entry.operation.drew and not entry.is_composite:
+            with self._unseen():
+                if self._layers.share_draws(entry.operation, value):
+                    self._work[self.sites[entry.site].gate] = 0  # only a traced draw is shared
         changed = entry.operation.changed
         if changed.keys() - variables.keys():
             variables = {**_data_in(entry.frame), **variables}

@@ -34,6 +34,7 @@ _SCALAR = re.compile(
     r"(datetime|decimal|fractions|uuid|pathlib|ipaddress|enum|pandas\._libs\.(tslibs|missing))\."
     r"|(numpy\.dtype|torch\.dtype|pandas\..*(Interval|ExtensionDtype))$"
 )
+_CODES = {"|b1": "B", "=i8": "q", "=f8": "d"}
 _ARRAY_METHODS = ("__array__", "detach", "tocsr", "schema", "getpixel")
 _CHUNK, _BLOCK, _SAMPLES, _LARGEST_SAMPLED = 1 << 20, 1024, 512, 20_000_000
 _DEEPEST, _MOST_VISITS = 20, 10
@@ -60,7 +61,7 @@ class Reader:
             self.scalar(name, value)
         elif kind == "array" and is_array(value):
             self.array(name, value)
-        elif kind == "collection" and _are_scalars(value):
+        elif kind == "collection" and encoding_of(value) != UNREAD:
             is_set = isinstance(value, (set, frozenset))
             self.flat(name, value, sorted(value, key=spelled) if is_set else list(value))
         else:
@@ -97,16 +98,16 @@ class Reader:
         self._read_array(name, value)
 
     def items(self, name: str, items: list[Any], shape: Sequence[int], dtype: str) -> None:
-        packed = _packed(items)
-        if packed:
-            self.part(name, shape, dtype, *packed)
-        elif _are_scalars(items):
-            text = json.dumps(items, default=_as_json).replace(sys.prefix, "<venv>")
-            self.part(name, shape, dtype, TEXT, text.encode())
-        else:
-            self.part(name, shape, dtype, UNREAD, b"")
-            for place, item in enumerate(items):
-                self.read(f"{name}[{place}]", item)
+        encoding = encoding_of(items)
+        try:
+            body = array(_CODES[encoding], items).tobytes() if encoding in _CODES else b""
+        except OverflowError:
+            encoding = TEXT
+        if encoding == TEXT:
+            body = _to_json(items).replace(sys.prefix, "<venv>").encode()
+        self.part(name, shape, dtype, encoding, body)
+        for place, item in enumerate(items) if encoding == UNREAD else ():
+            self.read(f"{name}[{place}]", item)
 
     def part(self, name: str, shape: Sequence[int], dtype: str, encoding: str, body: Any) -> None:
         """The body is bytes, or an iterator of them if it is a large array's."""
@@ -127,11 +128,13 @@ class Reader:
 
     def _read_array(self, name: str, value: Any) -> None:
         try:
-            pieces = _pieces(value)
-            for step, piece in pieces:
+            is_numpys = type(value).__module__ == "numpy" and type(value).__name__ != "matrix"
+            is_plain = is_numpys and not value.dtype.names
+            pieces = None if is_plain else _pieces(value)
+            for step, piece in pieces or ():
                 self._read_array(name + step, piece)
             if not pieces:
-                self._read_dense(name, value)
+                (self._read_numpy if is_plain else self._read_dense)(name, value)
         except (OSError, OverflowError, MemoryError):
             raise
         except Exception:  # such as a tensor that has no data
@@ -156,12 +159,24 @@ class Reader:
                 bodies = (chunk.tobytes() for chunk in itertools.chain([first], chunks))
                 self.part(name, shape, dtype, first.dtype.str, bodies)
         else:
-            dense, dtype = _as_numpy(value)
-            if dense.dtype.kind in "biufcmM":
-                bodies = (chunk.tobytes() for chunk in _chunks(dense))
-                self.part(name, dense.shape, dtype, dense.dtype.str, bodies)
-            else:
-                self.items(name, dense.ravel().tolist(), dense.shape, dtype)
+            dtype, wanted = getattr(value, "dtype", None), None
+            if hasattr(type(dtype), "na_value"):  # what pandas makes of its own dtypes has changed
+                is_time = getattr(dtype, "kind", "") == "M"
+                wanted = getattr(dtype, "base", object) if is_time else object
+            self._read_numpy(name, sys.modules["numpy"].asarray(value, wanted), dtype)
+
+    def _read_numpy(self, name: str, dense: Any, own_dtype: Any = None) -> None:
+        held = dense.dtype
+        dtype = _name_of(held) if own_dtype is None or own_dtype is held else str(own_dtype)
+        if held.char in "gG":  # a long double has padding, and the tool's machine may lack it
+            dense = dense.astype(complex if held.kind == "c" else float)
+        if held.kind not in "biufcmM":
+            self.items(name, dense.ravel().tolist(), dense.shape, dtype)
+        elif dense.size <= _CHUNK:
+            self.part(name, dense.shape, dtype, dense.dtype.str, dense.tobytes())
+        else:
+            bodies = (chunk.tobytes() for chunk in _chunks(dense))
+            self.part(name, dense.shape, dtype, dense.dtype.str, bodies)
 
 
 class Writer(Reader):
@@ -251,11 +266,22 @@ def is_own_class(kind: type) -> bool:
     return is_bag or is_own(getattr(sys.modules.get(kind.__module__), "__file__", None))
 
 
-def are_numbers(items: Iterable[Any]) -> bool:
+def encoding_of(items: Iterable[Any]) -> str:
+    """Return `TEXT` for scalars that are not all numbers, and `UNREAD` if not all are scalars."""
+    return _encoding_of_types(frozenset(map(type, items)))
+
+
+@functools.lru_cache(maxsize=1000)
+def _encoding_of_types(kinds: frozenset[Any]) -> str:
     numpy = sys.modules.get("numpy")
-    real = int, float, getattr(numpy, "integer", int), getattr(numpy, "floating", float)
-    kinds = set(map(type, items))
-    return all(issubclass(kind, real) and kind.__name__ != "timedelta64" for kind in kinds)
+    whole, real = (int, getattr(numpy, "integer", int)), (float, getattr(numpy, "floating", float))
+    if any(_kind_of_type(kind) != "scalar" for kind in kinds):
+        return UNREAD
+    if any(not issubclass(kind, whole + real) or "timedelta" in kind.__name__ for kind in kinds):
+        return TEXT
+    if any(issubclass(kind, real) for kind in kinds):
+        return "=f8"
+    return "|b1" if kinds == {bool} else "=i8"
 
 
 def spelled(scalar: Any) -> str:
@@ -273,6 +299,8 @@ def spelled(scalar: Any) -> str:
 
 
 def key(value: object) -> str:
+    if type(value) is str:
+        return repr(value)
     if isinstance(value, (tuple, frozenset)):
         items = [*map(key, value)]
         return f"({', '.join(items if isinstance(value, tuple) else sorted(items))})"
@@ -321,37 +349,18 @@ def sample(value: Any) -> list[float] | None:
     return None
 
 
-def _are_scalars(items: Iterable[Any]) -> bool:
-    kinds: set[Any] = set(map(type, items))
-    return all(_kind_of_type(kind) == "scalar" for kind in kinds)
-
-
-def _packed(items: list[Any]) -> tuple[str, bytes] | None:
-    """Return the encoding and the bytes, if they are numbers that lose nothing by that."""
-    if not are_numbers(items):
-        return None
-    if set(map(type, items)) == {bool}:
-        return "|b1", bytes(items)
-    with contextlib.suppress(OverflowError):
-        with contextlib.suppress(TypeError):
-            return "=i8", array("q", items).tobytes()
-        return "=f8", array("d", items).tobytes()
-    return None
-
-
 def _as_json(scalar: Any) -> object:
     """What JSON has no form for becomes a list that holds its text."""
     is_plain = is_numpy_number(scalar) and type(scalar.item()) in (bool, int, float)
     return scalar.item() if is_plain and scalar.dtype.kind in "biuf" else [spelled(scalar)]
 
 
+_to_json = json.JSONEncoder(default=_as_json).encode
+
+
 def _pieces(value: Any) -> list[tuple[str, Any]]:
     """What is not one dense array is taken apart into several."""
     kind = type(value)
-    if kind.__name__ == "ndarray" and not value.dtype.names:
-        return []
-    if is_image(value):
-        return [(".size", value.size), (".tobytes()", value.tobytes())]
     if hasattr(kind, "iloc") and value.ndim == 1:
         cells = value._values if hasattr(kind, "_values") else value.values
         return [("", cells), (".index", value.index)]
@@ -361,6 +370,8 @@ def _pieces(value: Any) -> list[tuple[str, Any]]:
         columns = direct(value) if direct else (_pieces(it)[0][1] for _, it in value.items())
         steps = (f"[{key(name)}]" for name in value.columns.tolist())
         return [(".columns", value.columns), *zip(steps, columns), (".index", value.index)]
+    if is_image(value):
+        return [(".size", value.size), (".tobytes()", value.tobytes())]
     if kind.__name__ == "MultiIndex":
         return [(f".levels[{n}]", value.get_level_values(n)) for n in range(value.nlevels)]
     if hasattr(kind, "get_columns"):  # polars
@@ -370,25 +381,13 @@ def _pieces(value: Any) -> list[tuple[str, Any]]:
     if hasattr(kind, "tocsr"):
         entries = value.tocsr().sorted_indices().tocoo()
         return [(".row", entries.row), (".col", entries.col), (".data", entries.data)]
-    if "sparse" in str(getattr(value, "layout", "")):
+    if hasattr(kind, "layout") and "sparse" in str(value.layout):
         entries = (value if value.is_sparse else value.to_sparse()).detach().coalesce()
         return [(".indices()", entries.indices()), (".values()", entries.values())]
     if hasattr(kind, "filled"):
         return [("", value.filled(0)), (".mask", sys.modules["numpy"].ma.getmaskarray(value))]
     names = getattr(getattr(value, "dtype", None), "names", None) or ()
     return [(f"[{key(name)}]", value[name]) for name in names]
-
-
-def _as_numpy(value: Any) -> tuple[Any, str]:
-    """Return the array with the name of its own dtype."""
-    numpy, dtype, wanted = sys.modules["numpy"], getattr(value, "dtype", None), None
-    if hasattr(type(dtype), "na_value"):  # what pandas makes of its own dtypes has changed
-        wanted = getattr(dtype, "base", object) if getattr(dtype, "kind", "") == "M" else object
-    dense = numpy.asarray(value, wanted)
-    name = _name_of(dense.dtype) if dtype is None or dtype is dense.dtype else str(dtype)
-    if dense.dtype.char in "gG":  # a long double has padding, and the tool's machine may lack it
-        dense = dense.astype(complex if dense.dtype.kind == "c" else float)
-    return dense, name
 
 
 _name_of = functools.lru_cache(maxsize=200)(str)
