@@ -11,10 +11,6 @@ import traceback
 from ..model.messages import LONGEST_TEXT, Obstacle, Omission, Uncaught
 from .imports import AGENT, SITE, STANDARD_LIBRARY, is_own
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Iterator
-
 _LONGEST_CHAIN = 20
 
 
@@ -89,21 +85,13 @@ def omission(error: BaseException, script: str) -> Omission | None:
     return None
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(_LONGEST_CHAIN):
-        if error is None:
-            return
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def _is_offline(error: BaseException) -> bool:
+def _is_offline(error: BaseException, depth: int = 0) -> bool:
     """Libraries wrap the socket's error in their own."""
-    return any(
-        type(cause).__name__ == "gaierror"
-        or (isinstance(cause, OSError) and cause.errno in (errno.ENETUNREACH, errno.EHOSTUNREACH))
-        for cause in _causes(error)
-    )
+    unreachable = errno.ENETUNREACH, errno.EHOSTUNREACH
+    if type(error).__name__ == "gaierror" or getattr(error, "errno", None) in unreachable:
+        return True
+    cause = error.__cause__ or error.__context__
+    return cause is not None and depth < _LONGEST_CHAIN and _is_offline(cause, depth + 1)
 
 
 def _unset_variable(error: BaseException, file: str) -> str:

@@ -39,19 +39,33 @@ def compile_script(
     with open(path, "rb") as file:
         source = file.read()
     try:
-        return _instrumented(source, path, watcher, time_imports, last_pass)
+        tree = _instrumented(ast.parse(source, path), source, watcher, time_imports)
+        if last_pass:
+            tree = last_pass.visit(ast.fix_missing_locations(tree))
+        if b"torch" in source:
+            _note_caught_errors(tree)
+        return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
     except RecursionError:  # Python compiles deeper expressions than its syntax trees can hold
         return compile(source, path, "exec", dont_inherit=True)
 
 
-def _instrumented(
-    source: bytes,
-    path: str,
-    watcher: Watcher,
-    time_imports: bool,
-    last_pass: ast.NodeTransformer | None,
-) -> CodeType:
-    tree = ast.parse(source, path)
+def guard_body(node: Any, handlers: list[ast.ExceptHandler], finally_: list[ast.stmt]) -> None:
+    """Put the body of a block or a function into a ``try`` statement. A docstring stays outside."""
+    start = int(isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None)
+    if node.body[start:]:
+        guarded = ast.Try(node.body[start:], handlers, [], finally_)
+        node.body[start:] = [ast.copy_location(guarded, node.body[start])]
+
+
+def call(dotted: str, *arguments: ast.expr) -> ast.Call:
+    name, *attributes = dotted.split(".")
+    function: ast.expr = ast.Name(name, ast.Load())
+    for attribute in attributes:
+        function = ast.Attribute(function, attribute, ast.Load())
+    return ast.Call(function, list(arguments), [])
+
+
+def _instrumented(tree: ast.Module, source: bytes, watcher: Watcher, time_imports: bool) -> Any:
     lines = decode_source(source).split("\n")
     functions = _only_called(tree, _SCOPES + _LOOPS)
     watcher.assigned = {
@@ -73,16 +87,8 @@ def _instrumented(
             if isinstance(node, ast.Call) and _printer(node, _PRINTERS + _WRITERS):
                 node.args = [_shown(argument, node.lineno) for argument in node.args]
     for function in functions:
-        leave = ast.Expr(_call("watcher.leave", "locals()"))
-        start = 1 if ast.get_docstring(function) is not None else 0
-        if function.body[start:]:
-            wrapped = ast.Try(function.body[start:], [], [], [leave])
-            function.body[start:] = [ast.copy_location(wrapped, function.body[start])]
-    if last_pass:
-        tree = last_pass.visit(ast.fix_missing_locations(tree))
-    if b"torch" in source:
-        _note_caught_errors(tree)
-    return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+        guard_body(function, [], [ast.Expr(call(f"{HANDLE}.watcher.leave", call("locals")))])
+    return tree
 
 
 def _walk(scope: ast.AST, skip: tuple[type, ...] = _SCOPES) -> Iterator[ast.AST]:
@@ -138,9 +144,7 @@ def _shown(node: ast.expr, line: int) -> ast.expr:
     elif isinstance(node, ast.Call) and _printer(node, _FORMATTERS):
         node.args = [_shown(argument, line) for argument in node.args]
     elif not isinstance(node, ast.Starred) and _literal(node) is None:
-        call = _call("watcher.shown", repr(f"{getattr(node, 'id', 'printed')} on line {line}"))
-        call.args.append(node)
-        return ast.copy_location(call, node)
+        return _watched("shown", f"{getattr(node, 'id', 'printed')} on line {line}", node)
     return node
 
 
@@ -148,7 +152,7 @@ def _watch_bare_expressions(body: list[ast.stmt], lines: list[str]) -> None:
     """Code that prints nothing was tried at a prompt, where each expression shows its value."""
     for node in body:
         if isinstance(node, ast.Expr) and _literal(node.value) is None:
-            node.value = _wrap("watcher.bare", node.value, lines)
+            node.value = _wrap("bare", node.value, lines)
 
 
 def _watch_last_expression(body: list[ast.stmt], lines: list[str]) -> None:
@@ -159,11 +163,11 @@ def _watch_last_expression(body: list[ast.stmt], lines: list[str]) -> None:
         value = last.value
         if isinstance(value, ast.Call) and _printer(value):
             if value.args and isinstance(value.args[-1], (ast.Call, ast.BinOp, ast.Subscript)):
-                value.args[-1] = _wrap("watcher.printed_last", value.args[-1], lines)
+                value.args[-1] = _wrap("printed_last", value.args[-1], lines)
         elif _shape_owner(value):
-            _wrap_owner("watcher.last", value, lines)
+            _wrap_owner("last", value, lines)
         elif not isinstance(_literal(value), str):
-            last.value = _wrap("watcher.last", value, lines)
+            last.value = _wrap("last", value, lines)
 
 
 class _PrintedShapes(ast.NodeTransformer):
@@ -172,7 +176,7 @@ class _PrintedShapes(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> ast.AST:
         if _shape_owner(node):
-            _wrap_owner("watcher.printed", node, self._lines)
+            _wrap_owner("printed", node, self._lines)
             return node
         return node if isinstance(node, _SCOPES) else self.generic_visit(node)
 
@@ -183,7 +187,9 @@ def _time_imports(scope: ast.AST) -> None:
         for place, statement in enumerate(body if isinstance(body, list) else []):
             is_import = isinstance(statement, (ast.Import, ast.ImportFrom))
             if is_import and body and getattr(statement, "module", "") != "__future__":
-                timed = ast.With([ast.withitem(_call("meter.importing", ""), None)], [statement])
+                timed = ast.With(
+                    [ast.withitem(call(f"{HANDLE}.meter.importing"), None)], [statement]
+                )
                 body[place] = ast.copy_location(timed, statement)
 
 
@@ -216,23 +222,17 @@ def _wrap_owner(method: str, node: ast.AST, lines: list[str]) -> None:
 
 
 def _wrap(method: str, value: ast.expr, lines: list[str]) -> ast.expr:
-    """``value`` → ``method("value", value)``, which returns it."""
+    """The watcher is told the value under its own source text."""
     name = getattr(value, "id", "") or f"line {value.lineno}"
     if not hasattr(value, "id") and getattr(value, "end_lineno", None) == value.lineno:
         text = lines[value.lineno - 1].encode()[value.col_offset : value.end_col_offset]
         name = text.decode(errors="replace")[:80] or name
-    call = _call(method, repr(name))
-    call.args.append(value)
-    return ast.copy_location(call, value)
+    return _watched(method, name, value)
 
 
-def _call(method: str, arguments: str) -> ast.Call:
-    tree: Any = ast.parse(f"{HANDLE}.{method}({arguments})", mode="eval")
-    for node in ast.walk(tree.body):
-        for position in ("lineno", "col_offset", "end_lineno", "end_col_offset"):
-            vars(node).pop(position, None)  # so that it takes its parent's
-    call: ast.Call = tree.body
-    return call
+def _watched(method: str, name: str, value: ast.expr) -> ast.expr:
+    """Turn ``value`` into ``watcher.method(name, value)``, which returns it."""
+    return ast.copy_location(call(f"{HANDLE}.watcher.{method}", ast.Constant(name), value), value)
 
 
 def _literal(node: ast.expr) -> object:

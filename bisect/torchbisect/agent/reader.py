@@ -159,11 +159,10 @@ class Reader:
                 bodies = (chunk.tobytes() for chunk in itertools.chain([first], chunks))
                 self.part(name, shape, dtype, first.dtype.str, bodies)
         else:
-            dtype, wanted = getattr(value, "dtype", None), None
-            if hasattr(type(dtype), "na_value"):  # what pandas makes of its own dtypes has changed
-                is_time = getattr(dtype, "kind", "") == "M"
-                wanted = getattr(dtype, "base", object) if is_time else object
-            self._read_numpy(name, sys.modules["numpy"].asarray(value, wanted), dtype)
+            own, wanted = getattr(value, "dtype", None), None
+            if hasattr(type(own), "na_value"):  # what pandas makes of its own dtypes has changed
+                wanted = getattr(own, "base", object) if getattr(own, "kind", "") == "M" else object
+            self._read_numpy(name, sys.modules["numpy"].asarray(value, wanted), own)
 
     def _read_numpy(self, name: str, dense: Any, own_dtype: Any = None) -> None:
         held = dense.dtype

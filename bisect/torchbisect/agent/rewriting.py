@@ -74,7 +74,8 @@ class Rewriter(ast.NodeTransformer):
             site = self._site(node.iter, "iteration")
             node.iter = ast.copy_location(_hook("each", site, node.iter), node.iter)
         if isinstance(node, (ast.Try, ast.With, ast.FunctionDef)):
-            _report_exceptions(node)
+            report = ast.ExceptHandler(None, None, [ast.Expr(_hook("fail")), ast.Raise(None, None)])
+            instrument.guard_body(node, [report], [])
         return node
 
     def _may_be_compiled(self, function: Any) -> bool:
@@ -261,17 +262,8 @@ def _variables_in(expressions: Iterable[Any]) -> ast.Dict:
     return ast.Dict(keys, [ast.Name(name, ast.Load()) for name in sorted(names)])
 
 
-def _report_exceptions(node: Any) -> None:
-    start = int(isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None)
-    if node.body[start:]:
-        handler = ast.ExceptHandler(None, None, [ast.Expr(_hook("fail")), ast.Raise(None, None)])
-        guarded = ast.Try(node.body[start:], [handler], [], [])
-        node.body[start:] = [ast.copy_location(guarded, node.body[start])]
-
-
 def _hook(method: str, *arguments: ast.expr) -> ast.Call:
-    function = ast.Attribute(ast.Name(HANDLE, ast.Load()), method, ast.Load())
-    return ast.Call(function, list(arguments), [])
+    return instrument.call(f"{HANDLE}.{method}", *arguments)
 
 
 def _is_constant(node: Any) -> bool:
