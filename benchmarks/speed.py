@@ -1,7 +1,8 @@
 """The tool's time against that of a loop around uv.
 
-    python benchmarks/speed.py [short] [shrink] [long] [slow] [full-cache] [counts] [--log]
+    python benchmarks/speed.py [ROW...] [--log]
 
+The rows are short, shrink, long, slow, full-cache, deps, compiled and counts.
 `--log` also shows the log of a run, with the time of each line.
 It needs Python 3.8 and 3.11 where uv finds them, and 35 GB in the temporary folder.
 """
@@ -15,8 +16,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+import compiled
 import full_cache
 import throttle
+import upgrade
 from common import CASES, Bisected, Loop, between, bisect, by_hand, command, python_for
 
 Pair = tuple[Bisected, Loop]
@@ -103,6 +106,8 @@ if __name__ == "__main__":
         "long": long,
         "slow": slow,
         "full-cache": full_cache.row,
+        "deps": upgrade.row,
+        "compiled": compiled.row,
         "counts": counts,
     }
     for part in [word for word in sys.argv[1:] if word != "--log"] or rows:

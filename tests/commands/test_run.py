@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support import torch, wheel
+from support import sandboxed, torch, wheel
 from support.history import EDGE, ENDS, QUICK, SCRIPT, VERSIONS, history, pad
 from support.waiting import eventually
 from torchbisect import workload
@@ -244,3 +244,24 @@ def test_every_release_is_downloaded_two_at_a_time(torchbisect, index):
     assert eventually(lambda: any("1.2.1" in name for name in index.downloads()))
     index.heal()
     assert torchbisect.finish(process).code == 0
+
+
+@sandboxed
+@pytest.mark.parametrize(
+    ("condition", "code", "said"),
+    [
+        ("glob.glob('data/*.csv')", 3, "without `data`"),
+        ("os.getenv('BATCH')", 3, "without `BATCH`"),
+        ("glob.glob('nothing/*')", 1, "No change"),
+    ],
+)
+def test_agreement_in_a_sandbox_needs_what_the_script_reads(
+    torchbisect, monkeypatch, condition, code, said
+):
+    monkeypatch.setenv("BATCH", "1")
+    (torchbisect.folder / "data").mkdir()
+    (torchbisect.folder / "data" / "a.csv").touch()
+    torchbisect.write(f"import glob, os, torch\nif {condition}:\n    print(torch.NEW)\n")
+    ran = torchbisect("repro.py", *ENDS, *QUICK, "--sandbox")
+    assert ran.code == code, ran
+    assert said in ran.stdout

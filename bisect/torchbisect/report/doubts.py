@@ -54,6 +54,11 @@ def doubt_text(doubt: Doubt, package: str) -> str:
             return expression_text(run) or "no tensor was found to judge: name one with --watch"
         case doubts.Incomplete(run):
             return _incomplete(run)
+        case doubts.LeftBehind(name):
+            return (
+                f"the releases agree without `{name}`, which a sandbox or a worker lacks: run the"
+                " script here with --no-sandbox, or pass a variable with --env"
+            )
         case doubts.NotImported(others):
             way_out = f"try --package {others[0]}" if others else "name another with --package"
             return f"no run imported {package}: {way_out}"

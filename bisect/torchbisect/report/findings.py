@@ -168,7 +168,7 @@ def range_notes(result: Result, held: Iterable[tuple[str, str]]) -> Iterator[str
         moves = [
             f"{name} {pin} → {probe.packages[name]}"
             for name, pin in held
-            if Version(probe.packages.get(name, pin)) != Version(pin)
+            if name in probe.packages and Version(probe.packages[name]) != Version(pin)
         ]
         if moves:
             moved.setdefault(units.listed(moves), []).append(probe.version)

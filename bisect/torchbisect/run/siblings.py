@@ -6,13 +6,17 @@ The modules of its project go along too.
 
 from __future__ import annotations
 
+import ast
+import fnmatch
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from torchbisect.model.errors import InputError
+from torchbisect.run.workspace import entries
+from torchbisect.workload import syntax
 from torchbisect.workload.project.project import Project
 from torchbisect.workload.workload import Workload
 
@@ -27,6 +31,21 @@ def siblings(workload: Workload) -> dict[str, bytes]:
         for file in _modules_of(project):
             found[f"{place}/{file.relative_to(project.folder).as_posix()}"] = file.read_bytes()
     return found
+
+
+def left_behind(workload: Workload, variables: Collection[str]) -> str:
+    """Return a file or one of `variables` that a script spells, and that does not go along."""
+    if workload.command or not workload.folder or syntax.syntax_error(workload.source):
+        return ""
+    taken = {name.partition("/")[0] for name in _beside(workload)}
+    present = {path.name for folder in (workload.folder, Path.cwd()) for path in entries(folder)}
+    missing = {*variables, *present} - {workload.name, *taken}
+    for node in ast.walk(syntax.parse(workload.source)):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            first = node.value.removeprefix("./").partition("/")[0]
+            if found := fnmatch.filter(sorted(missing), first) if first.strip("*?") else []:
+                return found[0]
+    return ""
 
 
 def project_place(workload: Workload) -> str:

@@ -113,6 +113,8 @@ class ByBehaviour:
         unanswered = (r.failed_expression or predicate.holds(r) is None for r in typical)
         if all(unanswered) and all(run.status == "ok" for run in typical):
             return notes, doubts.NothingToJudge(typical[0])
+        if self._question.left_behind:
+            return notes, doubts.LeftBehind(self._question.left_behind)
         if predicate:
             return notes, None
         if self._question.never_called and typical[0].status == "ok":

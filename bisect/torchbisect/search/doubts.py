@@ -43,6 +43,11 @@ class NeverCalled:
 
 
 @dataclass(frozen=True)
+class LeftBehind:
+    name: str
+
+
+@dataclass(frozen=True)
 class TooLarge:
     name: str
 
@@ -135,6 +140,7 @@ Doubt = (
     | Incomplete
     | NotImported
     | NeverCalled
+    | LeftBehind
     | TooLarge
     | FlakyAtBothEnds
     | MayBeChance

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -11,8 +13,10 @@ from torchbisect.envs.bounds import parse_bound
 from torchbisect.envs.dependencies import Dependencies
 from torchbisect.envs.machines import Machine
 from torchbisect.options import Options, requirement_name
-from torchbisect.run.lab import Lab
+from torchbisect.run import sandbox
+from torchbisect.run.lab import Lab, sandboxed
 from torchbisect.run.release_range import ReleaseRange
+from torchbisect.run.siblings import left_behind
 from torchbisect.search.narrowing import ReleaseSearch
 from torchbisect.search.question import question_for
 from torchbisect.search.reproducing import Reported
@@ -57,6 +61,7 @@ def release_search(
         question_for(options),
         backwards=parse_bound(options.from_) is None and not options.all,
         never_called=workload.never_called,
+        left_behind=_left_behind(options, workload),
         named=named,
         hinted=bool(named) and is_open and not (options.all or options.ask),
         reported=_reported(options, workload, releases, named),
@@ -65,6 +70,13 @@ def release_search(
     search = ReleaseSearch(options.package, releases.versions, question, releases.can_hold)
     search.evidence.record_skips(releases.skips)
     return search
+
+
+def _left_behind(options: Options, workload: Workload) -> str:
+    if sandboxed(options, workload):
+        given = {*sandbox.allowed(os.environ, Path()), *dict(options.variables)}
+        return left_behind(workload, os.environ.keys() - given)
+    return left_behind(workload, ()) if options.cluster else ""
 
 
 def _reported(

@@ -31,6 +31,8 @@ class Question:
     """Releases that are run before the answer is "no change"."""
     never_called: str = ""
     """Without a call to this, releases that agree have not been put to the test."""
+    left_behind: str = ""
+    """Nor have they without this file or variable, which a sandbox or a worker lacks."""
 
     def skip(self, run: Run) -> Skip | None:
         """Why the run can't answer this question."""
