@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import PURE, wheel
+from support.builds import sdist
 from support.wheels import pytest_wheel
 
 PROJECTS = Path(__file__).parents[1] / "data" / "projects"
@@ -92,6 +93,21 @@ def test_compiled_packages_that_move_with_python_are_told_apart(torchbisect, ind
     ran = torchbisect("deps", script, *sides, *QUICK, env=WITH_PYENV)
     assert blamed(ran) == [("arr", "3.0")]
     assert ran.result["remedy"]["purpose"].startswith("Go back to Python 3.11 with arr<3")
+
+
+@pytest.mark.parametrize("has_wheel", [True, False])
+def test_a_culprit_that_the_old_side_built_from_source_is_pinned(torchbisect, index, has_wheel):
+    needs_pythons("3.10", "3.11")
+    index.add(sdist(wheel("lib", "1.0", {"lib.py": "V = 1"}, tag=PURE)), uploaded="2022-01-01")
+    if has_wheel:
+        publish(index, "2023-01-01", "lib", "2.0", "V = 2", tag="cp310-none-any")
+    publish(index, "2024-01-01", "lib", "3.0", "V = 3", tag=PURE)
+    torchbisect.write("lib", "requirements.txt")
+    script = torchbisect.write("import lib\nassert lib.V < 3")
+    sides = "--from", "2022-11-01", "--to", "2024-07-31"
+    ran = torchbisect("deps", script, *sides, *QUICK, env=WITH_PYENV)
+    assert blamed(ran) == [("lib", "3.0")]
+    assert ran.result["pins"] == ["lib<3" if has_wheel else "lib==1.0"]
 
 
 @pytest.fixture

@@ -292,7 +292,8 @@ class CulpritSearch:
             pin, requirement = Pin(change.before), deps_releases.pin_short_of(package, change)
         pins[package] = requirement
         installs = self._trials.sides.mixes.installs
-        while self._python > before.python and package not in before.sdists:
+        is_built = package in before.sdists and pin == before.pins[package]
+        while self._python > before.python and not is_built:
             if installs(package, pin, self._python):
                 break
             self._python = (3, self._python[1] - 1)

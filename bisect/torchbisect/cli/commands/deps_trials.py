@@ -125,13 +125,17 @@ class Trials:
             for name in like.sdists
             if like.pins[name].url or not installs(name, like.pins[name], python)
         }
+        old = self.old.pinned
+        for name in old.sdists:
+            if name not in like.pins or pins.get(name) == old.pins[name].requirement(name):
+                built.add(name)
         candidate = replace(
             deps_sides.candidate_of(self.resources, like, words),
             pythons=(python,),
             requirements=tuple(sorted(filter(None, {**requirements, **pins}.values()))),
             held=tuple(f"{name}=={like.pins[name].version}" for name in held),
             excluded=(*self.resources.resolver.excluded, *(n for n in pins if not pins[n])),
-            sdists=tuple(sorted(built | (self.old.pinned.sdists - {*like.pins}))),
+            sdists=tuple(sorted(built)),
             complete=False,
         )
         request = request_for(self.options, self._workload, candidate, self._device)
