@@ -1,12 +1,15 @@
 """A wheel that one environment holds is linked into the next."""
 
 import contextlib
+import io
 import logging
 import random
 import subprocess
 import sys
 import threading
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -170,3 +173,18 @@ def test_pins_that_other_environments_have_need_no_call_of_the_resolver(bench, i
             with bench.runner.environment(pins) as env:
                 assert env.packages == {"a": a, "b": b}
     assert caplog.text.count(" pip compile ") == 2
+
+
+@pytest.mark.parametrize("wrong", ["lib-1.0.data/scripts/tool", "lib/gone.py"])
+def test_a_wheel_whose_list_of_files_is_wrong_installs_as_it_does_with_pip(bench, index, wrong):
+    made, buffer = wheel("lib", "1.0", {"lib/__init__.py": "", wrong: ""}), io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(made.data)) as whole, zipfile.ZipFile(buffer, "w") as archive:
+        for name in {*whole.namelist()} - {"lib/gone.py", "lib-1.0.dist-info/RECORD"}:
+            archive.writestr(name, whole.read(name))
+        archive.writestr("lib/unlisted.py", "")
+        record = whole.read("lib-1.0.dist-info/RECORD").decode()
+        archive.writestr("lib-1.0.dist-info/RECORD", f"{record}{wrong},,\n")
+    index.add(replace(made, data=buffer.getvalue()))
+    for version in ("7.0", "7.1"):
+        env = bench.install(version, "lib")
+        assert env.intact() and (env.site / "lib" / "unlisted.py").exists()

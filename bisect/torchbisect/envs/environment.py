@@ -106,13 +106,20 @@ def distributions(folder: Path) -> dict[str, tuple[str, Path]]:
 
 
 def seal(site: Path) -> str:
-    """Digest the size and time of every installed file, bytecode aside."""
+    """Digest the size and time of every installed file, bytecode aside.
+
+    Some wheels list a file twice or list one that they lack, and work all the same.
+    """
     digest = hashlib.sha256()
     for _, info in distributions(site).values():
         for name, _, _ in files_of(info):
-            if not name.endswith(".pyc"):
+            if name.endswith(".pyc"):
+                continue
+            try:
                 status = os.stat(long_path(f"{site}/{name}"))  # noqa: PTH116 (Path is slower)
                 digest.update(b"%d %d " % (status.st_size, status.st_mtime_ns))
+            except FileNotFoundError:
+                digest.update(b"missing ")
     return digest.hexdigest()
 
 
