@@ -11,6 +11,7 @@ from torchbisect.cli.commands.deps_trials import Bench, Trials
 from torchbisect.cli.commands.planning import make_plan
 from torchbisect.compare.sides import Likeness
 from torchbisect.envs.bounds import exact_bound, pin_before, pin_from
+from torchbisect.envs.index import Index
 from torchbisect.envs.mixes import PYTHON, Mixes
 from torchbisect.model.errors import InputError
 from torchbisect.model.records import Run, Setup
@@ -48,13 +49,18 @@ def bisect_releases(
     options, resources = trials.options, trials.resources
     if old > new:
         resources.downgraded.add(package)
+    span = sorted((old, new))
+    if package in mixes.old.sdists | mixes.new.sdists:  # a range has to end at wheels
+        wheels = Index(resources.sources, resources.cache.pages, fresh=False).wheels(package)
+        versions = sorted({one.parsed.version for one in wheels})
+        span = [one for one in versions if span[0] <= one <= span[1]] or span
     others = [text for text in options.with_ if requirement_name(text) != package]
     partners = [rest.pins[name].requirement(name) for name in step.partners if name in rest.pins]
     options = replace(
         options,
         package=package,
-        from_=exact_bound(min(old, new)),
-        to=exact_bound(max(old, new)),
+        from_=exact_bound(span[0]),
+        to=exact_bound(span[-1]),
         python=None if PYTHON in step.after - step.before else rest.version(PYTHON),
         requirements=(trials.sides.old.name, *options.requirements),
         with_=(*others, *partners),
