@@ -110,6 +110,18 @@ def test_a_culprit_that_the_old_side_built_from_source_is_pinned(torchbisect, in
     assert ran.result["pins"] == ["lib<3" if has_wheel else "lib==1.0"]
 
 
+def test_a_pin_goes_back_to_a_python_for_which_its_dependencies_have_wheels(torchbisect, index):
+    needs_pythons("3.10", "3.11")
+    publish(index, "2022-01-01", "http", "1.0", module="fast", tag="cp310-none-any")
+    publish(index, "2022-01-01", "lib", "1.0", "V = 1", tag=PURE, requires=["http"])
+    publish(index, "2024-01-01", "lib", "2.0", "V = 2", tag=PURE)
+    torchbisect.write("lib", "requirements.txt")
+    script = torchbisect.write("import lib\nassert lib.V < 2")
+    sides = "--from", "2022-11-01", "--to", "2024-07-31"
+    ran = torchbisect("deps", script, *sides, *QUICK, env=WITH_PYENV)
+    assert ran.result["remedy"]["purpose"].startswith("Go back to Python 3.10 with lib<2"), ran
+
+
 @pytest.fixture
 def broken(torchbisect, index):
     """A project that lib 3 broke in 2023, and that uses a later package without requiring it."""

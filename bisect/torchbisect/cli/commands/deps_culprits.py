@@ -74,11 +74,19 @@ class CulpritSearch:
             if is_clear or held == (found.pins, self._python):
                 found.cleared = top.pinned if is_clear and found.culprits else None
                 return
-            words = upgrades.pinned_name(found.pins, self._python, trials.new.pinned.python)
-            pinned = trials.near(words, trials.new.pinned, self._python, found.pins)
-            if not pinned:
+            if not (pinned := self._with_pins()):
                 return
             top = pinned
+
+    def _with_pins(self) -> Trial | None:
+        """Install the new side with the pins. What they need may lack wheels for its Python."""
+        trials, pins, new = self._trials, self.found.pins, self._trials.new.pinned
+        while True:
+            words = upgrades.pinned_name(pins, self._python, new.python)
+            pinned = trials.near(words, new, self._python, pins)
+            if pinned or self._python <= trials.old.pinned.python:
+                return pinned
+            self._python = (3, self._python[1] - 1)
 
     def _sides_differ(self, old: Run, new: Run) -> bool:
         """An old side that never got to its work is no ground for blame."""
