@@ -13,12 +13,13 @@ def build_wheel(folder, *_, **__):
     shutil.copy(built, folder)
     return built.name
 """
-_SYSTEM = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+_SYSTEM = "[build-system]\nrequires = {}\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
 
 
-def sources_of(built, pyproject="", before=""):
+def sources_of(built, pyproject="", before="", tools=()):
     """Building them runs the code `before`, and gives the wheel `built`."""
-    texts = {"pyproject.toml": _SYSTEM + pyproject, "backend.py": before + _BACKEND}
+    system = _SYSTEM.format(list(tools))
+    texts = {"pyproject.toml": system + pyproject, "backend.py": before + _BACKEND}
     return {name: text.encode() for name, text in texts.items()} | {built.filename: built.data}
 
 
@@ -28,10 +29,10 @@ def save(files, folder):
         (folder / name).write_bytes(data)
 
 
-def sdist(built, before=""):
+def sdist(built, before="", tools=()):
     stem, archive = "-".join(built.filename.split("-")[:2]), io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
-        for name, data in sources_of(built, before=before).items():
+        for name, data in sources_of(built, before=before, tools=tools).items():
             entry = tarfile.TarInfo(f"{stem}/{name}")
             entry.size = len(data)
             tar.addfile(entry, io.BytesIO(data))

@@ -204,6 +204,14 @@ def test_what_is_exempt_from_a_date_brings_what_it_needs(resolver, index):
     assert versions(side) == dict.fromkeys(("lib", "base", "late", "tool"), "1.0")
 
 
+def test_the_tools_of_a_build_may_be_newer_than_the_date(pin, index):
+    index.add(sdist(wheel("lib", "1.0"), tools=["maker>=2"]), uploaded="2018-01-01")
+    index.add(wheel("maker", "1.0"), uploaded="2018-01-01")
+    index.add(wheel("maker", "2.0"), wheel("lib", "2.0"), uploaded="2020-01-01")
+    write("pyproject.toml", f"{PROJECT}dependencies = ['lib']")
+    assert versions(*pin("2019-01-01", project=".")) == {"lib": "1.0"}
+
+
 def test_no_member_of_a_workspace_is_looked_up_on_an_index(pin, index, monkeypatch):
     index.add(*(wheel(name, "9.0") for name in ("core", "base", "unused")))
     index.add(wheel("plugin", "1.0", requires=["unused"]))

@@ -25,6 +25,7 @@ _log = logging.getLogger(__name__)
 _LACKS_WHEEL = re.compile(
     r"([\w.-]+)(?:==(\S+))? (?:ha(?:s|ve) no (?:usable wheels|wheels with)|depends on Python)"
 )
+_LACKS_BUILD_TOOLS = re.compile(r"Failed to resolve requirements from .* when resolving: (.*?`):")
 
 
 class Pinner:
@@ -82,9 +83,13 @@ class Pinner:
         return False
 
     def _lift_date(self, uv: Uv, python: Python, refusal: NotOnIndex) -> bool:
-        """Exempt from the date a package that came later, or one that the exempt ones need."""
+        """Exempt a package that came later, or one that a build or the exempt ones need."""
         if not self._day:
             return False
+        if building := _LACKS_BUILD_TOOLS.search(str(refusal)):
+            tools = {*re.findall(r"`(\w[\w.-]*)[^`]*`", building[1])} - self._undated
+            self._undated |= tools
+            return bool(tools)
         late = re.search(r"no versions of ([\w.-]+) ", str(refusal))
         wheels = _index(uv).wheels(late[1]) if late and late[1] not in self._undated else []
         if late and any((wheel.uploaded or "") > str(self._day) for wheel in wheels):
