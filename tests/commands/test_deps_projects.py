@@ -122,6 +122,18 @@ def test_a_pin_goes_back_to_a_python_for_which_its_dependencies_have_wheels(torc
     assert ran.result["remedy"]["purpose"].startswith("Go back to Python 3.10 with lib<2"), ran
 
 
+def test_a_project_that_had_the_newest_python_of_its_day(torchbisect, index):
+    needs_pythons("3.10", "3.11")
+    for major in (1, 2):
+        publish(index, f"202{2 * major}-01-01", "lib", f"{major}.0", f"V = {major}", tag=PURE)
+    torchbisect.write("lib", "requirements.txt")
+    script = torchbisect.write("import lib\nValueError.add_note\nassert lib.V < 2")
+    sides = "--from", "2022-11-01", "--to", "2024-07-31"
+    ran = torchbisect("deps", script, *sides, *QUICK, env=WITH_PYENV)
+    assert blamed(ran) == [("lib", "2.0")]
+    assert "Both ran on Python 3.11" in ran.stderr
+
+
 @pytest.fixture
 def broken(torchbisect, index):
     """A project that lib 3 broke in 2023, and that uses a later package without requiring it."""
@@ -142,15 +154,18 @@ def test_an_earlier_date_serves_where_the_old_side_fails_too(torchbisect, broken
     assert "With 2023-02-01 it raises AssertionError" in ran.stderr
 
 
-def test_without_an_old_side_the_pins_in_git_are_tried(torchbisect, broken):
+@pytest.mark.parametrize(
+    ("name", "text"), [("requirements.txt", "{}"), ("setup.py", "setup(install_requires=['{}'])")]
+)
+def test_without_an_old_side_the_pins_in_git_are_tried(torchbisect, broken, name, text):
     for pin in ("lib==2.0", "lib==4.0"):
-        torchbisect.write(pin, "requirements.txt")
+        torchbisect.write(text.format(pin), name)
         for words in (["init", "-q"], ["add", "."], ["commit", "-qm", pin]):
             who = "-c", "user.name=a", "-c", "user.email=a@b.c"
             subprocess.run(["git", *who, *words], cwd=torchbisect.folder, check=True)
     ran = torchbisect(*broken)
     assert blamed(ran) == [("lib", "3.0")]
-    assert ":requirements.txt, a past that torchbisect chose" in ran.stderr
+    assert f":{name}, a past that torchbisect chose" in ran.stderr
 
 
 def test_a_workload_that_never_passed_is_inconclusive(torchbisect, broken):

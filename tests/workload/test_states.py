@@ -247,3 +247,16 @@ def test_the_current_state_is_the_lock_file_else_the_virtualenv_else_today(write
     assert current_state(project) == ".venv"
     write("poetry.lock")
     assert current_state(project) == "poetry.lock"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "setup(name='app', install_requires=['a[x]==1', 'b'], tests_require=['c'])",
+        "[options]\ninstall_requires =\n    a[x]==1\n    b\n",
+    ],
+)
+def test_the_requirements_that_setuptools_is_given_in_so_many_words(tmp_path, text):
+    (tmp_path / "saved").write_text(text)
+    state = read_state(str(tmp_path / "saved"), None)
+    assert [*map(str, state.declared.requirements)] == ["a[x]==1", "b"]

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, timedelta
+from itertools import chain, islice
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -16,8 +17,9 @@ from torchbisect.cli.commands.deps_sides import prepare_sides
 from torchbisect.cli.commands.deps_trials import Trials
 from torchbisect.cli.commands.loading import require_command
 from torchbisect.cli.commands.resources import Resources
+from torchbisect.envs import pythons
 from torchbisect.envs.index import Index
-from torchbisect.envs.machines import Machine
+from torchbisect.envs.machines import Machine, Python
 from torchbisect.model.errors import InputError
 from torchbisect.model.records import Run
 from torchbisect.options import Options
@@ -33,6 +35,7 @@ from torchbisect.workload.project.states import State
 
 _log = logging.getLogger(__name__)
 _VERSIONS_BACK = (0, 1, 3, 7, 15)
+_PIN_FILES = ("requirements.txt", "pyproject.toml", "setup.py", "setup.cfg")
 _DAYS_BACK = (90, 365, 730, 1460)
 _FIRST_DAY = date(2018, 10, 1)
 """Before this, few packages had wheels for Python 3.7."""
@@ -64,7 +67,8 @@ class PastSearch:
         best: Trials | None = None
         refusal: InputError | None = None
         most, patience = 0, _MOST_FOR_A_BETTER
-        for old in _pasts(self._resources, given, new):
+        pasts = _pasts(self._resources, given, new)
+        while old := next(pasts, None):
             try:
                 trials = self._trials(old, new)
             except _DoesNotInstall as problem:
@@ -98,11 +102,23 @@ class PastSearch:
                 break
             self.passed_over.append(Past(old.name, before))
             trials.close_journals(finished=True)
+            if python := self._later_python(old, trials):
+                again = replace(old, declared=replace(old.declared, python=python))
+                pasts = chain([again], pasts)
             if most and (patience := patience - 1) < 0:
                 break
         if not best:
             raise refusal or InputError("There is no past to try.", "Give one with --from.")
         return best
+
+    def _later_python(self, old: State, trials: Trials) -> Python | None:
+        """A past with a failure of its own may have had the Python that was new on its day."""
+        if not old.day or old.declared.python or self._options.interpreter:
+            return None
+        ends = (failures.errors(trials.whole.run(end)).values() for end in (OLD, NEW))
+        before, after = ({*map(tracebacks.gist, errors)} for errors in ends)
+        newest = min(pythons.of_day(old.day + timedelta(365)), trials.new.pinned.python)
+        return newest if before - after and newest > trials.old.pinned.python else None
 
     def _fails(self, run: Run) -> bool:
         return self._options.predicate.fails(run)
@@ -191,7 +207,7 @@ def _pasts(resources: Resources, given: State | None, new: State) -> Iterator[St
         return
     start = (given and given.day) or new.day or date.today()
     if project:
-        yield from _pins_in_git(resources, project)
+        yield from islice(_pins_in_git(resources, project), len(_VERSIONS_BACK))
         for _, day in _commits(project, ".", 1):
             if day < start:
                 yield State(day.isoformat(), Declared(), day)
@@ -202,13 +218,17 @@ def _pasts(resources: Resources, given: State | None, new: State) -> Iterator[St
 
 
 def _pins_in_git(resources: Resources, project: Project) -> Iterator[State]:
-    """What a requirements file leaves open is resolved as of its commit's day."""
-    file = project.lock_file or project.folder / "requirements.txt"
-    commits = _commits(project, str(file), _VERSIONS_BACK[-1] + 1)
-    places = dict.fromkeys(min(place, len(commits) - 1) for place in _VERSIONS_BACK if commits)
-    for commit, day in (commits[place] for place in places):
+    """What is no lock file is resolved as of its commit's day, where it leaves anything open."""
+    files = [project.lock_file] if project.lock_file else map(project.folder.joinpath, _PIN_FILES)
+    versions = []
+    for file in filter(os.path.isfile, files):
+        commits = _commits(project, str(file), _VERSIONS_BACK[-1] + 1)
+        places = {min(place, len(commits) - 1) for place in _VERSIONS_BACK if commits}
+        versions += [(*commits[place], os.path.relpath(file)) for place in sorted(places)]
+    versions.sort(key=lambda version: version[1], reverse=True)
+    for commit, day, path in versions:
         try:
-            state = resources.resolver.read(f"{commit}:{os.path.relpath(file)}")
+            state = resources.resolver.read(f"{commit}:{path}")
         except InputError:
             continue
         pinned = [name_of(one) for one in state.declared.requirements if pinned_version(one)]
@@ -217,7 +237,7 @@ def _pins_in_git(resources: Resources, project: Project) -> Iterator[State]:
         elif pinned:
             index = Index(resources.sources, resources.cache.pages, fresh=False)
             has_dates = any(wheel.uploaded for name in pinned[:3] for wheel in index.wheels(name))
-            yield replace(state, day=day) if has_dates else state
+            yield replace(state, day=max(day, _FIRST_DAY)) if has_dates else state
 
 
 def _commits(project: Project, path: str, most: int) -> list[tuple[str, date]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import configparser
 import json
 import os
 import re
@@ -12,6 +14,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from torchbisect.model.errors import InputError
+from torchbisect.system import logs
 from torchbisect.workload.project import conda, locks
 from torchbisect.workload.project.declared import Declared, Table, python_in
 from torchbisect.workload.project.listings import read_listing
@@ -121,6 +124,8 @@ def _at_revision(revision: str, name: str) -> ProjectFile:
 def _read_file(file: ProjectFile, project: Project | None) -> Declared:
     """Its kind is told from its content, since an earlier copy is saved under another name."""
     text = file.text()
+    if listed := _install_requires(text):
+        return parse_requirements(listed, file)
     for pattern, kind, command in _UNUSABLE:
         if re.search(pattern, text, re.MULTILINE):
             raise InputError(
@@ -139,6 +144,20 @@ def _read_file(file: ProjectFile, project: Project | None) -> Declared:
         if file.path.suffix == ".toml" or _TOML.search(text):
             return _from_toml(parse_toml(text, file), file, project)
     return parse_requirements(text, file)
+
+
+def _install_requires(text: str) -> str:
+    """Return the requirements that a ``setup.py`` or ``setup.cfg`` spells out. Nothing is run."""
+    if "install_requires" not in text:
+        return ""
+    with logs.suppressed(SyntaxError, ValueError, TypeError):
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.keyword) and node.arg == "install_requires":
+                return "\n".join(ast.literal_eval(node.value))
+    settings = configparser.RawConfigParser()
+    with logs.suppressed(configparser.Error):
+        settings.read_string(text)
+    return settings.get("options", "install_requires", fallback="")
 
 
 def _folder_of(file: ProjectFile, project: Project | None) -> Path:
