@@ -190,10 +190,12 @@ def test_triage_names_the_dependency_too(torchbisect, jinja):
     assert result["summary"].startswith("The cause is markupsafe 2.0.1 → 2.1.0")
 
 
-def test_a_bare_expression_is_compared_where_it_stands(torchbisect, index):
+@pytest.mark.parametrize(
+    "code", ["import yarl\nyarl.join()\nlen('a')\n", "import yarl\nurl = yarl.join()\n"]
+)
+def test_a_result_that_nothing_prints_is_compared(torchbisect, index, code):
     source = "class URL(Exception): pass\ndef join(): return URL({!r})"
     index.add(*(wheel("yarl", v, {"yarl.py": source.format(v < "2")}) for v in ("1.0", "2.0")))
-    code = "import yarl\nyarl.join()\nlen('a')\n"
     ran = torchbisect(torchbisect.write(f"```python\n{code}```", "a.md"), "--repeat", "1")
     assert (ran.edges, ran.result["script"]["source"]) == ([("1.0", "2.0")], code), ran
     assert "URL(True) → URL(False)" in ran.result["summary"], ran

@@ -8,6 +8,7 @@ from torchbisect.search.reproducing import Reported
 RUNS = {
     "a": ok("a\n"),
     "b": ok("b\n"),
+    "c": ok("c\n"),
     "E": raised("bad", "ValueError"),
     "e": raised("worse", "ValueError"),
     "?": SKIPPED,
@@ -54,6 +55,11 @@ def test_the_change_that_the_report_is_about(history, named, errors, after):
 )
 def test_the_title_says_which_change(history, named, errors):
     assert changes(search(history, named, errors, in_title=("1.4.0",))) == [(3, 4)]
+
+
+@pytest.mark.parametrize(("text", "after"), [("b, c", 4), ("a, b", 2), ("b", 2), ("", 2)])
+def test_the_results_in_the_text_say_on_which_side_the_change_is(text, after):
+    assert changes(search("aabbcc", [2], [], text=text)) == [(after - 1, after)]
 
 
 def test_an_error_is_known_by_its_message_too():

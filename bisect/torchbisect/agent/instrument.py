@@ -74,6 +74,8 @@ def _instrumented(tree: ast.Module, source: bytes, watcher: Watcher, time_import
     }
     if not any(map(_printer, ast.walk(tree))):
         _watch_bare_expressions(tree.body[:-1], lines)
+        if tree.body and isinstance(tree.body[-1], ast.Assign):
+            watcher.result = getattr(tree.body[-1].targets[0], "id", "")
     _watch_last_expression(tree.body, lines)
     for scope in (tree, *functions):
         for node in list(_walk(scope)):

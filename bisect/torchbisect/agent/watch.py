@@ -32,6 +32,8 @@ class Watcher:
 
     def __init__(self, orders: Orders, record: Record) -> None:
         self.assigned: dict[str, list[tuple[int, str]]] = {}
+        self.result = ""
+        """This is the variable that a script which shows nothing assigns in its last line."""
         self._orders = orders
         self.record = record
         self._rank = len(_ORDER)
@@ -103,7 +105,8 @@ class Watcher:
                 break
         for name in dict.fromkeys(name for _, name in reversed(assigned)):
             if self.variables and name in names and name != "_":
-                self.variables.keep(name if line is None else f"{scope}.{name}", names[name])
+                label = name if line is None else f"{scope}.{name}"
+                self.variables.keep(label, names[name], is_displayed=label == self.result)
         if self._orders.watch:
             self._evaluate(self._orders.watch, {**outer, **names})
 

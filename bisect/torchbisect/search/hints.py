@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from torchbisect.compare import errors
+from torchbisect.compare.comparator import Difference
 from torchbisect.model.records import Run
 from torchbisect.search.reproducing import Reported
 
@@ -24,6 +25,7 @@ class HintSearch:
     first_usable: Callable[[Sequence[str]], str | None]
     """This runs those releases in order, until one can be tested."""
     differ: Callable[[str, str], bool]
+    difference: Callable[[str, str], Difference | None]
 
     def ends(self, named: Sequence[str]) -> Ends | None:
         """`named` have run, and can be tested. The ends agree only if all that ran does."""
@@ -35,13 +37,19 @@ class HintSearch:
                 return best
             tried.append(best)
             named = named[named.index(best[1]) :]
+        fallback = None
         for ends in self._beyond(named):
             removed_since = (
                 ends[1] not in named and ends[0] in named and self._lacks_the_api(ends[1])
             )
-            if self.differ(*ends) and self._fit(ends) > removed_since:
+            if not self.differ(*ends) or self._fit(ends) <= removed_since:
+                tried.append(ends)
+            elif (quoted := self._quoted_sides(ends)) == 2 or not (quoted or fallback):
                 return ends
-            tried.append(ends)
+            else:  # The text has one of these results, so its other one may lie the other way.
+                fallback = fallback or ends
+        if fallback:
+            return fallback
         differing = next((ends for ends in tried if self.differ(*ends)), None)
         # A change that the report does not show is no answer, and nor is an error of another kind.
         if self.is_unreproduced(named) and not (differing and self.run(named[-1]).status != "ok"):
@@ -121,6 +129,11 @@ class HintSearch:
         if lacks_error and ends[1] not in self.reported.in_title:
             return 0
         return int(old.status == "ok")
+
+    def _quoted_sides(self, ends: Ends) -> int:
+        """Count the results of a difference without an error that the report has in its text."""
+        found = None if any(self.run(end).error for end in ends) else self.difference(*ends)
+        return sum(map(self.reported.quotes, map(str, (found.one, found.other)))) if found else 0
 
     def _lacks_the_api(self, version: str) -> bool:
         return bool(errors.missing_api(self.run(version).error))

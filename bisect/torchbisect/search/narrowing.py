@@ -288,6 +288,7 @@ class ReleaseSearch:
             run=lambda version: self.evidence.of(Setup(version))[0],
             first_usable=self._first_usable,
             differ=self._differ,
+            difference=self._difference,
         )
         if ends := hints.ends(named):
             found.versions = self._between(*ends)
@@ -308,6 +309,11 @@ class ReleaseSearch:
     def _differ(self, low: str, high: str) -> bool:
         criterion = self._criterion(low, high)
         return criterion.differ(Setup(low, criterion.seeding), Setup(high, criterion.seeding))
+
+    def _difference(self, low: str, high: str) -> Difference | None:
+        criterion = self._criterion(low, high)
+        sides = Setup(low, criterion.seeding), Setup(high, criterion.seeding)
+        return criterion.describe(*sides).difference
 
     def _step_back(self, older: list[str], high: str) -> str | None:
         low, stride = None, 1

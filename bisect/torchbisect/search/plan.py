@@ -84,7 +84,7 @@ def _reported(
 ) -> Reported:
     clues = workload.clues
     in_title = tuple(one for one in named if Version(one) in map(Version, clues.title_numbers))
-    reported = Reported(clues.errors, clues.messages, in_title)
+    reported = Reported(clues.errors, clues.messages, in_title, clues.text)
     pins = {name: Version(pin).public for name, pin in clues.pins.items()}
     theirs = Version(pins.get(options.package, "0"))
     versions = [one for one in releases.usable if Version(one) == theirs]

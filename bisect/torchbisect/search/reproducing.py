@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
@@ -25,10 +26,16 @@ class Reported:
     messages: frozenset[tuple[str, str]] = frozenset()
     """Such a type, with the first line of its message."""
     in_title: tuple[str, ...] = ()
+    text: str = ""
     versions: tuple[str, ...] = ()
     """The releases of the bisected package that they may have."""
     pins: dict[str, str] = field(default_factory=dict)
     """Their other packages, and ``python`` if those releases can be tried on theirs."""
+
+    def quotes(self, result: str) -> bool:
+        """Tell whether the text has a printed line or a variable's value, however it is spaced."""
+        value = "".join(re.sub(r"^\w+ = ", "", result).split())
+        return bool(value) and value in "".join(self.text.split())
 
     def is_shown_by(self, run: Run) -> bool:
         """Tell whether the run has an error of the report's, which it may have caught."""

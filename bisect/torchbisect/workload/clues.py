@@ -45,6 +45,7 @@ class Mention:
 
 @dataclass(frozen=True)
 class Clues:
+    text: str = ""
     mentions: tuple[Mention, ...] = ()
     pins: dict[str, str] = field(default_factory=dict)
     """The version that the reporter has of each package, and of ``python``."""
@@ -89,6 +90,7 @@ def read_clues(text: str, source: str, imported: set[str]) -> Clues:
     titles = re.findall(r"<!-- (.*) -->\s*\Z", text[-_LONGEST_LINE:]) or sentences[:1]
     errors = frozenset([*_ERROR.findall(text), *_END_OF_TRACEBACK.findall(text)])
     return Clues(
+        text=text,
         mentions=tuple(dict.fromkeys(mentions)),
         pins=pins,
         errors=errors,
