@@ -1,0 +1,4 @@
+import torch
+
+image = torch.empty(4, 4, dtype=torch.uint8)
+print(image.random_(0, 300).shape)
