@@ -12,6 +12,7 @@ from support.wheels import pytest_wheel
 from torchbisect.cli.commands.loading import require_command
 from torchbisect.model.errors import InputError
 from torchbisect.model.skips import Reason
+from torchbisect.model.study_messages import StudyOrders
 from torchbisect.run.request import RunRequest
 from torchbisect.workload import from_command, load
 
@@ -153,3 +154,8 @@ def test_a_shell_script_with_several_pythons(command, bench, sandbox):
     assert run.warnings == ["UserWarning: one", "UserWarning: two"]
     assert "pip was not run" in run.stderr
     assert not (bench.folder / "note").exists()
+
+
+def test_the_lines_that_start_a_module_are_not_traced_as_the_users(command):
+    run = command("python -m tool", {"tool.py": "print(1)"}, study=StudyOrders(trace=True))
+    assert {site.file for site in run.study.sites.values()} == {"tool.py"}

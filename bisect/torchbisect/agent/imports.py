@@ -20,6 +20,8 @@ SITE = sysconfig.get_path("purelib") + os.sep
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 AGENT = os.path.dirname(__file__) + os.sep
 _START = os.getcwd()
+_RUN_FOLDER = os.path.dirname(sys.argv[1]) if sys.argv[1:] else ""
+"""The orders are there, and the scripts that the agent writes."""
 
 
 class Hooks:
@@ -109,10 +111,10 @@ def installed(file: str) -> str:
 @functools.lru_cache(maxsize=None)
 def own(file: str) -> str:
     """Return a name for it that is the same in every run, or nothing if it is another's file."""
-    # Packages generate modules in the run's temporary folder, and the agent beside it.
+    # Packages generate modules in the run's temporary folder.
     scratch = os.environ.get("TMPDIR") or sys.prefix
     foreign = "<", sys.prefix + os.sep, STANDARD_LIBRARY, AGENT[: -len("agent/")], scratch + os.sep
-    if file.startswith(foreign) or os.path.dirname(file) == os.path.dirname(scratch):
+    if file.startswith(foreign) or os.path.dirname(file) == _RUN_FOLDER:
         return ""
     path = os.path.normpath(os.path.join(_START, file))
     if "site-packages" in path.split(os.sep):  # another environment's, which a .pth file brought in
