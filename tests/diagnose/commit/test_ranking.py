@@ -46,6 +46,20 @@ def test_an_operator_is_known_by_its_names(repository, ranked):
     assert ranked("a < b") == ["Return bool from comparisons"]
 
 
+def test_a_change_that_shows_later_is_known_by_the_workloads_other_operations(repository, ranked):
+    repository.commit("Skip the backward of softmax", {"csrc/a.cpp": "a"})
+    repository.commit("Fix cumsum for empty input", {"csrc/b.cpp": "b"})
+    repository.commit("Fix the remainder in place", {"csrc/c.cpp": "c"})
+    assert ranked("backward", source="x.cumsum(1).backward()") == ["Fix cumsum for empty input"]
+    assert ranked("data_ptr", source="x %= 3") == ["Fix the remainder in place"]
+
+
+def test_an_everyday_word_of_the_project_singles_out_no_commit(repository, ranked):
+    for number in range(17):
+        repository.commit(f"Fix the shape of a tensor, part {number}", {"csrc/a.cpp": f"{number}"})
+    assert ranked("torch.tensor") == []
+
+
 def test_the_patch_that_adds_the_error_comes_first(repository, ranked):
     repository.commit("Tidy gather", {"csrc/a.cpp": "a"})
     repository.commit("Add a check", {"csrc/b.cpp": 'CHECK(n, "the index must not be empty");'})

@@ -51,8 +51,11 @@ _SYMPTOMS = {
     "time": ("performance", "perf", "speed", "slow", "fast", "optimiz", "vectoriz"),
     "memory": ("memory", "leak", "alloc"),
 }
-_DETAIL = re.compile(r"\b[a-z_]\w+(?==[^=])|\b(?:nan|inf|bool|half|complex|u?int|b?float)(?=\d*\b)")
-_CALLED = re.compile(r"([A-Za-z_]\w*)\(")
+_DETAIL = re.compile(
+    r"\b[a-z_]\w+(?==[^=])|\b(?:nan|inf|bool|half|complex|u?int|b?float|backward|grad)(?=\d*\b)"
+)
+_USED = re.compile(r"[A-Za-z_]\w*(?=\()|(?<= )[-+*/%@&|^<>]{1,2}=?(?= )")
+_GO_BETWEENS = ("print", "forward", "backward", "call", "init")
 _WORDS = re.compile(r"[A-Za-z][A-Za-z_`-]*(?:,? [A-Za-z`][A-Za-z_`-]*){3,5}")
 _PART = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Za-z][a-z]*|\d+[a-z]?")
 _MOST_OF_A_KIND = 12
@@ -60,6 +63,8 @@ _MOST_OF_A_KIND = 12
 
 class ClueKind(Enum):
     OPERATION = auto()
+    OTHER_OPERATION = auto()
+    """The workload uses it too. A change often shows only later, as in a backward pass."""
     OLD_MESSAGE = auto()
     """This is part of an error or a warning that only the old release gives."""
     NEW_MESSAGE = auto()
@@ -83,8 +88,11 @@ def snake_case(text: str) -> str:
 
 def gather(kind: str, explanation: Explanation, source: str, old: Run, new: Run) -> list[Clue]:
     context = " ".join((source, explanation.before, explanation.after))
+    traced = _names([explanation.operation, *explanation.calls[-1:]])
+    others = [name for name in _names(_USED.findall(source)[::-1]) if name not in traced]
     found = {
-        ClueKind.OPERATION: _operations(explanation, source),
+        ClueKind.OPERATION: traced or others,
+        ClueKind.OTHER_OPERATION: others if traced else [],
         ClueKind.DETAIL: _DETAIL.findall(context),
         ClueKind.SYMPTOM: _SYMPTOMS.get(_printed_kind(source) if kind == "output" else kind, ()),
         ClueKind.OLD_MESSAGE: _phrases(old, new),
@@ -102,18 +110,14 @@ def _printed_kind(source: str) -> str:
     return printed[-1].replace("stride", "strides") if printed else "output"
 
 
-def _operations(explanation: Explanation, source: str) -> Iterator[str]:
-    """With no trace to tell which one it was, any call of the workload may be the operation."""
-    operation = explanation.operation
-    symbol = re.sub(r"^a | [ab]$", "", operation)
-    if aliases := _OPERATORS.get(symbol) or _OPERATORS.get(symbol.removesuffix("=")):
-        yield from aliases
-        return
-    names = [operation, *explanation.calls[-1:]] if operation else _CALLED.findall(source)[::-1]
-    for name in names:
-        short = name.rpartition(".")[2].strip("_")
-        if short and short not in ("print", "forward", "call", "init"):
-            yield short
+def _names(operations: list[str]) -> list[str]:
+    """Return what a commit would call these operators and functions."""
+    found: list[str] = []
+    for operation in operations:
+        symbol = re.sub(r"^a | [ab]$", "", operation)
+        aliases = _OPERATORS.get(symbol) or _OPERATORS.get(symbol.removesuffix("="))
+        found += aliases or [operation.rpartition(".")[2].strip("_")]
+    return [name for name in found if name.isidentifier() and name not in _GO_BETWEENS]
 
 
 def _phrases(own: Run, other: Run) -> Iterator[str]:

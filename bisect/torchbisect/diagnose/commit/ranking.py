@@ -12,7 +12,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torchbisect.diagnose.cause.side import Side
 from torchbisect.diagnose.commit.added_tests import AddedLine, added_lines, flipping_test
@@ -33,6 +33,7 @@ _MOST_FETCHED_TESTS, _MOST_TRIED = 150, 8
 _PLACES: dict[Place, float] = {"title": 1, "paths": 0.6, "message": 0.5, "patch": 0.5, "tests": 0.5}
 _WEIGHTS = {
     ClueKind.OPERATION: 1,
+    ClueKind.OTHER_OPERATION: 0.6,
     ClueKind.OLD_MESSAGE: 1.5,
     ClueKind.NEW_MESSAGE: 1.5,
     ClueKind.DETAIL: 0.4,
@@ -47,6 +48,7 @@ _BREAKING = 1.25
 _TEST_FLIPS = 1.25
 _LEAST_SCORE, _LEAST_SCORE_WITH_TITLE = 5.0, 3.0
 _LEAST_SHARE_OF_BEST = 0.5
+_MOST_TITLES = 0.03
 
 _NOT_SHIPPED = re.compile(
     r"(^|/)(\.[^/]*|tests?|testing|docs?|benchmarks?|examples?)/"
@@ -105,6 +107,7 @@ def rank(
     context = f"{sides[1].request.workload.source} {sides[1].request.device}"
     unused = [area for area, used in AREAS.items() if not re.search(used, context, re.IGNORECASE)]
     elsewhere = re.compile(rf"(?<![a-z])(?:{'|'.join(unused) or '(?!)'})(?![a-z])")
+    clues = [_by_frequency(clue, revisions) for clue in clues]
     matches = [
         _match(revision, edits, clues, elsewhere)
         for revision in revisions
@@ -125,6 +128,16 @@ def rank(
         if match.score >= _LEAST_SHARE_OF_BEST * likely[0].score:
             by_pr.setdefault(match.revision.pr or match.revision.sha, match)
     return list(by_pr.values())[:MOST_COMMITS]
+
+
+def _by_frequency(clue: Clue, revisions: Sequence[Revision]) -> Clue:
+    """A name that is an everyday word of the project, as "tensor" is, singles out no commit."""
+    if clue.about not in (ClueKind.OPERATION, ClueKind.OTHER_OPERATION):
+        return clue
+    count = sum(bool(clue.patterns[-1].search(snake_case(one.title))) for one in revisions)
+    _log.debug("%d titles mention %s", count, clue.text)
+    is_common = count > _MOST_TITLES * (len(revisions) + 500)
+    return replace(clue, about=ClueKind.DETAIL) if is_common else clue
 
 
 def _shipped(revision: Revision, native: bool) -> list[FileChange]:
