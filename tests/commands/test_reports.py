@@ -156,11 +156,19 @@ def test_a_bug_that_needs_the_reporters_packages(torchbisect, jinja):
 
 
 def test_a_dependency_that_only_a_sentence_names(torchbisect, jinja):
-    text = issue(
-        "jinja2", "Seen on 2.11.2 and 2.11.3, since markupsafe 2.1.0:\n\nImportError: cannot"
-    )
+    text = issue("jinja2", "Seen on 2.11.2 and 2.11.3, since markupsafe 2.1.0.")
+    text = text.replace("A bug", "ImportError: cannot import name")
     ran = torchbisect(torchbisect.write(text, "a.md"), *QUICK)
     assert ran.stdout.startswith("The cause is markupsafe 2.0.1 → 2.1.0"), ran
+
+
+def test_a_yanked_release_that_the_text_does_not_name(torchbisect, index):
+    for version in ("2.3", "2.4", "2.5"):
+        files = {"yarl.py": f"NEW = {version} > 2.3"}
+        index.add(wheel("yarl", version, files), yanked=version == "2.4")
+    text = "Since 2.5:\n```python\nimport yarl\nprint(yarl.NEW)\n```"
+    ran = torchbisect(torchbisect.write(text, "a.md"), *QUICK)
+    assert ran.edges == [("2.3", "2.4")], ran
 
 
 def test_a_fragment_gets_its_names_from_the_package(torchbisect, index):

@@ -67,8 +67,9 @@ def test_an_error_is_known_by_its_message_too():
     assert changes(search("aEaaee", [0, 1, 3, 5], ["ValueError"], messages=messages)) == [(3, 4)]
 
 
-def test_an_error_that_ended_before_several_named_releases_is_not_the_reports():
-    assert not changes(search("EEaaaa", [4, 5], ["ValueError"]))
+@pytest.mark.parametrize("errors", [[], ["ValueError"]])
+def test_an_error_that_ended_before_several_named_releases_is_not_the_reports(errors):
+    assert not changes(search("EEaaaa", [4, 5], errors))
 
 
 def test_a_later_failure_is_not_that_of_a_report_on_two_releases():

@@ -110,6 +110,15 @@ class Catalog:
             chosen += [v for v in listing.source_only if chosen[0] < v < chosen[-1]]
         return [str(v) for v in sorted(chosen)]
 
+    def yanked(self, first: str, last: str) -> list[str]:
+        """List the withdrawn releases between two others."""
+        return [
+            str(version)
+            for version, wheels in self._listing.general.items()
+            if Version(first) < version < Version(last) and not version.is_prerelease
+            if wheels and all(wheel.yanked for wheel in wheels)
+        ]
+
     def has_only_source(self, version: str) -> bool:
         return Version(version) in self._listing.source_only
 

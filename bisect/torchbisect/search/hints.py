@@ -54,6 +54,8 @@ class HintSearch:
         # A change that the report does not show is no answer, and nor is an error of another kind.
         if self.is_unreproduced(named) and not (differing and self.run(named[-1]).status != "ok"):
             return None
+        if differing and named[1:] and self._is_an_old_fix(differing, named[0]):
+            return named[0], named[-1]
         ran = sorted({*named, *(end for ends in tried for end in ends)}, key=self.versions.index)
         whole = (ran[0], ran[-1]) if ran[1:] else None
         return differing or whole
@@ -129,6 +131,10 @@ class HintSearch:
         if lacks_error and ends[1] not in self.reported.in_title:
             return 0
         return int(old.status == "ok")
+
+    def _is_an_old_fix(self, ends: Ends, oldest_named: str) -> bool:
+        is_earlier = self.versions.index(ends[1]) < self.versions.index(oldest_named)
+        return is_earlier and self.run(ends[0]).status != "ok" and self.run(ends[1]).status == "ok"
 
     def _quoted_sides(self, ends: Ends) -> int:
         """Count the results of a difference without an error that the report has in its text."""

@@ -88,7 +88,8 @@ def read_clues(text: str, source: str, imported: set[str]) -> Clues:
     sentences = [line for line in prose if not _is_row(line, pins)]
     # The title of a linked issue comes last, as a comment.
     titles = re.findall(r"<!-- (.*) -->\s*\Z", text[-_LONGEST_LINE:]) or sentences[:1]
-    errors = frozenset([*_ERROR.findall(text), *_END_OF_TRACEBACK.findall(text)])
+    in_title = re.findall(r"(\w+(?:Error|Exception)): ", " ".join(titles))
+    errors = frozenset([*_ERROR.findall(text), *_END_OF_TRACEBACK.findall(text), *in_title])
     return Clues(
         text=text,
         mentions=tuple(dict.fromkeys(mentions)),
