@@ -148,6 +148,15 @@ def test_what_was_masked_is_shown():
     assert "“took 1 ms” → “took 2 ms”" in remark_text(found.notes[0])
 
 
+def test_a_newest_release_that_fails_early_does_not_vouch_for_the_others():
+    def run(place, setup):
+        if place == 3:
+            return raised(chance=[])
+        return ok(f"using {'97.98.99' if setup.control == 'renamed' else setup.version}", chance=[])
+
+    assert changes(simulate(4, run, everything=True)) == [(2, 3)]
+
+
 def test_a_training_log_can_change_twice():
     dice = random.Random(0)
 

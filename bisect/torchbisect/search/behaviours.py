@@ -218,6 +218,8 @@ class ByBehaviour:
         drew_nothing = all(self._evidence.of(end)[0].chance == [] for end in self._ends)
         if not drew_nothing or self._thorough.masks_anything or self._groups.normal is not None:
             return False
+        if self.typical(self._ends[1]).status != "ok":  # its controls would miss what comes later
+            return False
         for control in CONTROLS:
             if not any(self._controlled(control)) and not self._evidence.closed:
                 self._evidence.runs(replace(self._ends[1], control=control), 1, Purpose.CONTROL)
