@@ -150,6 +150,11 @@ def test_beside_a_child_only_a_control_shows_what_is_a_version(bisect, shown, do
     assert bisect(source, VERSIONS[1:], doubts)[0] == {}
 
 
+def test_an_object_without_a_text_of_its_own_is_no_result(bisect):
+    make = "type('History', (), {'__module__': pick('lib', 'lib.src')})()"
+    assert bisect(f"{make}\nlast = {make}", VERSIONS[1:])[0] == {}
+
+
 def test_a_time_that_a_child_prints_blames_nobody(bisect):
     source = """
         import subprocess, sys

@@ -48,8 +48,9 @@ class Variables:
         variable = _Variable(self._file(name, "bin"), self._room)
         self._write(variable, name, value)
         with contextlib.suppress(Exception), _open(self._file(name, "txt"), "wb") as file:
-            if is_displayed and variable.has_objects:
-                variable.lines = [f"{name} = {repr(value).partition(' at 0x')[0]}\n"]
+            # Python's default repr has only the class, which packages move and rename.
+            if is_displayed and variable.has_objects and " at 0x" not in repr(value):
+                variable.lines = [f"{name} = {value!r}\n"]
             file.writelines(line.encode("utf-8", "replace") for line in variable.lines)
 
     def printed(self, name: str, value: Any, *, is_elided: bool = False) -> None:
