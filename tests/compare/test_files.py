@@ -81,6 +81,19 @@ def test_a_checkpoint_is_not_run(tmp_path):
     assert not (tmp_path / "touched").exists()
 
 
+def test_torchs_version_in_a_checkpoint_is_text_in_every_release(monkeypatch):
+    version = type("TorchVersion", (str,), {"__module__": __name__, "__slots__": ()})
+    monkeypatch.setitem(globals(), "TorchVersion", version)
+
+    def checkpoint(kind):
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("x/data.pkl", pickle.dumps({"step": 1, "torch": kind("1.10")}, 2))
+        return file.getvalue()
+
+    assert difference(checkpoint(str), checkpoint(version)) is None
+
+
 def test_the_time_in_an_archive_does_not_count():
     assert difference(zipped("a", 2020), zipped("a", 2021)) is None
     assert difference(zipped("a", 2020), zipped("b", 2020))[:2] == ("bytes", "sheet.xml")

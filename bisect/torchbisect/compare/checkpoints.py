@@ -70,6 +70,8 @@ class _Reader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if name == "OrderedDict":
             return OrderedDict
+        if name == "TorchVersion":  # before 1.10 it was a plain string
+            return str
         if name in ("_rebuild_tensor", "_rebuild_tensor_v2"):
             return _Tensor
         if name.startswith("_rebuild_parameter"):
