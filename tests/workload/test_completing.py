@@ -37,6 +37,8 @@ def test_other_names_are_left_alone(given, source):
         ("def test_a(): print(1)\ndef test_b(): print(2)", "1\n2\n"),
         ("def test_a(): print(1)\ntest_a()", "1\n"),
         ("def main(): print(1)\nprint(2)", "2\n"),
+        ("def test(model, loader): print(1)\ndef test_a(): print(3)\nprint(2)", "2\n3\n"),
+        ("def test_a(tmp_path): print(1)\nlen('a')", "1\n"),
         ("def test_a(self, device):\n self.assertTrue(1)\n print(device)", "cpu\n"),
         ("class TestA:\n def setup_method(s): s.x = 1\n def test_a(s): print(s.x)", "1\n"),
         ("class A(unittest.TestCase):\n def setUp(s): s.x = 1\n def test(s): print(s.x)", "1\n"),

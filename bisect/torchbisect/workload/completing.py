@@ -11,6 +11,7 @@ from typing import TypeGuard
 from torchbisect.workload.distributions import DISTRIBUTIONS
 from torchbisect.workload.repairs import Repair, Repaired
 from torchbisect.workload.syntax import Editor, dotted, parse
+from torchbisect.workload.unreached import only_defines
 from torchbisect.workload.workload import Workload
 
 _MODULES = """torch torchvision torchaudio numpy scipy einops onnx onnxruntime jax pytest asyncio
@@ -61,6 +62,7 @@ _NEEDS_NO_IMPORT = re.compile(
 )
 
 _RUNNER = re.compile(r"(unittest|pytest|absltest|test)\.main|(.*\.)?(run_tests|TextTestRunner)")
+_FIXTURE = re.compile(r"tmp_path|tmpdir|monkeypatch|cap(sys|fd|log)|recwarn|request")
 _PYTEST = """if __name__ == "__main__":
     raise SystemExit(pytest.main([__file__, "-qqs", "-p", "no:cacheprovider"]))"""
 _TORCH_TEST_CASE = """\
@@ -191,6 +193,8 @@ def call_tests(source: str, repairs: list[Repair]) -> str:
     if any(map(_RUNNER.fullmatch, used)) or "from unittest import main" in source:
         return source
     tests = [node for node in tree.body if _is_test(node) and node.name not in used]
+    if "pytest" not in source and not only_defines(tree):
+        tests = [test for test in tests if not _is_helper(test)]
     if not tests:
         return source
     repairs += (Repair(Repaired.CALLED_TEST, test.name) for test in tests)
@@ -215,6 +219,13 @@ def _is_test(node: ast.stmt) -> TypeGuard[ast.FunctionDef | ast.ClassDef]:
         is_suite = node.name.startswith("Test") or "TestCase" in " ".join(map(dotted, node.bases))
         return is_suite and any(map(_is_test, node.body))
     return isinstance(node, ast.FunctionDef) and bool(re.match(r"test(_|\d|[A-Z]|$)", node.name))
+
+
+def _is_helper(test: ast.FunctionDef | ast.ClassDef) -> bool:
+    """Tell whether it needs arguments that no runner has, as ``test(model, loader)`` does."""
+    if isinstance(test, ast.ClassDef) or test.decorator_list or _call(test):
+        return False
+    return not any(_FIXTURE.fullmatch(argument.arg) for argument in test.args.args)
 
 
 def _call(test: ast.FunctionDef) -> str:
