@@ -5,8 +5,6 @@ links to the real files and folders. `Mirror.prepare` comes before each change t
 It replaces the stand-ins on the way by copies, or refuses a change that would reach a real file.
 """
 
-# pathlib is slow to import.
-
 from __future__ import annotations
 
 import contextlib

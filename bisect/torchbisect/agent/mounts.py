@@ -7,8 +7,6 @@ and its cost does not depend on what the folders hold.
 prints the folders that can't have an overlay.
 """
 
-# pathlib is slow to import.
-
 from __future__ import annotations
 
 import os

@@ -1,7 +1,5 @@
 """Making the stand-ins of a copy behave as real files and folders for Python code."""
 
-# pathlib is slow to import.
-
 from __future__ import annotations
 
 import builtins
