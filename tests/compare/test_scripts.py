@@ -39,6 +39,13 @@ class Table:
     def __str__(self):
         return f"table of {{self.cells[0]}} … {{self.cells[-1]}}"
 
+class Text:
+    def __init__(self, words):
+        self.words = words
+
+    def __repr__(self):
+        return self.words
+
 class Model:
     def __init__(self):
         setattr(self, pick("_cache", "_store"), pick(1, 2))
@@ -96,6 +103,7 @@ CHANGES = {
     'from uuid import uuid4\nopen(f"model_{uuid4()}_acc{pick(90, 45)}.pt", "w")': "acc45.pt",
     "cells = np.array([pick('a' * 9, 'b' * 9)])": "value [0] <str of 9 characters> →",
     "import time\nt = time.time()\nprint(f'{time.time() - t:.0f} s', pick(9, 4))": "s 9 →",
+    "doc = lib.Text(pick('ecilA', 'ydarB')[::-1] + ' owes')": "doc = <str of 10 characters> →",
     "x = pick(2, 3)": "value x = 2 → 3",
     "new = lib.__version__ >= '1.2'\nsame = pick(True, False)": "value same = True → False",
     "def main():\n    x = {'a': [pick(None, lib.Model())]}\nmain()": "main.x['a'] = [None] →",

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from array import array
 from collections import UserDict
 
@@ -23,6 +24,7 @@ _open = open  # the workload may replace the built-in one
 _WHOLE_ELEMENTS = 30_000_000
 """Arrays that come after so many elements are kept as sums of blocks."""
 _MOST_PRINTS, _MOST_NUMBERS = 2000, 5_000_000
+_CONSTANTS = ("True", "False", "None", "nan", "inf")
 _MANY = 16
 """A list of so many numbers counts as an array."""
 
@@ -50,7 +52,7 @@ class Variables:
         with contextlib.suppress(Exception), _open(self._file(name, "txt"), "wb") as file:
             # Python's default repr has only the class, which packages move and rename.
             if is_displayed and variable.has_objects and " at 0x" not in repr(value):
-                variable.lines = [f"{name} = {value!r}\n"]
+                variable.lines = [f"{name} = {_quoted_unless_code(repr(value))}\n"]
             file.writelines(line.encode("utf-8", "replace") for line in variable.lines)
 
     def printed(self, name: str, value: Any, *, is_elided: bool = False) -> None:
@@ -77,6 +79,14 @@ class Variables:
         """The name is spelled in hexadecimal, because some file systems ignore case."""
         number, spelled = self._order.setdefault(name, len(self._order)), name.encode()[:100].hex()
         return os.path.join(self._folder, f"variable-{number:05}-{spelled}.{suffix}")
+
+
+def _quoted_unless_code(text: str) -> str:
+    """A repr may be the user's own text, as a parsed document's is. A report hides only strings."""
+    unquoted = re.sub(r"""'[^'\n]*'|"[^"\n]*\"""", "", text)
+    words = re.findall(r"(?<![\w.=])[^\W\d][\w.]*[(=]?", unquoted)
+    is_code = all(word.endswith(("(", "=")) or word in _CONSTANTS for word in words)
+    return text if is_code else repr(text)
 
 
 class _Variable(reader.Writer):
