@@ -145,6 +145,11 @@ def test_the_whole_is_cut_down_and_does_not_slip_to_another_change(explain, tmp_
     assert plain_outputs(small, tmp_path) == ["total 6\n", "total 12\n"]
 
 
+def test_a_bare_expression_gets_printed(explain, tmp_path):
+    small = smallest(explain.sides("lib.total(lib.handle())\nlen('a')\n", "lib"))
+    assert plain_outputs(small, tmp_path) == ["6\n", "12\n"]
+
+
 def test_what_was_only_judged_gets_printed(shrink, torchbisect, tmp_path):
     source = "import lib\nprint(lib.unrelated())\nfound = lib.total(lib.handle())\n"
     _, small = shrink(torchbisect.write(source), "--expect", "found == 6", "--no-explain")

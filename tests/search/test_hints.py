@@ -62,6 +62,11 @@ def test_the_results_in_the_text_say_on_which_side_the_change_is(text, after):
     assert changes(search("aabbcc", [2], [], text=text)) == [(after - 1, after)]
 
 
+@pytest.mark.parametrize("result", ["x = 3 days", "x = '3 days'", "lib.f(a=1) on line 2 = 3 days"])
+def test_the_text_need_only_have_the_value(result):
+    assert Reported(text="It gives 3 days.").quotes(result)
+
+
 def test_an_error_is_known_by_its_message_too():
     messages = frozenset([("ValueError", "worse")])
     assert changes(search("aEaaee", [0, 1, 3, 5], ["ValueError"], messages=messages)) == [(3, 4)]

@@ -34,7 +34,7 @@ class Reported:
 
     def quotes(self, result: str) -> bool:
         """Tell whether the text has a printed line or a variable's value, however it is spaced."""
-        value = "".join(re.sub(r"^\w+ = ", "", result).split())
+        value = "".join(re.sub(r"^(\w+|.* on line \d+) = ", "", result).strip("'\"").split())
         return bool(value) and value in "".join(self.text.split())
 
     def is_shown_by(self, run: Run) -> bool:

@@ -125,7 +125,8 @@ def _showing(check: SymptomCheck, source: str, script: Script) -> Start | None:
     last = ast.parse(source).body[-1]
     judged = request.expect or request.watch or (sides.new.watched and sides.new.watched.name)
     if difference and difference.channel[0] == "variables" and not request.expect:
-        judged = re.split(r"\W", difference.where)[0]
+        expression, is_bare, _ = difference.where.partition(" on line ")
+        judged = expression if is_bare else re.split(r"\W", expression)[0]
     if not judged and isinstance(last, ast.Expr):
         judged = ast.unparse(last)
     return next(_revealed(check, source, [f"({judged})"], script), None) if judged else None
