@@ -62,6 +62,7 @@ def test_a_measurement_compiles_everything(bench):
 
 def test_a_run_that_was_cut_short_may_have_left_half_a_file(bench):
     assert bench.run("2.0.0", SCRIPT + "while True: pass", timeout=0.3).status == "timeout"
+    assert bench.run("2.0.0", SCRIPT + "import os; os.abort()").status == "crashed"
     assert bench.run("2.0.0", SCRIPT).stdout == "\n"
 
 

@@ -145,7 +145,7 @@ class _Launch:
             )
         finally:
             (stdout, _), (stderr, chatter) = out.close(), err.close()
-        self._cut_short = process.timed_out
+        self._cut_short = process.timed_out or process.code < 0
         if shutil.disk_usage(self._folder).free < 65536:
             raise MachineError(
                 f"The disk that holds {self._folder.parent} is full.",

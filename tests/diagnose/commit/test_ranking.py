@@ -49,15 +49,21 @@ def test_an_operator_is_known_by_its_names(repository, ranked):
 def test_a_change_that_shows_later_is_known_by_the_workloads_other_operations(repository, ranked):
     repository.commit("Skip the backward of softmax", {"csrc/a.cpp": "a"})
     repository.commit("Fix cumsum for empty input", {"csrc/b.cpp": "b"})
-    repository.commit("Fix the remainder in place", {"csrc/c.cpp": "c"})
+    repository.commit("Fix torch.remainder", {"csrc/c.cpp": "c"})
     assert ranked("backward", source="x.cumsum(1).backward()") == ["Fix cumsum for empty input"]
-    assert ranked("data_ptr", source="x %= 3") == ["Fix the remainder in place"]
+    assert ranked("data_ptr", source="x %= 3") == ["Fix torch.remainder"]
 
 
 def test_an_everyday_word_of_the_project_singles_out_no_commit(repository, ranked):
     for number in range(17):
         repository.commit(f"Fix the shape of a tensor, part {number}", {"csrc/a.cpp": f"{number}"})
     assert ranked("torch.tensor") == []
+
+
+def test_a_namespace_is_not_the_operation(repository, ranked):
+    repository.commit("Remove std::complex", {"csrc/a.cpp": "a"})
+    repository.commit("Fix at::std", {"csrc/b.cpp": "b"})
+    assert ranked("torch.std") == ranked("data_ptr", source="x.std()") == ["Fix at::std"]
 
 
 def test_the_patch_that_adds_the_error_comes_first(repository, ranked):

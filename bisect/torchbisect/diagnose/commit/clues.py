@@ -137,16 +137,17 @@ def _patterns(about: ClueKind, text: str) -> list[str]:
     if about in (ClueKind.OLD_MESSAGE, ClueKind.NEW_MESSAGE):
         return [re.escape(snake_case(text))]
     parts = [part.lower() for part in _PART.findall(text)] or [text]
-    if about is not ClueKind.OPERATION:
+    if about in (ClueKind.DETAIL, ClueKind.SYMPTOM):
         return [rf"(?<![a-z]){'[_ -]?'.join(parts)}[a-z\d]*"]
     name = _loosely(parts)
     # Kernels are often shared between max_pool1d, max_pool2d and max_pool3d.
     family = _loosely([part for part in parts if not re.fullmatch(r"\d+d", part)] or parts)
+    # Before `::` a name is that of a C++ namespace, as in std::abs.
     return [
-        rf"(?<=[.`:]){name}_?(?!\w)|(?<!\w){name}_?[(`]",
-        rf"(?<!\w){name}_?(?!\w)",
-        rf"(?<![a-z]){name}(?![a-z])",
-        rf"(?<![a-z])(?:{name}|{family})(?:s|ing)?(?![a-z])",
+        rf"(?<=[.`:]){name}_?(?!\w|::)|(?<!\w){name}_?[(`]",
+        rf"(?<!\w){name}_?(?!\w|::)",
+        rf"(?<![a-z]){name}(?![a-z]|::)",
+        rf"(?<![a-z])(?:{name}|{family})(?:s|ing)?(?![a-z]|::)",
     ]
 
 
