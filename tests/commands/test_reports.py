@@ -162,12 +162,13 @@ def test_a_dependency_that_only_a_sentence_names(torchbisect, jinja):
     assert ran.stdout.startswith("The cause is markupsafe 2.0.1 → 2.1.0"), ran
 
 
-def test_a_yanked_release_that_the_text_does_not_name(torchbisect, index):
+@pytest.mark.parametrize("bounds", [(), ("--from", "2.3", "--to", "2.5")])
+def test_a_yanked_release_that_the_text_does_not_name(torchbisect, index, bounds):
     for version in ("2.3", "2.4", "2.5"):
         files = {"yarl.py": f"NEW = {version} > 2.3"}
         index.add(wheel("yarl", version, files), yanked=version == "2.4")
     text = "Since 2.5:\n```python\nimport yarl\nprint(yarl.NEW)\n```"
-    ran = torchbisect(torchbisect.write(text, "a.md"), *QUICK)
+    ran = torchbisect(torchbisect.write(text, "a.md"), *bounds, *QUICK)
     assert ran.edges == [("2.3", "2.4")], ran
 
 

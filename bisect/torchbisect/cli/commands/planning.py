@@ -91,16 +91,12 @@ def release_range(
 ) -> tuple[Machine, ReleaseRange]:
     machine = resources.runner.machine(device, sandboxed(options, workload))
     catalog, versions = resources.releases(options, machine, device)
-    if (
-        options.from_ is None
-        and options.to is None
-        and (named := named_releases(catalog, workload))
-    ):
-        # The release that brought a regression has often been yanked since the report.
-        yanked = catalog.yanked(versions[0], versions[-1])
-        versions = sorted({*versions, *named, *yanked}, key=Version)
+    if options.from_ is None and options.to is None:
+        versions = sorted({*versions, *named_releases(catalog, workload)}, key=Version)
     if wheels_only:
         versions = [version for version in versions if not catalog.has_only_source(version)]
+    else:  # the release that brought a regression has often been yanked since
+        versions = sorted({*versions, *catalog.yanked(versions[0], versions[-1])}, key=Version)
     needs = needs_of(options, dependencies, workload)
     return machine, ReleaseRange(catalog, versions, needs, resources.runner)
 
