@@ -23,10 +23,10 @@ RELEASES = {
 }
 
 
-def by_hand(project: Path, folder: Path, *, one_virtualenv: bool) -> tuple[str, float]:
+def by_hand(project: Path, folder: Path) -> tuple[str, float]:
     """Upgrade one package at a time until the tests fail, and then halve its releases.
 
-    It is given the releases and the Python, and runs each set of packages once.
+    It is given the releases and the Python, keeps one virtualenv, and runs each set once.
     """
     started = time.perf_counter()
     variables = {**os.environ, "UV_CACHE_DIR": str(folder / "uv"), "PYTHONPATH": "src"}
@@ -43,8 +43,6 @@ def by_hand(project: Path, folder: Path, *, one_virtualenv: bool) -> tuple[str, 
 
     def passes(side: str, upgrade: str = "") -> bool:
         shutil.copy(project / side, pins)
-        if not (one_virtualenv and venv.exists()):
-            uv("venv", "--clear", "-p", python_for("3.11"), venv)
         if upgrade:
             uv("pip", "compile", names, "-p", venv, "-o", pins, "--upgrade-package", upgrade)
         uv("pip", "sync", "-p", venv, pins)
@@ -53,6 +51,7 @@ def by_hand(project: Path, folder: Path, *, one_virtualenv: bool) -> tuple[str, 
         )
         return tests.returncode == 0
 
+    uv("venv", "-p", python_for("3.11"), venv)
     if passes(NEW) or not passes(OLD):
         raise SystemExit("The two sides do not behave as they should.")
     moved = (name for name in old if new.get(name, old[name]) != old[name])
@@ -79,26 +78,14 @@ def ours(project: Path, folder: Path) -> Measured:
 def row() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         project = Path(shutil.copytree(CASES / "long" / "churn", Path(scratch, "churn")))
-        folders = [Path(tempfile.mkdtemp(dir=scratch)) for _ in range(3)]
-        run = ours(project, folders[0])
-        found, baseline = by_hand(project, folders[1], one_virtualenv=True)
-        found_apart, apart = by_hand(project, folders[2], one_virtualenv=False)
+        run = ours(project, Path(scratch, "cache"))
+        found, baseline = by_hand(project, Path(scratch))
     named = [seconds for seconds, line in run.log if CULPRIT in line]
-    if not named or {found, found_apart} != {CULPRIT}:
-        raise SystemExit(f"Not all found {CULPRIT}. The script found {found} and {found_apart}.")
-    print(
-        f"deps on churn, cold: baseline {baseline:.1f} s in one virtualenv, and {apart:.1f} s in a"
-        " new one for each step;",
-        *(
-            f"{stage} after {seconds:.1f} s ({seconds / baseline:.2f} and {seconds / apart:.2f});"
-            for stage, seconds in (
-                ("named", named[0]),
-                ("confirmed", named[-1]),
-                ("all", run.seconds),
-            )
-        ),
-        flush=True,
-    )
+    if not named or found != CULPRIT:
+        raise SystemExit(f"Not both found {CULPRIT}. The script found {found}.")
+    stages = {"the release after": named[0], "confirmed after": named[-1], "all in": run.seconds}
+    times = (f"{what} {took:.1f} s ({took / baseline:.2f})" for what, took in stages.items())
+    print(f"deps on churn, cold: {', '.join(times)}, baseline {baseline:.1f} s", flush=True)
 
 
 if __name__ == "__main__":
