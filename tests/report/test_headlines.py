@@ -2,7 +2,9 @@
 
 import pytest
 
+from support.simulation import ok, simulate
 from torchbisect.model.result import Change, Probe, Result
+from torchbisect.report.behaviour import change_text, run_text
 from torchbisect.report.headlines import concluded, of_releases, with_symptom
 
 ROWS = "[0.0, 1.0, 0.0], " * 5
@@ -49,6 +51,56 @@ def test_headlines(sides, expected):
 @pytest.mark.parametrize("statuses", [("ok", "ok"), ("ok", "raised"), ("raised", "raised")])
 def test_a_headline_is_short(statuses):
     assert len(headline("raises " + "old " * 40, "raises " + "new " * 40, statuses)) <= 100
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "symptom"),
+    [
+        (
+            "prints 1",
+            "raises AttributeError: 'Tokenizer' object has no attribute 'pad_id'",
+            "'Tokenizer' object has no attribute 'pad_id'",
+        ),
+        (
+            "prints 1",
+            "raises TypeError: the constructor of the base class got an unexpected keyword 'axis'",
+            "the constructor of the base class got … keyword 'axis'",
+        ),
+        (
+            "warnings none",
+            "warnings UserWarning: this layout is not supported",
+            "warns UserWarning: this layout is not supported",
+        ),
+        (
+            "prints <class 'shapes._native.plane.Square'>",
+            "prints <class 'shapes._native.plane.Circle'>",
+            "prints …Circle' in place of …Square'",
+        ),
+        (
+            "gives {'section': {'inner': {'rows': [{'a': 1}]}}}",
+            "gives {'section': {'inner': {'rows': [None, {'a': 1}]}}}",
+            "gives …: [{'a': 1}]}}} → …: [None, {'a': 1}]}}}",
+        ),
+        (
+            "raises KeyError: there is no column with the name x",
+            "raises KeyError: there is no column with the name y",
+            "raises …name x → …name y",
+        ),
+        (f"prints sqrt({'x, ' * 20}1)", "prints 0", f"prints sqrt({'x, ' * 12}… → 0"),
+    ],
+)
+def test_a_cut_keeps_the_words_that_matter(old, new, symptom):
+    change = Change(
+        before="1", after="2", kind="output", summary=f"{old} → {new}", outcomes=[old, new]
+    )
+    start = "Changed in library 4.7.0, and back in 4.7.1"
+    assert with_symptom(start, change) == f"{start}: {symptom}"
+
+
+def test_a_value_that_nothing_printed_is_not_said_to_be_printed():
+    runs = [ok("a banner", value=value) for value in ("1", "2")]
+    (change,) = simulate(2, lambda place, _: runs[place]).findings().changes
+    assert (run_text(runs[0]), change_text(change)) == ("gives 1", "gives 1 → 2")
 
 
 def test_a_failing_test_gives_up_its_path_before_its_error():

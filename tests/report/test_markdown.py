@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from report.examples import ALL, CHANGED, HOSTILE, RANGE, SCRIPT, UNCHANGED, filled
 from report.parsed import Parsed
-from torchbisect.model.result import Commit, Raised, Repro
+from torchbisect.model.result import Advice, Commit, Explanation, Newest, Raised, Repro
 from torchbisect.report import to_markdown
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -80,6 +80,36 @@ def test_text_is_cut_between_words():
     text = to_markdown(replace(UNCHANGED, probes=probes))
     assert "…" in text
     assert set(re.findall(r"\w*(?:inco|ible)\w*|\w+…|…\w+", text)) == {"incomprehensible"}
+
+
+def comment_on(**facts):
+    return to_markdown(replace(CHANGED, changes=[replace(CHANGED.changes[0], **facts)]))
+
+
+def test_a_value_is_code_as_a_whole():
+    old, new = "['a b\\n', 1]", "''"
+    summary = f"`dump` gives {old} in 1.4.0 and {new} in 1.5.0."
+    text = comment_on(explanation=Explanation(summary=summary, before=old, after=new))
+    assert f"`dump` gives `{old}` in 1.4.0 and `{new}` in 1.5.0." in text
+    symptom = replace(UNCHANGED, summary="Changed: prints <a b>c</a> → none.", notes=["No 'a <b'."])
+    assert "### Changed: prints `<a b>c</a>` → `none`.\n" in to_markdown(symptom)
+    assert "No `'a <b'`." in to_markdown(symptom)
+
+
+@pytest.mark.parametrize("like", ["old", "new"])
+def test_the_release_with_the_fix_is_the_first_advice(like):
+    advice = Advice(fixed_in="1.6.0", pin="torch<1.5", newest=Newest(version="2.0.0", like=like))
+    text = comment_on(advice=advice, explanation=Explanation(proved=True))
+    assert "**What to do now**\n\n- It is gone in 1.6.0" in text
+    assert ("torch<1.5" in text) == ("The newest release" in text) == (like == "new")
+
+
+def test_an_error_without_a_message_is_said_once():
+    probes = [
+        replace(probe, summary="raises KeyError", error=Raised(type="KeyError", message=""))
+        for probe in UNCHANGED.probes
+    ]
+    assert "| Error |" not in to_markdown(replace(UNCHANGED, probes=probes))
 
 
 def test_a_range_says_so():

@@ -47,12 +47,12 @@ def run_text(run: Run, *, any_array: bool = True) -> str:
         return f"passes {units.plural(passed, 'test')}"
     if run.status == "raised":
         return f"raises {_one_line(errors.headline(run))}"
-    line, watched = _last_line(run), run.watched
+    line, watched = _last_line_text(run), run.watched
     shown = watched and watched.chosen in ("--watch", "last expression", "last shape printed")
     if watched and (shown or (any_array and not line and not run.files)):
         return f"shape {watched.shape}".replace("None", "?")
     if line:
-        return f"prints {_one_line(line)}"
+        return line
     return f"writes {_one_line(run.files[0].name)}" if run.files else "runs to the end"
 
 
@@ -78,7 +78,7 @@ def verb_phrase(behaviour: Behaviour) -> str:
     run, text = behaviour.run, _described(behaviour)
     if not behaviour.predicate and run.status in ("raised", "crashed") and not behaviour.marks:
         return text
-    return f"gives “{text}”"
+    return text if text.startswith("gives ") else f"gives “{text}”"
 
 
 def change_text(change: FoundChange) -> str:
@@ -210,11 +210,12 @@ def _costs(metric: str, old: float, new: float) -> str:
     return f"{text} ({max(old / new, new / old):.1f}× {more if new > old else less})"
 
 
-def _last_line(run: Run) -> str:
+def _last_line_text(run: Run) -> str:
     for stream in ("value", "stdout", "stderr"):
         printed = Comparator().text(run, ("output", stream))
         if last := row(printed, length(printed) - 1):
-            return _whole_line(last, run)
+            verb = "gives" if stream == "value" else "prints"
+            return f"{verb} {_one_line(_whole_line(last, run))}"
     return ""
 
 
@@ -227,6 +228,8 @@ def _mark(difference: Difference) -> str:
         subject = f"{at}:" if where == FILE_NAMES else f"{where} {at}".rstrip() + ":"
     elif kind == "values" or (kind == "variables" and difference.row is None):
         subject = f"value {at}".rstrip()
+    elif (kind, where) == ("output", "value"):
+        subject = "gives"
     else:
         subject = _VERBS.get(kind, kind.replace("-", " "))
     return f"{subject} {_quoted(difference)}"

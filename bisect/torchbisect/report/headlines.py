@@ -1,5 +1,6 @@
 """The answer in one line. For a change, that is the bug's life and its symptom."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,11 +10,13 @@ from torchbisect.report.behaviour import clause
 from torchbisect.report.render.facts import search_was_cut_short
 from torchbisect.report.text import sentence, shorten
 from torchbisect.system import units
-from torchbisect.system.redaction import redact
+from torchbisect.system.redaction import redact, redact_text
 
 _WIDTH, _LEAST_ROOM = 100, 25
 _LAST_CLAUSE = re.compile(rf".{{{_LEAST_ROOM},{_WIDTH - 1}}}(?=\. |: |, and |, so )")
 _VALUE = re.compile(r"""'[^',]*'|"[^",]*"|[\w.]+\([^(),]*\)|[^\s,()\[\]{}]+""")
+_RAISES = re.compile(r"(?:\d\S* )?raises \S+: ")
+_QUOTING_VERBS = ("prints", "gives", "value", "says", "raises", "warnings")
 
 
 def concluded(result: Result, answer: str, notes: Iterable[str]) -> Result:
@@ -120,24 +123,60 @@ def _course(change: Change, result: Result) -> str:
 
 def with_symptom(start: str, change: Change, failure: str = "") -> str:
     """Add the failure or else both sides. If those don't fit, add the first values that differ."""
-    room, outcomes = _room(start), change.outcomes
-    text = failure or change.summary
+    # Redaction comes first, as it can't find half a name.
+    text, *outcomes = map(redact_text, [failure or change.summary, *change.outcomes])
+    room = _room(start)
     if len(text) > room:
         text = re.sub(r"\S+\.py::", "", text)  # a test's own name will do
     # What a side printed may begin in the middle of a list.
     is_cut_open = any(re.match(r"\w+ (…|,|[^(\[{]*[)\]}])", side) for side in outcomes)
     if failure or not outcomes or (len(text) <= room and not is_cut_open):
-        return f"{start}: {shorten(text, room)}"
+        return f"{start}: {_gist(text, room)}"
     if "raises " in outcomes[1] and "raises " not in outcomes[0]:
         return with_symptom(start, change, outcomes[1])
-    old, new = (_VALUE.findall(side) for side in outcomes)
-    pair = next(((a, b) for a, b in zip(old, new, strict=False) if a != b), None)
-    if pair and old[0] == new[0] and old[0] not in ("raises", "warnings"):
-        was, now = (shorten(value, max((room - len(old[0]) - 20) // 2, 12)) for value in pair)
-        return f"{start}: {old[0]} {now} in place of {was}"
+    if outcomes[0] == "warnings none":
+        return with_symptom(start, change, outcomes[1].replace("warnings", "warns", 1))
+    (verb, _, old), (new_verb, _, new) = (side.partition(" ") for side in outcomes)
+    if verb == new_verb and verb not in ("raises", "warnings") and (pair := _replaced(old, new)):
+        width = max((room - len(verb) - 16) // 2, 12)
+        was, now = (shorten(value, width) for value in _from_difference(*pair, width))
+        return f"{start}: {verb} {now} in place of {was}"
     first, _, second = text.partition(" → ")
+    if verb == new_verb and verb in _QUOTING_VERBS and old != new:
+        old, second = _from_difference(old, new, room // 2 - len(verb) - 4)
+        first = f"{verb} {old}"
     first = shorten(first, max(room // 2, room - len(second)) - 3)
     return f"{start}: {first} → {shorten(second, room - len(first) - 3)}"
+
+
+def _gist(text: str, room: int) -> str:
+    """An error gives up its type and then its middle, since its last words name what is wrong."""
+    if len(text) > room and (raises := _RAISES.match(text)):
+        text = text[raises.end() :]
+    if len(text) > room and (end := re.search(rf" .{{0,{room // 3}}}[^…]$", text)):
+        return shorten(text, room - len(end[0]) - 1) + end[0]
+    return shorten(text, room)
+
+
+def _replaced(old: str, new: str) -> tuple[str, str] | None:
+    """Return the first two values that differ, if they are whole and stand in the same place."""
+    for a, b in zip(_VALUE.finditer(old), _VALUE.finditer(new), strict=False):
+        if a[0] != b[0]:
+            before = {"".join(value.string[: value.start()].split()) for value in (a, b)}
+            is_call = old.startswith("(", a.end()) or new.startswith("(", b.end())
+            return (a[0], b[0]) if len(before) == 1 and not is_call else None
+    return None
+
+
+def _from_difference(old: str, new: str, width: int) -> tuple[str, str]:
+    """Drop as much of a common start as would push the difference out of `width` characters."""
+    same = len(os.path.commonprefix([old, new]))  # noqa: RUF071 (they are not paths)
+    if same <= width // 3 or max(len(old), len(new)) <= width:
+        return old, new
+    earliest = same - max(width // 3, 0)
+    word = re.compile(r"(?<=\W)(?! )").search(old, earliest, same)
+    start = word.start() if word else earliest
+    return f"…{old[start:]}", f"…{new[start:]}"
 
 
 def _room(rest: str) -> int:

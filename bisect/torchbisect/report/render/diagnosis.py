@@ -42,7 +42,7 @@ def cause(change: Change, result: Result, strip: charts.Strip) -> Iterator[Block
 
 def _explanation(why: Explanation) -> Iterator[Block]:
     if why.summary:
-        yield Paragraph([Styled("Cause:", "bold"), why.summary])
+        yield Paragraph([Styled("Cause:", "bold"), *_with_values_as_code(why)])
     if why.line:
         place = f"{why.file} line {why.line}" if why.file else f"Line {why.line}"
         label = Styled(f"{place}:", "aside" if why.file else "anchor", f"#line-{why.line}")
@@ -64,6 +64,14 @@ def _explanation(why: Explanation) -> Iterator[Block]:
     items = ([blocks.aside(f"{label}:"), code(text)] for label, text in known.items() if text)
     written = Section([blocks.bullets(items), Listing(why.stack)], ~blocks.TERMINAL)
     yield Section([Paragraph(why.problem), written], fold=_PARTING)
+
+
+def _with_values_as_code(why: Explanation) -> list[blocks.Span]:
+    """The summary may quote what the call gave, as in "gives [1, 2] in 1.4.0"."""
+    if not (why.before and why.after):
+        return [why.summary]
+    parts = re.split(f" ({re.escape(why.before)}|{re.escape(why.after)}) (?=in \\d)", why.summary)
+    return [code(part) if n % 2 else part for n, part in enumerate(parts)]
 
 
 def suspects(why: Explanation) -> Iterator[Block]:
@@ -131,6 +139,9 @@ def _advice(change: Change, result: Result) -> Iterator[list[Block]]:
     advice = change.advice
     # Beside a second, smaller script, a bare line number could mean either.
     script = result.script.name if change.minimal else ""
+    if advice.fixed_in:
+        wanted = f"{change.package or result.package}>={advice.fixed_in}"
+        yield _point(f"It is gone in {advice.fixed_in}, so require `{wanted}`.")
     if way := advice.workaround:
         yield _point(
             f"Pass `{way.argument}` to `{way.call}` on {_lines(way.places, script)}. With that,"
@@ -146,14 +157,12 @@ def _advice(change: Change, result: Result) -> Iterator[list[Block]]:
             command = re.sub(r"^torchbisect( deps(?= ))?", r"\g<0> --fix fix", result.command)
         test = "" if result.metric else ", with a regression test"
         yield _point(f"To get the proved lines as a patch and a shim{test}, run:", command=command)
-    if advice.fixed_in:
-        wanted = f"{change.package or result.package}>={advice.fixed_in}"
-        yield _point(f"It is gone in {advice.fixed_in}, so require `{wanted}`.")
+    is_over = advice.fixed_in and advice.newest and advice.newest.like == "old"
     # The pins of `deps` were run with all the other upgrades, and take this one's place.
-    if advice.pin and not result.culprits:
+    if advice.pin and not result.culprits and not is_over:
         how = "have the fix, require" if advice.fix else "keep the old behaviour, pin"
         yield _point(f"To {how} `{advice.pin}`.")
-    if text := _newest(change, result):
+    if not is_over and (text := _newest(change, result)):
         yield _point(text)
     if warned := advice.warned:
         text = f"It was announced: {change.before} warns on {_lines([warned.place], script)}."

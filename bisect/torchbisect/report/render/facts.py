@@ -152,7 +152,7 @@ def results(pair: Pair, metric: str | None) -> Rows:
 def _details(probe: Probe, metric: str | None) -> dict[str, str]:
     found = {}
     if probe.error:
-        found["Error"] = f"{probe.error.type}: {shorten(probe.error.message, 300)}"
+        found["Error"] = f"{probe.error.type}: {shorten(probe.error.message, 300)}".rstrip(": ")
     elif probe.signal:
         found["Signal"] = probe.signal
     elif probe.exit_code:

@@ -25,7 +25,8 @@ _ROOM = Room(output=24_000, script=40_000, diffs=18_000)
 _MARKUP = re.compile(
     r"[\\`*<>&|~@#$]|(?<![^\W_])_|_(?![^\W_])|\][(:]|://|www\.|GH-\d|(?<!\w):[\w+-]+:|^--", re.I
 )
-_WORD = re.compile(rf"{QUOTED.pattern}([.,;:)]*)|\S+")
+_WORD = re.compile(rf"{QUOTED.pattern}([.,;:)]*)|'[^'`]*'\S*|\S+")
+_TWO_VALUES = re.compile(r"((?:.*?: )?(?:prints|gives|value)) (.+?) (→|in place of) (.+?)(\.?)")
 _BLOCK_START = re.compile(r"(?:\d{1,9}(?=[.)](?: |$))|(?=[-+=]|\[[ xX]\]))")
 
 _ABSOLUTE = re.compile(r"(?:/|\.\./|[A-Za-z]:[\\/]|file:)")
@@ -102,8 +103,14 @@ def _span(span: blocks.Span) -> str:
 
 
 def _prose(text: str) -> str:
-    """Make one line of text, in which any word that could be read as markup is code."""
-    line = _WORD.sub(_word, " ".join(text.split()))
+    """Make one line of text, in which a word or value that could be read as markup is code."""
+    line = " ".join(text.split())
+    symptom = _TWO_VALUES.fullmatch(line)
+    if symptom and _MARKUP.search(f"{symptom[2]} {symptom[4]}"):
+        opening, one, between, other, stop = symptom.groups()
+        line = f"{_WORD.sub(_word, opening)} {_code(one)} {between} {_code(other)}{stop}"
+    else:
+        line = _WORD.sub(_word, line)
     start = _BLOCK_START.match(line)
     return f"{start[0]}\\{line[start.end() :]}" if start else line
 

@@ -187,7 +187,7 @@ def _script(result: Result) -> Section:
     listing = Listing(source, "sh" if repro.is_command else "python", facts.marked_lines(result))
     about: list[Block] = [
         Paragraph(["From", Link(text=repro.link, url=repro.link)] if repro.link else "", "label"),
-        Section([bullets(repro.repairs)], title="Repaired before it ran"),
+        Section([bullets(repro.repairs)], title="How it was prepared"),
     ]
     parts = Section([listing], fold=fold), Section(about, fold=fold or "About the script")
     heading: Text = ["Command" if repro.is_command else "Script", aside(repro.name)]
