@@ -1,4 +1,4 @@
-"""What each outcome exits with. A `Failure` has its own code."""
+"""What each outcome exits with. A `CommandError` has its own code."""
 
 from __future__ import annotations
 

@@ -31,9 +31,7 @@ def _choice(name: str, choices: list[str], text: str, **settings: Any) -> Flag:
 _COMMON = [
     Flag("from", "A", "The oldest release; 1.4 is the first 1.4.x. Default: search backwards."),
     Flag("to", "B", "The newest release; 1.6 is the last 1.6.x. Default: the newest."),
-    Flag(
-        "package", "NAME", "The package, such as numpy. Default: inferred, else torch.", default=""
-    ),
+    Flag("package", "NAME", "The package, such as numpy. Default: inferred.", default=""),
     Flag("command", "CMD", "Run this in place of REPRO, such as 'pytest -x'."),
     Flag("project", "DIR", "Use this project and its dependencies. Default for commands: here."),
     Flag("requirements", "FILE", "Hold these pins where possible.", short="-r", multiple=True),

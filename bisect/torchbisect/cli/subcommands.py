@@ -192,7 +192,7 @@ Example:
     timeout="Seconds until a run counts as hung. Default: 300, or the result's own if it hung.",
 )
 def check(repro: str, result: str, change: str | None, **given: Any) -> None:
-    """Judge the current Python's torch, for git bisect run."""
+    """Judge the package in the current Python, for git bisect run."""
     from torchbisect.cli import terminal
     from torchbisect.cli.commands import check as command
     from torchbisect.options import Options
@@ -214,6 +214,7 @@ def check(repro: str, result: str, change: str | None, **given: Any) -> None:
     *ENVIRONMENT,
     "json",
     from_="The oldest release; 1.4 is the first 1.4.x. Default: the oldest.",
+    package="The package, such as numpy. Default: torch.",
     device="Plan for this device. Repeatable. Default: cpu.",
 )
 def releases(platform: str | None, json: str | None, **given: Any) -> None:
@@ -256,7 +257,12 @@ Example:
 )
 @click.argument("version")
 @click.argument("arguments", nargs=-1, metavar="[-- PYTHON_ARGS]")
-@flags(*ENVIRONMENT, "env", device="Use the build for this device. Default: cpu.")
+@flags(
+    *ENVIRONMENT,
+    "env",
+    package="The package, such as numpy. Default: torch.",
+    device="Use the build for this device. Default: cpu.",
+)
 def exec_(version: str, **given: Any) -> None:
     """Run one release's Python, for a closer look by hand."""
     from torchbisect.cli.commands.execute import execute

@@ -110,14 +110,15 @@ class Catalog:
             chosen += [v for v in listing.source_only if chosen[0] < v < chosen[-1]]
         return [str(v) for v in sorted(chosen)]
 
-    def yanked(self, first: str, last: str) -> list[str]:
-        """List the withdrawn releases between two others."""
-        return [
+    def with_yanked(self, versions: list[str]) -> list[str]:
+        """Add the withdrawn releases between the ends. Many were withdrawn for a regression."""
+        yanked = (
             str(version)
             for version, wheels in self._listing.general.items()
-            if Version(first) < version < Version(last) and not version.is_prerelease
+            if Version(versions[0]) < version < Version(versions[-1]) and not version.is_prerelease
             if wheels and all(wheel.yanked for wheel in wheels)
-        ]
+        )
+        return sorted({*versions, *yanked}, key=Version)
 
     def has_only_source(self, version: str) -> bool:
         return Version(version) in self._listing.source_only

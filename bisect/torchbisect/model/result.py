@@ -24,7 +24,7 @@ class Watched:
     name: str
     """The expression in the script, such as ``out``. Empty for a shape read from the output."""
     chosen: str
-    """``--watch``, ``last expression``, ``last shape printed`` or ``last tensor assigned``."""
+    """It says how the value was chosen, as by ``--watch`` or as the ``last expression``."""
     shape: list[int | None]
     dtype: str | None = None
     strides: list[int] | None = None

@@ -14,7 +14,7 @@ from torchbisect.run.request import RunRequest
 
 
 class Runner(Protocol):
-    """Installs and runs what it is given, from any thread. `Lab` decides when."""
+    """Installs and runs what it is given, from any thread. `RunQueue` decides when."""
 
     workers: int
     """How many machines it has."""

@@ -95,8 +95,8 @@ def release_range(
         versions = sorted({*versions, *named_releases(catalog, workload)}, key=Version)
     if wheels_only:
         versions = [version for version in versions if not catalog.has_only_source(version)]
-    else:  # the release that brought a regression has often been yanked since
-        versions = sorted({*versions, *catalog.yanked(versions[0], versions[-1])}, key=Version)
+    else:
+        versions = catalog.with_yanked(versions)
     needs = needs_of(options, dependencies, workload)
     return machine, ReleaseRange(catalog, versions, needs, resources.runner)
 

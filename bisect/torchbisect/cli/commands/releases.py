@@ -45,7 +45,7 @@ def list_releases(options: Options, platform: str | None, progress: Progress) ->
                 f"{machine.name} has no {device} device.", "Choose another --platform."
             )
         catalog, versions = resources.releases(options, machine, device)
-        for version in versions:
+        for version in catalog.with_yanked(versions):
             try:
                 candidate = catalog.candidate(version, needs)
             except Skipped as problem:
