@@ -16,7 +16,7 @@ from torchbisect.options import Options
 from torchbisect.report.upgrades import mix_name
 from torchbisect.run.journal import Journal
 from torchbisect.run.lab import Lab
-from torchbisect.search import failures, judges
+from torchbisect.search import failures, judges, tracebacks
 from torchbisect.search.evidence import Evidence, Wanted
 from torchbisect.search.failures import Failure
 from torchbisect.search.question import Question
@@ -226,6 +226,14 @@ def test_wrapped_errors_are_told_apart_by_their_roots():
     failure = Failure({"t": wrapped("KeyError")})
     assert failure.likeness(suite(t=wrapped("KeyError"))) is Likeness.NEW
     assert failure.likeness(suite(t=wrapped("OSError"))) is Likeness.UNTESTABLE
+
+
+def test_a_frame_of_cython_is_not_taken_for_the_users_code():
+    raised = error(inside="frame")
+    compiled = '  File "frame/_libs/span.pyx", line 1, in init frame._libs.span\nValueError'
+    raised = replace(raised, traceback=raised.traceback.replace("ValueError", compiled))
+    assert tracebacks.raised_in(raised) == ["frame"]
+    assert [frame.file for frame in tracebacks.own_frames(raised)] == ["/app/main.py"]
 
 
 def test_a_side_that_ran_no_test_is_no_side():

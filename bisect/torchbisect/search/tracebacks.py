@@ -12,6 +12,8 @@ from torchbisect.model.stacks import Frame, all_frames, frames, last_frame, pack
 
 _CAUSED = "\n\nThe above exception was the direct cause"
 _HANDLING = "\n\nDuring handling of the above exception"
+_CYTHON = (".pyx", ".pxd", ".pxi")
+"""Such a frame has the path of the build, which would pass for the user's own code."""
 
 
 def errors_of(run: Run) -> list[Raised]:
@@ -57,7 +59,8 @@ def is_later(one: Raised, other: Raised) -> bool:
 
 
 def own_frames(error: Raised) -> list[Frame]:
-    return [frame for frame in frames(Run(status="raised", error=error)) if not frame.installed]
+    found = frames(Run(status="raised", error=error))
+    return [frame for frame in found if not frame.installed and not frame.file.endswith(_CYTHON)]
 
 
 def own_code(error: Raised) -> str:
@@ -73,6 +76,7 @@ def own_code(error: Raised) -> str:
 def raised_in(error: Raised) -> list[str]:
     """List the modules below the last line of the user's own code, innermost first."""
     found = [frame for frame in all_frames(error.traceback) if not frame.file.startswith("<")]
+    found = [frame for frame in found if not frame.file.endswith(_CYTHON)]
     return [_module(frame) for frame in takewhile(lambda one: one.installed, reversed(found))]
 
 
