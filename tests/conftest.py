@@ -50,6 +50,7 @@ def _confined(request, monkeypatch, tmp_path_factory, unreachable):
     real = request.node.get_closest_marker("wheels")
     for name in list(os.environ):
         own = name.startswith("TORCHBISECT_") and name != "TORCHBISECT_CACHE_DIR"
+        own |= name == "PYTEST_ADDOPTS"  # a workload's pytest would take them too
         network = name.startswith(("UV_", "PIP_")) or name.upper().endswith("_PROXY")
         if own or (network and not real):
             monkeypatch.delenv(name)
