@@ -23,7 +23,7 @@ from uv import find_uv_bin
 CASES = Path(__file__).resolve().parents[1] / "tests" / "data" / "cases"
 TRUTH = json.loads((CASES / "truth.json").read_text(encoding="utf-8"))
 RELEASES: list[str] = TRUTH["releases"]
-_DOWNLOAD = re.compile(r"\S+ (\S+): downloading")
+_DOWNLOAD = re.compile(r"builder: (\S+) (\S+): fetching .*'\1'")
 _LIKELY = re.compile(r"Probably .* \(unconfirmed\)")
 _NEW_AGENT = re.compile(r"running .*\bboot\.py")
 
@@ -47,8 +47,8 @@ class Measured:
 
     @property
     def installs(self) -> list[str]:
-        """The release of each download that was begun, guesses included."""
-        return [found[1] for _, line in self.log if (found := _DOWNLOAD.match(line))]
+        """The release of each download of the package itself, guesses included."""
+        return [found[2] for _, line in self.log if (found := _DOWNLOAD.search(line))]
 
     @property
     def imports(self) -> int:

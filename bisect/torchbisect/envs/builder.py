@@ -176,6 +176,7 @@ class Builder:
         shutil.rmtree(long_path(self._downloads), ignore_errors=True)
 
     def _announce(self, packages: list[Resolved]) -> None:
+        _log.debug("%s: fetching %s", self._candidate.title, [one.name for one in packages])
         line = f"{self._candidate.title}: downloading"
         if download := sum(one.download_bytes for one in packages):
             on_disk = ledger.VENV_BYTES + sum(self._estimate(one).size for one in packages)
