@@ -39,11 +39,11 @@ def left_behind(workload: Workload, variables: Collection[str]) -> str:
         return ""
     taken = {name.partition("/")[0] for name in _beside(workload)}
     present = {path.name for folder in (workload.folder, Path.cwd()) for path in entries(folder)}
-    missing = {*variables, *present} - {workload.name, *taken}
+    missing = sorted({*variables, *present} - {workload.name, *taken})
     for node in ast.walk(syntax.parse(workload.source)):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             first = node.value.removeprefix("./").partition("/")[0]
-            if found := fnmatch.filter(sorted(missing), first) if first.strip("*?") else []:
+            if first.strip("*?") and (found := fnmatch.filter(missing, first)):
                 return found[0]
     return ""
 

@@ -221,8 +221,7 @@ class ByBehaviour:
         if self.typical(self._ends[1]).status != "ok":  # its controls would miss what comes later
             return False
         for control in CONTROLS:
-            if not any(self._controlled(control)) and not self._evidence.closed:
-                self._evidence.runs(replace(self._ends[1], control=control), 1, Purpose.CONTROL)
+            self._try_once(control, self._ends[1])
             pairs = list(self._controlled(control))
             if not pairs or any(run.skip or Comparator().difference(p, run) for p, run in pairs):
                 return False
@@ -236,13 +235,17 @@ class ByBehaviour:
         difference = self.comparator.difference(self.typical(before), self.typical(after))
         may_be_a_flag = difference and difference.kind == "variables" and _is_flag(difference)
         for control in () if self._evidence.closed else CONTROLS:
-            if not any(self._controlled(control)):
-                self._evidence.runs(replace(after, control=control), 1, Purpose.CONTROL)
+            self._try_once(control, after)
             pairs = self._pairs(control)
             matters = pairs[1:] or any(self._thorough.difference(*pair) for pair in pairs)
             if matters or (control == "renamed" and may_be_a_flag):
                 for setup in (after, before):
                     self._evidence.runs(replace(setup, control=control), 1, Purpose.CONTROL)
+
+    def _try_once(self, control: Control, setup: Setup) -> None:
+        """Run `setup` under `control`, unless some candidate already has been."""
+        if not any(self._controlled(control)) and not self._evidence.closed:
+            self._evidence.runs(replace(setup, control=control), 1, Purpose.CONTROL)
 
     def _controlled(self, control: Control) -> Iterator[tuple[Run, Run]]:
         """Yield each run under `control`, after the plain run that had the same seed."""

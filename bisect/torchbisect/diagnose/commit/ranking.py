@@ -107,7 +107,8 @@ def rank(
     context = f"{sides[1].request.workload.source} {sides[1].request.device}"
     unused = [area for area, used in AREAS.items() if not re.search(used, context, re.IGNORECASE)]
     elsewhere = re.compile(rf"(?<![a-z])(?:{'|'.join(unused) or '(?!)'})(?![a-z])")
-    clues = [_by_frequency(clue, revisions) for clue in clues]
+    titles = [snake_case(revision.title) for revision in revisions]
+    clues = [_by_frequency(clue, titles) for clue in clues]
     matches = [
         _match(revision, edits, clues, elsewhere)
         for revision in revisions
@@ -130,13 +131,13 @@ def rank(
     return list(by_pr.values())[:MOST_COMMITS]
 
 
-def _by_frequency(clue: Clue, revisions: Sequence[Revision]) -> Clue:
+def _by_frequency(clue: Clue, titles: list[str]) -> Clue:
     """A name that is an everyday word of the project, as "tensor" is, singles out no commit."""
     if clue.about not in (ClueKind.OPERATION, ClueKind.OTHER_OPERATION):
         return clue
-    count = sum(bool(clue.patterns[-1].search(snake_case(one.title))) for one in revisions)
+    count = sum(bool(clue.patterns[-1].search(title)) for title in titles)
     _log.debug("%d titles mention %s", count, clue.text)
-    is_common = count > _MOST_TITLES * (len(revisions) + 500)
+    is_common = count > _MOST_TITLES * (len(titles) + 500)
     return replace(clue, about=ClueKind.DETAIL) if is_common else clue
 
 
